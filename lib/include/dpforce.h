@@ -1,0 +1,190 @@
+/* dpforce: Deep Potential models on the GPU and the CPU. Units are eV and angstrom.
+ *
+ * The library has no global state, and never prints or exits. A call that can fail returns a
+ * status, and says why in the caller's dpf_error. The caller owns every array that it passes.
+ * One thread at a time may use an engine or a formatter; models may be shared. */
+#ifndef DPFORCE_H
+#define DPFORCE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum {
+  DPF_OK,
+  DPF_ERROR_ARGUMENT,
+  DPF_ERROR_FILE,        /* unreadable, corrupt or self-contradictory */
+  DPF_ERROR_UNSUPPORTED, /* a valid model that cannot be evaluated exactly */
+  DPF_ERROR_MEMORY,
+  DPF_ERROR_DEVICE,
+  DPF_ERROR_NUMERIC /* coincident atoms, or a position or force that is not finite */
+} dpf_status;
+
+typedef struct {
+  char message[512];
+} dpf_error;
+
+typedef enum { DPF_DEVICE_AUTO, DPF_DEVICE_CPU, DPF_DEVICE_GPU, DPF_DEVICE_REFERENCE } dpf_device;
+typedef enum { DPF_PRECISION_MODEL, DPF_PRECISION_DOUBLE, DPF_PRECISION_MIXED } dpf_precision;
+
+/* ---- Models ---- */
+
+typedef struct dpf_model dpf_model;
+
+/* The pointers live as long as the model. */
+typedef struct {
+  const char *kind; /* such as "se_e2_a" */
+  int type_count;
+  const char *const *type_names; /* NULL if the file has no type map */
+  const int *sel;                /* [type_count] neighbours kept of each type */
+  double rcut, rcut_smth;
+  int fparam_count, aparam_count;
+  bool float32; /* some net is stored in single precision */
+} dpf_model_info;
+
+dpf_status dpf_model_load(const char *path, dpf_model **model, dpf_error *error);
+/* The same from a file's bytes. `name` stands for the file in messages. */
+dpf_status dpf_model_parse(const void *bytes, size_t size, const char *name, dpf_model **model,
+                           dpf_error *error);
+dpf_model_info dpf_model_describe(const dpf_model *model);
+void dpf_model_free(dpf_model *model);
+
+/* ---- Atoms and their neighbour candidates ---- */
+
+/* A full neighbour list, laid out as in LAMMPS. Rows may be of any length, in any order. */
+typedef struct {
+  int centre_count;
+  const int *centres;     /* [centre_count] indices of owned atoms */
+  const int *row_lengths; /* by atom index */
+  const int *const *rows; /* by atom index */
+  int flag_bits;          /* bits of an entry that are not part of the index */
+} dpf_list;
+
+/* Owned atoms come first. The rest are ghosts: periodic images and other ranks' atoms. */
+typedef struct {
+  int owned_count, count;
+  const void *positions; /* [count][3] double, or float where a formatter was made for that */
+  const int *types;      /* [count] */
+  const void *ids;       /* [count] or NULL; they break ties at `sel` and name atoms in errors */
+  int id_size;           /* 4 or 8 bytes */
+  const dpf_list *list;
+  bool on_device; /* every array of the call, outputs and the list's too, is in GPU memory */
+} dpf_atoms;
+
+/* ---- The neighbour formatter ---- */
+
+/* A key holds, from its top bit down, a neighbour's type, squared distance and index. */
+typedef uint64_t dpf_key;
+#define DPF_KEY_TYPE_BITS 7
+#define DPF_KEY_DISTANCE_BITS 26
+#define DPF_KEY_INDEX_BITS 31
+#define DPF_KEY_INDEX(key) ((int)((key) & ((UINT64_C(1) << DPF_KEY_INDEX_BITS) - 1)))
+#define DPF_KEY_TYPE(key) ((int)((key) >> (64 - DPF_KEY_TYPE_BITS)))
+#define DPF_KEY_EMPTY UINT64_MAX
+#define DPF_MAX_TYPES 127
+
+typedef struct dpf_formatter dpf_formatter;
+
+typedef struct {
+  dpf_device device; /* DPF_DEVICE_CPU or DPF_DEVICE_GPU */
+  int gpu_slot;      /* as in dpf_engine_options */
+  void *stream;
+  bool float32; /* positions, environment and derivative are float, not double */
+  int type_count;
+  const int *sel; /* [type_count] */
+  double rcut, rcut_smth;
+} dpf_formatter_options;
+
+/* Each centre has sum(sel) slots: sel[0] for type 0, and so on, nearest first. With d the vector
+ * to a neighbour, r its length and s = switch(r) / r, its environment is (s, s d / r). */
+typedef struct {
+  dpf_key *keys;     /* [centre_count][slots]; DPF_KEY_EMPTY in empty slots */
+  void *environment; /* [centre_count][slots][4] or NULL; zero in empty slots */
+  void *derivative;  /* [centre_count][slots][4][3] or NULL: of the environment, by d */
+} dpf_formatted;
+
+dpf_status dpf_formatter_create(const dpf_formatter_options *options, dpf_formatter **formatter,
+                                dpf_error *error);
+/* Needs atoms->list. An atom whose type is negative is no neighbour and has none. */
+dpf_status dpf_format(dpf_formatter *formatter, const dpf_atoms *atoms, const dpf_formatted *out,
+                      dpf_error *error);
+void dpf_formatter_free(dpf_formatter *formatter);
+
+/* ---- Energies and forces ---- */
+
+typedef struct dpf_engine dpf_engine;
+
+/* All zeros gives the defaults. */
+typedef struct {
+  dpf_device device;
+  dpf_precision precision;
+  int gpu_slot; /* this process's place on its node; it takes GPU gpu_slot % the number of GPUs */
+  void *stream; /* a cudaStream_t whose earlier work each call waits for, or NULL */
+  /* The caller's type t is the model's type type_map[t]. An atom mapped to -1 is neither a centre
+   * nor a neighbour. Without a map the caller uses the model's types. */
+  const int *type_map;
+  int type_map_size;
+} dpf_engine_options;
+
+/* The strings live as long as the engine. */
+typedef struct {
+  dpf_device device;       /* never DPF_DEVICE_AUTO */
+  dpf_precision precision; /* never DPF_PRECISION_MODEL */
+  const char *hardware;    /* such as "GPU 0, NVIDIA H100" or "CPU (no GPU found)" */
+} dpf_engine_info;
+
+/* What has happened to the atoms since the engine's last call. Types may always change. */
+typedef enum {
+  DPF_ATOMS_NEW,  /* anything. Only these calls read the IDs and the list, or find candidates. */
+  DPF_ATOMS_MOVED /* the same atoms in the same order */
+} dpf_change;
+
+typedef struct {
+  /* With no list, each owned atom is a centre, and the engine finds its candidates. */
+  dpf_atoms atoms;
+  dpf_change change;
+  double skin;          /* candidates reach this far past the cutoff */
+  const double *fparam; /* [fparam_count], always in host memory */
+  const double *aparam; /* [owned_count][aparam_count] */
+  /* If not zero: host positions and forces lie in long-lived arrays with room for this many atoms,
+   * which a GPU may page-lock to skip a copy. The lock is renewed when a pointer or this number
+   * changes. Call dpf_engine_unlock_arrays if the arrays were replaced with no such change. */
+  int lockable_count;
+} dpf_frame;
+
+/* Virials are W[a][b] = sum over centres i and neighbours j of (r_j - r_i)_a (-dE_i/dr_j)_b,
+ * and all of a term goes to atom j. */
+typedef struct {
+  double *forces; /* [count][3]: force_scale times the force is added */
+  double force_scale;
+  double *atom_energies; /* [owned_count] or NULL; overwritten */
+  double *atom_virials;  /* [count][3][3] or NULL; overwritten */
+  bool want_virial;
+
+  double energy;
+  double virial[3][3];           /* if want_virial */
+  int sel_needed[DPF_MAX_TYPES]; /* by model type: the most neighbours seen, if past sel; else 0 */
+  bool moved_past_half_skin;     /* some owned atom has, since the last DPF_ATOMS_NEW */
+} dpf_result;
+
+/* The models must outlive the engine, and number their types alike. They share candidates. */
+dpf_status dpf_engine_create(const dpf_model *const *models, int model_count,
+                             const dpf_engine_options *options, dpf_engine **engine,
+                             dpf_error *error);
+dpf_engine_info dpf_engine_describe(const dpf_engine *engine, int model);
+/* Returns when the results are complete. After a failure the output arrays hold nothing of use,
+ * and the next call must be DPF_ATOMS_NEW. */
+dpf_status dpf_evaluate(dpf_engine *engine, int model, const dpf_frame *frame, dpf_result *result,
+                        dpf_error *error);
+void dpf_engine_unlock_arrays(dpf_engine *engine);
+void dpf_engine_free(dpf_engine *engine);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

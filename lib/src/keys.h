@@ -1,0 +1,69 @@
+/* Neighbour keys, as the CPU and the GPU both make and order them. */
+#ifndef DPF_KEYS_H
+#define DPF_KEYS_H
+
+#include "dpforce.h"
+#include "portable.h"
+
+/* An atom as the formatter reads it: one 32-byte sector. */
+typedef struct {
+  double x[3];
+  int type; /* negative: neither a centre nor a neighbour */
+  int unused;
+} dpf_site;
+
+/* Steps of r^2 up to rcut^2: just under 2^26, and no round number, so that the shells of a
+ * perfect crystal do not fall on the edge of a step. */
+#define DPF_KEY_STEPS 67108859.618034
+
+DPF_INLINE double dpf_separation(const dpf_site *centre, const dpf_site *other, double d[3]) {
+  for (int c = 0; c < 3; c++) d[c] = other->x[c] - centre->x[c];
+  return d[0] * d[0] + d[1] * d[1] + d[2] * d[2];
+}
+
+/* Needs r2 <= rcut^2. `steps_per_r2` is DPF_KEY_STEPS / rcut^2. */
+DPF_INLINE dpf_key dpf_make_key(int type, double r2, double steps_per_r2, int index) {
+  return (dpf_key)type << (64 - DPF_KEY_TYPE_BITS) |
+         (dpf_key)(int)(r2 * steps_per_r2) << DPF_KEY_INDEX_BITS | (dpf_key)index;
+}
+
+DPF_INLINE bool dpf_keys_tie(dpf_key a, dpf_key b) { return (a ^ b) >> DPF_KEY_INDEX_BITS == 0; }
+
+/* An atom's ID; without IDs, its index. */
+DPF_INLINE int64_t dpf_atom_id(const void *ids, int id_size, int index) {
+  if (!ids) return index;
+  return id_size == 8 ? ((const int64_t *)ids)[index] : ((const int32_t *)ids)[index];
+}
+
+/* Orders equally distant neighbours by ID, then images of one atom by position. Neither depends
+ * on how the atoms are spread over ranks. */
+DPF_INLINE bool dpf_wins_tie(int a, int b, const dpf_site *sites, const void *ids, int id_size) {
+  const int64_t id_a = dpf_atom_id(ids, id_size, a), id_b = dpf_atom_id(ids, id_size, b);
+  if (id_a != id_b) return id_a < id_b;
+  const double rounding = 1e-6; /* A: far below a lattice vector, far above its rounding error */
+  for (int c = 0; c < 3; c++) {
+    const double gap = sites[a].x[c] - sites[b].x[c];
+    if (gap > rounding || gap < -rounding) return gap < 0;
+  }
+  return a < b;
+}
+
+/* `keys` are the sorted keys of one type, and count > sel. If a run of ties straddles the cut,
+ * puts that run in the order of dpf_wins_tie. */
+DPF_INLINE void dpf_break_tie_at_cut(dpf_key *keys, int count, int sel, const dpf_site *sites,
+                                     const void *ids, int id_size) {
+  if (sel == 0 || !dpf_keys_tie(keys[sel - 1], keys[sel])) return;
+  int first = sel - 1;
+  while (first > 0 && dpf_keys_tie(keys[first - 1], keys[sel])) first--;
+  for (int next = first + 1; next < count && dpf_keys_tie(keys[first], keys[next]); next++) {
+    const dpf_key key = keys[next];
+    int at = next;
+    for (; at > first &&
+           dpf_wins_tie(DPF_KEY_INDEX(key), DPF_KEY_INDEX(keys[at - 1]), sites, ids, id_size);
+         at--)
+      keys[at] = keys[at - 1];
+    keys[at] = key;
+  }
+}
+
+#endif
