@@ -17,6 +17,15 @@ size_t dpf_net_scratch_size(const dpf_net *net) {
   return widest(net) * (size_t)(FIRST_GAIN_VECTOR + net->layer_count);
 }
 
+size_t dpf_model_scratch_size(const dpf_model *model) {
+  size_t size = dpf_net_scratch_size(&model->fittings[0]);
+  for (int e = 0; e < model->descriptor.embedding_count; e++) {
+    const size_t needed = dpf_net_scratch_size(&model->descriptor.embeddings[e]);
+    if (needed > size) size = needed;
+  }
+  return size;
+}
+
 static void add_product(const dpf_layer *layer, const double *restrict x, double *restrict y) {
   for (int i = 0; i < layer->inputs; i++) {
     const double *row = layer->weights + (size_t)i * layer->outputs;
@@ -68,21 +77,4 @@ const double *dpf_net_backward(const dpf_net *net, const double *by_outputs, dou
     by_y = by_x;
   }
   return by_y;
-}
-
-const double *dpf_net_slopes(const dpf_net *net, double *scratch) {
-  const size_t width = widest(net);
-  double *x = scratch + width;
-  x[0] = 1;
-  for (int l = 0; l < net->layer_count; l++) {
-    const dpf_layer *layer = &net->layers[l];
-    const double *gain = scratch + width * (FIRST_GAIN_VECTOR + l);
-    double *y = scratch + width * (l % 2);
-    memset(y, 0, layer->outputs * sizeof *y);
-    add_product(layer, x, y);
-    for (int n = 0; n < layer->outputs; n++) y[n] *= gain[n];
-    add_residual(layer, x, y);
-    x = y;
-  }
-  return x;
 }

@@ -8,15 +8,13 @@ DPF_BEGIN_C
 
 /* Doubles of scratch that the calls below need. */
 size_t dpf_net_scratch_size(const dpf_net *net);
+size_t dpf_model_scratch_size(const dpf_model *model); /* enough for any one of its nets */
 
-/* Returns the outputs. They lie in `scratch`, beside what the two calls below read. */
+/* Returns the outputs. They lie in `scratch`, beside what dpf_net_backward reads. */
 const double *dpf_net_forward(const dpf_net *net, const double *inputs, double *scratch);
 
 /* After dpf_net_forward: turns a gradient by the outputs into the gradient by the inputs. */
 const double *dpf_net_backward(const dpf_net *net, const double *by_outputs, double *scratch);
-
-/* After dpf_net_forward on a net with one input: the slope of each output. */
-const double *dpf_net_slopes(const dpf_net *net, double *scratch);
 
 DPF_END_C
 
