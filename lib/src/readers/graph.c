@@ -1,0 +1,291 @@
+#include "graph.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Real graphs stay far below these. They end the walk of one with a cycle. */
+enum { MAX_PASS_THROUGH = 64, MAX_TREE_DEPTH = 2 * DPF_MAX_TYPES };
+
+static const dpf_node absent = DPF__PB__NODE__INIT;
+
+void *dpf_graph_allocate(dpf_graph *graph, size_t count, size_t size) {
+  if (count > graph->bytes_left / size) {
+    (void)DPF_CORRUPT(graph, "it unpacks to far more than its size");
+    return NULL;
+  }
+  graph->bytes_left -= count * size;
+  void *memory = calloc(count ? count : 1, size);
+  if (!memory) (void)DPF_GRAPH_FAIL(graph, DPF_ERROR_MEMORY, "out of host memory");
+  return memory;
+}
+
+static void *allocate_for_parser(void *graph, size_t size) {
+  return dpf_graph_allocate(graph, size, 1);
+}
+
+static void free_for_parser(void *graph, void *memory) {
+  (void)graph;
+  free(memory);
+}
+
+static int compare_nodes(const void *a, const void *b) {
+  return strcmp((*(dpf_node *const *)a)->name, (*(dpf_node *const *)b)->name);
+}
+
+bool dpf_graph_open(dpf_graph *graph, const uint8_t *bytes, size_t size, dpf_error *error) {
+  *graph = (dpf_graph){.bytes_left = 16 * size + ((size_t)64 << 20), .error = error};
+  ProtobufCAllocator allocator = {allocate_for_parser, free_for_parser, graph};
+  graph->message = dpf__pb__graph__unpack(&allocator, size, bytes);
+  if (!graph->message || graph->message->n_nodes == 0)
+    return DPF_GRAPH_FAIL(graph, DPF_ERROR_FILE,
+                          "this is not a frozen model, or it is cut off or corrupt");
+  dpf_node **nodes = graph->message->nodes;
+  qsort(nodes, graph->message->n_nodes, sizeof(dpf_node *), compare_nodes);
+  for (size_t n = 1; n < graph->message->n_nodes; n++)
+    if (compare_nodes(&nodes[n - 1], &nodes[n]) == 0)
+      return DPF_CORRUPT(graph, "two nodes are named '%.120s'", nodes[n]->name);
+  return true;
+}
+
+void dpf_graph_close(dpf_graph *graph) {
+  ProtobufCAllocator allocator = {allocate_for_parser, free_for_parser, graph};
+  dpf__pb__graph__free_unpacked(graph->message, &allocator);
+}
+
+/* A reference is "name", "name:port", or "^name" for a control input. Returns -1 if none fits. */
+static ptrdiff_t index_of(const dpf_graph *graph, const char *reference) {
+  if (reference[0] == '^') reference++;
+  const size_t length = strcspn(reference, ":");
+  ptrdiff_t low = 0, high = (ptrdiff_t)graph->message->n_nodes;
+  while (low < high) {
+    const ptrdiff_t middle = low + (high - low) / 2;
+    const char *name = graph->message->nodes[middle]->name;
+    const int order = strncmp(name, reference, length);
+    if (order == 0 && name[length] == '\0') return middle;
+    if (order < 0) low = middle + 1;
+    else high = middle;
+  }
+  return -1;
+}
+
+const dpf_node *dpf_graph_find(const dpf_graph *graph, const char *name) {
+  const ptrdiff_t index = index_of(graph, name);
+  return index < 0 ? &absent : graph->message->nodes[index];
+}
+
+bool dpf_node_exists(const dpf_node *node) { return node != &absent; }
+
+bool dpf_node_is(const dpf_node *node, const char *ops) {
+  while (*ops) {
+    const size_t length = strcspn(ops, " ");
+    if (strncmp(node->op, ops, length) == 0 && node->op[length] == '\0') return true;
+    ops += length + (ops[length] == ' ');
+  }
+  return false;
+}
+
+const Dpf__Pb__Value *dpf_node_attribute(const dpf_node *node, const char *key) {
+  static const Dpf__Pb__Value zeros = DPF__PB__VALUE__INIT;
+  for (size_t a = node->n_attributes; a-- > 0;)
+    if (strcmp(node->attributes[a]->key, key) == 0 && node->attributes[a]->value)
+      return node->attributes[a]->value;
+  return &zeros;
+}
+
+int dpf_node_input_count(const dpf_node *node) {
+  int count = 0;
+  while ((size_t)count < node->n_inputs && node->inputs[count][0] != '^') count++;
+  return count;
+}
+
+static bool passes_through(const dpf_node *node) {
+  if (!dpf_node_is(node, "Cast")) return dpf_node_is(node, "Identity Reshape ExpandDims");
+  const int type = dpf_node_attribute(node, "DstT")->type;
+  return type == DPF_TF_FLOAT || type == DPF_TF_DOUBLE;
+}
+
+const dpf_node *dpf_graph_source(const dpf_graph *graph, const dpf_node *node, int input,
+                                 int port) {
+  for (int step = 0; step < MAX_PASS_THROUGH; step++, input = 0) {
+    if ((size_t)input >= node->n_inputs || node->inputs[input][0] == '^') break;
+    const char *colon = strchr(node->inputs[input], ':');
+    node = dpf_graph_find(graph, node->inputs[input]);
+    if (!passes_through(node))
+      return (colon ? strtol(colon + 1, NULL, 10) : 0) == port ? node : &absent;
+  }
+  return &absent;
+}
+
+const dpf_node *dpf_graph_operand(const dpf_graph *graph, const dpf_node *node, int input) {
+  return dpf_graph_source(graph, node, input, 0);
+}
+
+/* How many of a node's first inputs are branches of a tree; 0 for a leaf. */
+typedef int branch_counter(const dpf_graph *graph, const dpf_node *node);
+
+static int summed_inputs(const dpf_graph *graph, const dpf_node *node) {
+  (void)graph;
+  return dpf_node_is(node, "Add AddV2 AddN") ? dpf_node_input_count(node) : 0;
+}
+
+static int joined_inputs(const dpf_graph *graph, const dpf_node *node) {
+  const int axis = dpf_node_input_count(node) - 1;
+  const bool joins = dpf_node_is(node, "ConcatV2") && axis > 0 &&
+                     dpf_constant_equals(dpf_graph_operand(graph, node, axis), 1);
+  return joins ? axis : 0;
+}
+
+static int list_leaves(const dpf_graph *graph, const dpf_node *node, branch_counter *branches,
+                       int depth, const dpf_node **leaves, int capacity) {
+  if (capacity == 0 || depth > MAX_TREE_DEPTH) return 0;
+  const int branch_count = branches(graph, node);
+  if (branch_count == 0) {
+    leaves[0] = node;
+    return 1;
+  }
+  int count = 0;
+  for (int b = 0; b < branch_count; b++) {
+    const int more = list_leaves(graph, dpf_graph_operand(graph, node, b), branches, depth + 1,
+                                 leaves + count, capacity - count);
+    if (more == 0) return 0;
+    count += more;
+  }
+  return count;
+}
+
+int dpf_graph_terms(const dpf_graph *graph, const dpf_node *node, const dpf_node **terms,
+                    int capacity) {
+  return list_leaves(graph, node, summed_inputs, 0, terms, capacity);
+}
+
+int dpf_graph_parts(const dpf_graph *graph, const dpf_node *node, const dpf_node **parts,
+                    int capacity) {
+  return list_leaves(graph, node, joined_inputs, 0, parts, capacity);
+}
+
+typedef struct {
+  bool *reached;    /* by node */
+  ptrdiff_t *queue; /* of reached nodes */
+  size_t length;
+} search;
+
+static bool reach(dpf_graph *graph, search *state, const char *reference) {
+  const ptrdiff_t index = index_of(graph, reference);
+  if (index < 0) return DPF_CORRUPT(graph, "node '%.120s' is missing", reference);
+  if (!state->reached[index]) state->queue[state->length++] = index;
+  state->reached[index] = true;
+  return true;
+}
+
+bool dpf_graph_check_all_feed(dpf_graph *graph, const char *const *outputs, int output_count) {
+  const size_t count = graph->message->n_nodes;
+  search state = {dpf_graph_allocate(graph, count, sizeof(bool)),
+                  dpf_graph_allocate(graph, count, sizeof(ptrdiff_t)), 0};
+  bool ok = state.reached && state.queue;
+  for (int o = 0; ok && o < output_count; o++) ok = reach(graph, &state, outputs[o]);
+  for (size_t next = 0; ok && next < state.length; next++) {
+    const dpf_node *node = graph->message->nodes[state.queue[next]];
+    for (size_t i = 0; ok && i < node->n_inputs; i++) ok = reach(graph, &state, node->inputs[i]);
+  }
+  for (size_t n = 0; ok && n < count; n++) {
+    const dpf_node *node = graph->message->nodes[n];
+    if (!state.reached[n] && !dpf_node_is(node, "Const Identity NoOp Placeholder"))
+      ok = DPF_GRAPH_FAIL(graph, DPF_ERROR_UNSUPPORTED,
+                          "the graph is not supported: node '%.120s' (%.40s) computes something "
+                          "other than the energy and its derivatives",
+                          node->name, node->op);
+  }
+  free(state.reached);
+  free(state.queue);
+  return ok;
+}
+
+static const Dpf__Pb__Tensor *tensor_of(const dpf_node *node) {
+  return dpf_node_is(node, "Const") ? dpf_node_attribute(node, "value")->tensor : NULL;
+}
+
+int64_t dpf_constant_size(const dpf_node *node) {
+  const Dpf__Pb__Tensor *tensor = tensor_of(node);
+  if (!tensor) return -1;
+  int64_t size = 1;
+  for (size_t d = 0; tensor->shape && d < tensor->shape->n_dimensions; d++) {
+    const int64_t extent = tensor->shape->dimensions[d]->size;
+    if (extent < 1 || extent > DPF_MAX_FILE_BYTES / size) return -1;
+    size *= extent;
+  }
+  return size;
+}
+
+int64_t dpf_constant_columns(const dpf_node *node) {
+  if (dpf_constant_size(node) < 0) return -1;
+  const Dpf__Pb__Shape *shape = tensor_of(node)->shape;
+  return shape && shape->n_dimensions > 0 ? shape->dimensions[shape->n_dimensions - 1]->size : 1;
+}
+
+/* `stored` may be unaligned. Files and all supported hosts are little-endian. */
+static double widen(int type, const uint8_t *stored) {
+  union {
+    float as_float;
+    double as_double;
+    int32_t as_int32;
+    int64_t as_int64;
+  } value;
+  memcpy(&value, stored, type == DPF_TF_FLOAT || type == DPF_TF_INT32 ? 4 : 8);
+  if (type == DPF_TF_FLOAT) return value.as_float;
+  if (type == DPF_TF_DOUBLE) return value.as_double;
+  return type == DPF_TF_INT32 ? value.as_int32 : (double)value.as_int64;
+}
+
+bool dpf_constant_values(const dpf_node *node, double *values, int64_t count) {
+  if (count < 1 || dpf_constant_size(node) != count) return false;
+  const Dpf__Pb__Tensor *tensor = tensor_of(node);
+  struct {
+    const void *data;
+    size_t count, width;
+  } stored, lists[] = {[DPF_TF_FLOAT] = {tensor->floats, tensor->n_floats, 4},
+                       [DPF_TF_DOUBLE] = {tensor->doubles, tensor->n_doubles, 8},
+                       [DPF_TF_INT32] = {tensor->ints, tensor->n_ints, 4},
+                       [DPF_TF_INT64] = {tensor->longs, tensor->n_longs, 8}};
+  if (tensor->type < 0 || tensor->type > DPF_TF_INT64) return false;
+  stored = lists[tensor->type];
+  if (stored.width == 0 || stored.count > (size_t)count) return false;
+  if (tensor->content.len > 0) {
+    if (tensor->content.len != count * stored.width) return false;
+    stored.data = tensor->content.data;
+    stored.count = (size_t)count;
+  }
+  double value = 0;
+  for (size_t v = 0; v < (size_t)count; v++) {
+    if (v < stored.count)
+      value = widen(tensor->type, (const uint8_t *)stored.data + v * stored.width);
+    values[v] = value;
+  }
+  return true;
+}
+
+bool dpf_constant_equals(const dpf_node *node, double value) {
+  double stored;
+  return dpf_constant_values(node, &stored, 1) && stored == value;
+}
+
+ProtobufCBinaryData dpf_constant_text(const dpf_node *node) {
+  const Dpf__Pb__Tensor *tensor = tensor_of(node);
+  return tensor && tensor->n_strings == 1 ? tensor->strings[0] : (ProtobufCBinaryData){0};
+}
+
+double *dpf_graph_read(dpf_graph *graph, const dpf_node *node, int64_t count) {
+  if (!dpf_node_is(node, "Const")) {
+    (void)DPF_UNEXPECTED(graph, node, "a constant");
+    return NULL;
+  }
+  double *values = dpf_graph_allocate(graph, (size_t)count, sizeof *values);
+  if (!values) return NULL;
+  bool ok = dpf_constant_values(node, values, count) ||
+            DPF_CORRUPT(graph, "'%.120s' should hold %lld numbers", node->name, (long long)count);
+  for (int64_t v = 0; ok && v < count; v++)
+    if (!isfinite(values[v]))
+      ok = DPF_CORRUPT(graph, "'%.120s' holds a number that is not finite", node->name);
+  if (ok) return values;
+  free(values);
+  return NULL;
+}

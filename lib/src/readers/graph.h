@@ -1,0 +1,95 @@
+/* A frozen TensorFlow graph, and ways to walk it from its outputs toward its inputs.
+ *
+ * Nothing here returns a null node: what is absent is a node with no name, op or inputs, which
+ * matches nothing. The graph keeps its first failure, and functions that return bool give false
+ * after recording one, unless they only ask a question. */
+#ifndef DPF_GRAPH_H
+#define DPF_GRAPH_H
+
+#include "graph.pb-c.h"
+#include "readers.h"
+
+typedef Dpf__Pb__Node dpf_node;
+
+typedef struct {
+  Dpf__Pb__Graph *message; /* nodes sorted by name */
+  size_t bytes_left;       /* what the parse and the model may still allocate */
+  dpf_status status;
+  dpf_error *error;
+} dpf_graph;
+
+/* TensorFlow's numbers for data types. */
+enum {
+  DPF_TF_FLOAT = 1,
+  DPF_TF_DOUBLE = 2,
+  DPF_TF_INT32 = 3,
+  DPF_TF_INT64 = 9,
+  DPF_TF_BFLOAT16 = 14,
+  DPF_TF_HALF = 19
+};
+
+/* Close the graph even if this fails. */
+bool dpf_graph_open(dpf_graph *graph, const uint8_t *bytes, size_t size, dpf_error *error);
+void dpf_graph_close(dpf_graph *graph);
+
+/* ---- Failures ---- */
+
+#define DPF_GRAPH_FAIL(graph, failure, ...)                                                \
+  ((graph)->status =                                                                       \
+       (graph)->status ? (graph)->status : DPF_FAIL((graph)->error, failure, __VA_ARGS__), \
+   false)
+#define DPF_CORRUPT(graph, ...) \
+  DPF_GRAPH_FAIL(graph, DPF_ERROR_FILE, "the file is corrupt: " __VA_ARGS__)
+#define DPF_UNSUPPORTED(graph, feature) \
+  DPF_GRAPH_FAIL(graph, DPF_ERROR_UNSUPPORTED, "the model uses %s, which is not supported", feature)
+#define DPF_UNEXPECTED(graph, node, expected)                                               \
+  DPF_GRAPH_FAIL(graph, DPF_ERROR_UNSUPPORTED,                                              \
+                 "the graph is not supported: it has node '%.120s' (%.40s) in place of %s", \
+                 (node)->name, (node)->op, expected)
+
+/* Zeroed memory for the model, or NULL after a failure. */
+void *dpf_graph_allocate(dpf_graph *graph, size_t count, size_t size);
+
+/* ---- Nodes ---- */
+
+const dpf_node *dpf_graph_find(const dpf_graph *graph, const char *name);
+bool dpf_node_exists(const dpf_node *node);
+/* `ops` are separated by spaces. */
+bool dpf_node_is(const dpf_node *node, const char *ops);
+/* An absent attribute is all zeros. */
+const Dpf__Pb__Value *dpf_node_attribute(const dpf_node *node, const char *key);
+/* Not counting control inputs. */
+int dpf_node_input_count(const dpf_node *node);
+
+/* The node whose output `port` reaches this input, looking through nodes that keep values and
+ * their order: identities, reshapes, and casts to float32 or float64. */
+const dpf_node *dpf_graph_source(const dpf_graph *graph, const dpf_node *node, int input, int port);
+/* The same for port 0. */
+const dpf_node *dpf_graph_operand(const dpf_graph *graph, const dpf_node *node, int input);
+
+/* Lists the leaves, left to right, of the tree of sums or of concatenations along axis 1 whose
+ * root is `node`. Returns how many, or 0 if there are over `capacity`. */
+int dpf_graph_terms(const dpf_graph *graph, const dpf_node *node, const dpf_node **terms,
+                    int capacity);
+int dpf_graph_parts(const dpf_graph *graph, const dpf_node *node, const dpf_node **parts,
+                    int capacity);
+
+/* Fails if a node that computes something feeds none of the named outputs. */
+bool dpf_graph_check_all_feed(dpf_graph *graph, const char *const *outputs, int output_count);
+
+/* ---- Constants ---- */
+
+/* The number of values, or -1 if this is no constant of a sane shape. */
+int64_t dpf_constant_size(const dpf_node *node);
+/* The extent of the last dimension; 1 for a scalar, and -1 as above. */
+int64_t dpf_constant_columns(const dpf_node *node);
+/* False unless the node holds exactly `count` numbers. Records no failure. */
+bool dpf_constant_values(const dpf_node *node, double *values, int64_t count);
+bool dpf_constant_equals(const dpf_node *node, double value);
+/* Empty unless the node holds one string. */
+ProtobufCBinaryData dpf_constant_text(const dpf_node *node);
+
+/* A new array of the node's `count` numbers, which must be finite; or NULL after a failure. */
+double *dpf_graph_read(dpf_graph *graph, const dpf_node *node, int64_t count);
+
+#endif

@@ -1,0 +1,209 @@
+/* Reads the se_e2_a descriptor from a graph. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "pb.h"
+
+enum { COORDINATE_INPUT = 0, TYPE_INPUT = 1, AVG_INPUT = 5, STD_INPUT = 6 };
+
+static bool read_cutoff(dpf_graph *graph, const dpf_node *environment, dpf_cutoff *cutoff) {
+  const float radius = dpf_node_attribute(environment, "rcut_r")->number;
+  const float start = dpf_node_attribute(environment, "rcut_r_smth")->number;
+  const float width = radius - start;
+  if (!(radius > 0 && radius <= DPF_MAX_RCUT && isfinite(start)))
+    return DPF_CORRUPT(graph, "rcut is %g and rcut_smth is %g", radius, start);
+  if (width <= 0) return DPF_UNSUPPORTED(graph, "an rcut_smth that is not below rcut");
+  *cutoff = (dpf_cutoff){radius, start, width};
+  return true;
+}
+
+static bool read_sel(dpf_graph *graph, const dpf_node *environment, dpf_model *model) {
+  dpf_descriptor *descriptor = &model->descriptor;
+  const Dpf__Pb__List *sel = dpf_node_attribute(environment, "sel_a")->list;
+  const Dpf__Pb__List *radial_sel = dpf_node_attribute(environment, "sel_r")->list;
+  if (!sel || sel->n_integers == 0) return DPF_CORRUPT(graph, "it has no sel");
+  if (sel->n_integers > DPF_MAX_TYPES) return DPF_UNSUPPORTED(graph, "over 127 types");
+  for (size_t t = 0; radial_sel && t < radial_sel->n_integers; t++)
+    if (radial_sel->integers[t] != 0) return DPF_UNSUPPORTED(graph, "sel_r");
+  model->type_count = (int)sel->n_integers;
+  descriptor->sel = dpf_graph_allocate(graph, sel->n_integers, sizeof *descriptor->sel);
+  if (!descriptor->sel) return false;
+  for (int t = 0; t < model->type_count; t++) {
+    if (sel->integers[t] < 0 || sel->integers[t] > DPF_MAX_SLOTS - descriptor->slot_count)
+      return DPF_CORRUPT(graph, "sel holds %lld", (long long)sel->integers[t]);
+    descriptor->sel[t] = (int)sel->integers[t];
+    descriptor->slot_count += descriptor->sel[t];
+  }
+  return descriptor->slot_count > 0 || DPF_CORRUPT(graph, "sel is all zeros");
+}
+
+/* `avg` and `std` are [centre type][slot][4]. */
+static bool collapse_statistics(dpf_graph *graph, const double *avg, const double *std,
+                                dpf_model *model) {
+  for (int p = 0; p < model->type_count * model->type_count; p++) {
+    dpf_type_pair *pair = &model->descriptor.pairs[p];
+    const int count = 4 * model->descriptor.sel[p % model->type_count];
+    for (int c = 0; c < 4; c++) {
+      pair->avg[c] = count > 0 ? avg[c] : 0;
+      pair->std[c] = count > 0 ? std[c] : 1;
+      if (pair->std[c] <= 0) return DPF_CORRUPT(graph, "t_std holds %g", pair->std[c]);
+    }
+    for (int v = 0; v < count; v++)
+      if (avg[v] != pair->avg[v % 4] || std[v] != pair->std[v % 4])
+        return DPF_UNSUPPORTED(graph, "a t_avg or t_std that differs between one type's slots");
+    avg += count;
+    std += count;
+  }
+  return true;
+}
+
+static bool read_statistics(dpf_graph *graph, const dpf_node *environment, dpf_model *model) {
+  const int64_t types = model->type_count, count = types * model->descriptor.slot_count * 4;
+  model->descriptor.pairs = dpf_graph_allocate(graph, types * types, sizeof(dpf_type_pair));
+  double *avg = dpf_graph_read(graph, dpf_graph_operand(graph, environment, AVG_INPUT), count);
+  double *std = dpf_graph_read(graph, dpf_graph_operand(graph, environment, STD_INPUT), count);
+  const bool ok =
+      model->descriptor.pairs && avg && std && collapse_statistics(graph, avg, std, model);
+  free(avg);
+  free(std);
+  return ok;
+}
+
+bool dpf_pb_read_environment(dpf_graph *graph, const dpf_node *environment, dpf_model *model) {
+  const dpf_node *coordinates = dpf_graph_operand(graph, environment, COORDINATE_INPUT);
+  const dpf_node *types = dpf_graph_operand(graph, environment, TYPE_INPUT);
+  if (strcmp(coordinates->name, "t_coord") != 0)
+    return DPF_UNEXPECTED(graph, coordinates, "the coordinates");
+  if (strcmp(types->name, "t_type") != 0) return DPF_UNEXPECTED(graph, types, "the types");
+  return read_cutoff(graph, environment, &model->descriptor.cutoff) &&
+         read_sel(graph, environment, model) && read_statistics(graph, environment, model);
+}
+
+/* The part of the graph for one centre type, or for all under type_one_side. */
+typedef struct {
+  dpf_graph *graph;
+  dpf_model *model;
+  const dpf_node *environment;
+  int centre_type; /* -1 for all */
+} block;
+
+/* The factors of left' right. */
+static bool match_product(dpf_graph *graph, const dpf_node *node, const dpf_node **left,
+                          const dpf_node **right) {
+  *left = dpf_graph_operand(graph, node, 0);
+  *right = dpf_graph_operand(graph, node, 1);
+  if (dpf_node_is(node, "Fill")) return DPF_UNSUPPORTED(graph, "exclude_types");
+  return (dpf_node_is(node, "BatchMatMul BatchMatMulV2 BatchMatMulV3") &&
+          dpf_node_attribute(node, "adj_x")->flag && !dpf_node_attribute(node, "adj_y")->flag) ||
+         DPF_UNEXPECTED(graph, node, "a product of the se_e2_a descriptor");
+}
+
+/* Checks that `rows` is the whole environment matrix of the block's centres. */
+static bool check_rows(const block *self, const dpf_node *rows) {
+  const int width = 4 * self->model->descriptor.slot_count;
+  const int type = self->model->type_count == 1 ? 0 : self->centre_type;
+  const bool sliced = type >= 0 && dpf_pb_slices_type(self->graph, rows, type, width);
+  if (sliced) rows = dpf_graph_operand(self->graph, rows, 0);
+  if (dpf_node_is(rows, "Mul")) return DPF_UNSUPPORTED(self->graph, "exclude_types");
+  return (rows == self->environment && (sliced || self->centre_type < 0)) ||
+         DPF_UNEXPECTED(self->graph, rows, "the environment matrix of one type of centre");
+}
+
+/* Reads G for the neighbours of `type`, and finds the slots whose first column is its input. */
+static bool read_embedding(const block *self, const dpf_node *output, int type,
+                           const dpf_node **slots) {
+  dpf_graph *graph = self->graph;
+  dpf_descriptor *descriptor = &self->model->descriptor;
+  const int type_count = self->model->type_count, index = descriptor->embedding_count++;
+  dpf_net *net = &descriptor->embeddings[index];
+  const dpf_node *input;
+  /* Before 2.0, an excluded pair's net is a product with zeros. */
+  if (dpf_node_is(output, "MatMul")) return DPF_UNSUPPORTED(graph, "exclude_types");
+  if (!dpf_pb_read_net(graph, output, DPF_TANH, net, &input)) return false;
+  if (!dpf_pb_slices_columns(graph, input, 0, 1) || net->layers[0].inputs != 1)
+    return DPF_UNEXPECTED(graph, input, "the radial column of the environment matrix");
+
+  int first_slot = 0;
+  for (int t = 0; t < type; t++) first_slot += descriptor->sel[t];
+  *slots = dpf_graph_operand(graph, input, 0);
+  if (!dpf_pb_slices_columns(graph, *slots, 4 * first_slot, 4 * descriptor->sel[type]))
+    return DPF_UNEXPECTED(graph, *slots, "the slots of one type of neighbour");
+
+  const int width = net->layers[net->layer_count - 1].outputs;
+  if (index > 0 && width != descriptor->width)
+    return DPF_CORRUPT(graph, "its embedding nets differ in width");
+  descriptor->width = width;
+  for (int centre = 0; centre < type_count; centre++)
+    if (self->centre_type < 0 || self->centre_type == centre)
+      descriptor->pairs[centre * type_count + type].embedding = index;
+  return check_rows(self, dpf_graph_operand(graph, *slots, 0));
+}
+
+/* The sum over slots of R (x) G is a product for each neighbour type, or before 2.0 one product
+ * with all types' G joined. */
+static bool read_slot_sum(const block *self, const dpf_node *sum) {
+  dpf_graph *graph = self->graph;
+  const int type_count = self->model->type_count;
+  const dpf_node *terms[DPF_MAX_TYPES], *embeddings[DPF_MAX_TYPES], *rows, *embedding, *slots;
+  const int term_count = dpf_graph_terms(graph, sum, terms, type_count);
+  if (term_count == 0) return DPF_UNEXPECTED(graph, sum, "a sum over neighbour types");
+  if (!match_product(graph, terms[0], &rows, &embedding)) return false;
+  if (term_count == 1 && dpf_graph_parts(graph, embedding, embeddings, type_count) == type_count &&
+      !dpf_pb_slices_columns(graph, rows, 0, 4 * self->model->descriptor.slot_count)) {
+    for (int t = 0; t < type_count; t++)
+      if (!read_embedding(self, embeddings[t], t, &slots)) return false;
+    return check_rows(self, rows);
+  }
+  if (term_count < type_count) return DPF_UNSUPPORTED(graph, "exclude_types");
+  for (int t = 0; t < type_count; t++) {
+    if (!match_product(graph, terms[t], &rows, &embedding) ||
+        !read_embedding(self, embedding, t, &slots))
+      return false;
+    if (rows != slots) return DPF_UNEXPECTED(graph, rows, "the slots that its embedding net reads");
+  }
+  return true;
+}
+
+static bool check_divisor(const block *self, const dpf_node *mean) {
+  double factor;
+  if (!dpf_node_is(mean, "RealDiv Mul") ||
+      !dpf_constant_values(dpf_graph_operand(self->graph, mean, 1), &factor, 1))
+    return DPF_UNEXPECTED(self->graph, mean, "the division by sum(sel)");
+  const double slots = self->model->descriptor.slot_count;
+  const bool matches = dpf_node_is(mean, "RealDiv")
+                           ? factor == slots
+                           : factor == 1 / slots || factor == (float)(1 / slots);
+  return matches || DPF_UNSUPPORTED(self->graph, "a divisor other than sum(sel) (original_sel)");
+}
+
+/* T' T[:, :axis] */
+static bool read_block(const block *self, const dpf_node *output) {
+  dpf_graph *graph = self->graph;
+  dpf_descriptor *descriptor = &self->model->descriptor;
+  const dpf_node *mean, *leading;
+  if (!match_product(graph, output, &mean, &leading)) return false;
+  const int axis = dpf_pb_leading_columns(graph, leading);
+  if (axis == 0 || dpf_graph_operand(graph, leading, 0) != mean)
+    return DPF_UNEXPECTED(graph, leading, "the first axis_neuron columns");
+  if (!check_divisor(self, mean) || !read_slot_sum(self, dpf_graph_operand(graph, mean, 0)))
+    return false;
+  if (axis > descriptor->width || (descriptor->axis && axis != descriptor->axis))
+    return DPF_CORRUPT(graph, "axis_neuron is %d", axis);
+  descriptor->axis = axis;
+  return true;
+}
+
+bool dpf_pb_read_descriptor(dpf_graph *graph, const dpf_node *output, const dpf_node *environment,
+                            dpf_model *model) {
+  const dpf_node *outputs[DPF_MAX_TYPES];
+  const int count = dpf_graph_parts(graph, output, outputs, model->type_count);
+  if (count != 1 && count != model->type_count)
+    return DPF_UNEXPECTED(graph, output, "the descriptors of all types");
+  model->descriptor.embeddings =
+      dpf_graph_allocate(graph, (size_t)count * model->type_count, sizeof(dpf_net));
+  if (!model->descriptor.embeddings) return false;
+  for (int b = 0; b < count; b++)
+    if (!read_block(&(block){graph, model, environment, count == 1 ? -1 : b}, outputs[b]))
+      return false;
+  return true;
+}

@@ -1,0 +1,68 @@
+/* Names the unsupported features of a graph. This only improves the message: what is not listed
+ * here still fails to match the data flow of se_e2_a. */
+#include <string.h>
+
+#include "pb.h"
+
+/* A feature shows in one of the ops, or in part of a node's name. The first that fits is named. */
+static const struct {
+  const char *ops, *name_part, *feature;
+} marks[] = {
+    {"DescrptNorot", NULL, "the graph layout of DeePMD-kit 0.x (`dp convert-from` updates it)"},
+    {"", "modifier_attr/", "a long-range part (DPLR, dipole_charge)"},
+    {"", "spin_attr/", "spin"},
+    {"PairTab SoftMinSwitch", NULL, "a short-range table (use_srtab)"},
+    {"ProdEnvMatAMix", NULL, "the descriptor se_atten (DPA-1)"},
+    {"ProdEnvMatR DescrptSeR", NULL, "the descriptor se_e2_r"},
+    {"TabulateFusionSeT", "filter_type_all/matrix_1_0_0", "the descriptor se_e3"},
+    {"Descrpt", NULL, "the descriptor loc_frame"},
+    {"DescrptSeAMask", NULL, "the descriptor se_a_mask"},
+    {"DescrptSeAEf DescrptSeAEfPara DescrptSeAEfVert", NULL, "the descriptor se_a_ef"},
+    {"ProdEnvMatANvnmdQuantize ProdEnvMatAMixNvnmdQuantize", NULL, "NVNMD"},
+    {"", "type_embed_net", "a type embedding"},
+    {"TabulateFusion TabulateFusionSeA TabulateFusionSeAtten", NULL,
+     "compression (`dp compress`; give the model that it was made from)"},
+    {"Relu", NULL, "the activation function relu"},
+    {"Relu6", NULL, "the activation function relu6"},
+    {"Softplus", NULL, "the activation function softplus"},
+    {"Sigmoid", NULL, "the activation function sigmoid or silu"},
+    {"Gelu GeluCustom Erf Pow", NULL, "the activation function gelu"},
+    {"Mean", NULL, "tot_ener_zero"},
+};
+
+static bool has_mark(const dpf_graph *graph, const char *ops, const char *name_part) {
+  for (size_t n = 0; n < graph->message->n_nodes; n++) {
+    const dpf_node *node = graph->message->nodes[n];
+    if (dpf_node_is(node, ops) || (name_part && strstr(node->name, name_part))) return true;
+  }
+  return false;
+}
+
+static bool check_model_type(dpf_graph *graph) {
+  const ProtobufCBinaryData type =
+      dpf_constant_text(dpf_graph_find(graph, "model_attr/model_type"));
+  if (type.len == 0 || (type.len == 4 && memcmp(type.data, "ener", 4) == 0)) return true;
+  return DPF_GRAPH_FAIL(graph, DPF_ERROR_UNSUPPORTED,
+                        "this is a '%.*s' model, and only energy models are supported",
+                        type.len < 40 ? (int)type.len : 40, (const char *)type.data);
+}
+
+bool dpf_pb_check_features(dpf_graph *graph) {
+  if (!check_model_type(graph)) return false;
+  int environment_count = 0;
+  bool half_precision = false;
+  for (size_t n = 0; n < graph->message->n_nodes; n++) {
+    const dpf_node *node = graph->message->nodes[n];
+    const int cast_to = dpf_node_attribute(node, "DstT")->type;
+    half_precision |= cast_to == DPF_TF_HALF || cast_to == DPF_TF_BFLOAT16;
+    environment_count +=
+        dpf_node_is(node, "ProdEnvMatA ProdEnvMatAMix ProdEnvMatR DescrptSeA DescrptSeR");
+  }
+  /* A long-range model holds a second descriptor too, for its dipoles. */
+  if (environment_count > 1 && !has_mark(graph, "", "modifier_attr/"))
+    return DPF_UNSUPPORTED(graph, "a hybrid of several descriptors or models");
+  for (size_t m = 0; m < sizeof marks / sizeof *marks; m++)
+    if (has_mark(graph, marks[m].ops, marks[m].name_part))
+      return DPF_UNSUPPORTED(graph, marks[m].feature);
+  return !half_precision || DPF_UNSUPPORTED(graph, "16-bit floats (mixed_precision or precision)");
+}

@@ -1,0 +1,25 @@
+/* One reader for each file format. Files are untrusted. */
+#ifndef DPF_READERS_H
+#define DPF_READERS_H
+
+#include "error.h"
+#include "model.h"
+
+/* Limits on a file, all far above real models. */
+enum {
+  DPF_MAX_FILE_BYTES = 1 << 30,
+  DPF_MAX_LAYERS = 32,
+  DPF_MAX_LAYER_WIDTH = 1 << 14,
+  DPF_MAX_SLOTS = 1 << 20,
+  DPF_MAX_RCUT = 1000 /* A */
+};
+
+/* Fills a zeroed model, which the caller frees even after a failure. The caller puts the file's
+ * name before the message. */
+typedef dpf_status dpf_reader(const uint8_t *bytes, size_t size, dpf_model *model,
+                              dpf_error *error);
+
+/* A frozen TensorFlow graph. */
+dpf_reader dpf_read_pb;
+
+#endif
