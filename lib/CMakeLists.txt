@@ -1,3 +1,42 @@
-add_library(dpforce STATIC src/error.c src/net.c)
+find_program(PROTOC_C protoc-c REQUIRED)
+find_path(PROTOBUF_C_INCLUDE_DIR protobuf-c/protobuf-c.h REQUIRED)
+# Static where there is one, so that the plugin needs nothing installed beside it.
+find_library(PROTOBUF_C_LIBRARY NAMES libprotobuf-c.a protobuf-c REQUIRED)
+
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+add_custom_command(
+  OUTPUT ${generated}/graph.pb-c.c ${generated}/graph.pb-c.h
+  COMMAND ${PROTOC_C} --c_out=${generated} graph.proto
+  DEPENDS src/readers/graph.proto
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/src/readers
+  VERBATIM)
+
+add_library(dpforce STATIC
+  ${generated}/graph.pb-c.c
+  src/candidates.c
+  src/cpu/backend.c
+  src/descriptor.c
+  src/engine.c
+  src/error.c
+  src/formatter.c
+  src/model.c
+  src/neighbours.c
+  src/net.c
+  src/readers/graph.c
+  src/readers/load.c
+  src/readers/pb.c
+  src/readers/pb_descriptor.c
+  src/readers/pb_features.c
+  src/readers/pb_fitting.c
+  src/readers/pb_net.c
+  src/readers/pb_slices.c
+  src/reference.c
+  src/scene.c
+  src/spline_fit.c
+  src/tables.c)
 target_include_directories(dpforce PUBLIC include PRIVATE src)
-target_link_libraries(dpforce PRIVATE m)
+target_include_directories(dpforce SYSTEM PRIVATE ${generated} ${PROTOBUF_C_INCLUDE_DIR})
+target_link_libraries(dpforce PRIVATE ${PROTOBUF_C_LIBRARY} m)
+# Debian's archive is built for executables: it links into a shared object only if it is hidden.
+target_link_options(dpforce INTERFACE LINKER:--exclude-libs,libprotobuf-c.a)

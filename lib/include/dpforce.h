@@ -139,8 +139,8 @@ typedef struct {
 
 /* What has happened to the atoms since the engine's last call. Types may always change. */
 typedef enum {
-  DPF_ATOMS_NEW,  /* anything. Only these calls read the IDs and the list, or find candidates. */
-  DPF_ATOMS_MOVED /* the same atoms in the same order */
+  DPF_ATOMS_NEW,  /* anything. Only these calls take new IDs and a new list, or find candidates. */
+  DPF_ATOMS_MOVED /* the same atoms, IDs and list, which must be passed again and are read again */
 } dpf_change;
 
 typedef struct {

@@ -1,0 +1,20 @@
+/* The host's search for neighbour candidates, where the caller gives no list. */
+#ifndef DPF_CANDIDATES_H
+#define DPF_CANDIDATES_H
+
+#include "buffer.h"
+#include "keys.h"
+
+/* All zeros is empty. */
+typedef struct {
+  dpf_list list; /* lies in the buffers */
+  dpf_buffer centres, row_lengths, rows, entries;
+  dpf_buffer placed, column_keys; /* the atoms in column order */
+} dpf_candidates;
+
+/* Lists, for each owned atom, all others within `reach`, whatever their types. */
+dpf_status dpf_find_candidates(dpf_candidates *candidates, const dpf_site *sites, int owned_count,
+                               int count, double reach, dpf_error *error);
+void dpf_candidates_free(dpf_candidates *candidates);
+
+#endif

@@ -1,0 +1,33 @@
+/* From one centre's candidates to its neighbours, as sorted keys: the host's twin of the GPU's
+ * formatter. */
+#ifndef DPF_NEIGHBOURS_H
+#define DPF_NEIGHBOURS_H
+
+#include "scene.h"
+
+/* Which neighbours to keep. "Type" here is a site's, so for a back end it is a kind. */
+typedef struct {
+  int type_count;
+  int sel[DPF_MAX_TYPES];
+  double rcut;
+} dpf_selection;
+
+dpf_selection dpf_selection_by_kind(const dpf_model *model, const dpf_kinds *kinds);
+
+/* All zeros is empty. Each thread needs its own. Release it with free(buffer.data). */
+typedef struct {
+  struct {
+    const dpf_key *keys; /* nearest first */
+    int count;           /* at most sel */
+    int found;           /* within rcut */
+  } of_type[DPF_MAX_TYPES];
+  dpf_buffer buffer;
+} dpf_neighbours;
+
+dpf_status dpf_select_neighbours(const dpf_scene *scene, const dpf_selection *selection, int centre,
+                                 dpf_neighbours *neighbours, dpf_error *error);
+
+/* Raises sel_needed, which is by model type, where this centre's neighbours overflow sel. */
+void dpf_note_overflow(const dpf_neighbours *neighbours, const dpf_kinds *kinds, int *sel_needed);
+
+#endif

@@ -1,0 +1,3 @@
+if(DPFORCE_PLUGIN AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/lammps)
+  add_subdirectory(lammps)
+endif()
