@@ -1,0 +1,192 @@
+#include "force_call.h"
+
+#include <string.h>
+
+/* Where LAMMPS's xx, yy, zz, xy, xz, yz, yx, zx and zy lie in the library's [3][3]. */
+static const int component_at[9] = {0, 4, 8, 1, 2, 5, 3, 6, 7};
+
+static void add_scaled(double *restrict to, const double *restrict from, double factor,
+                       size_t count) {
+  for (size_t k = 0; k < count; k++) to[k] += factor * from[k];
+}
+
+static void set_zero(double *values, size_t first, size_t end) {
+  if (first < end) memset(values + first, 0, (end - first) * sizeof *values);
+}
+
+static bool make_frame(dpp_style *style, const dpp_force_call *call, dpf_frame *frame,
+                       dpf_error *error) {
+  *frame = (dpf_frame){.atoms = call->atoms, .fparam = call->fparam, .aparam = call->aparam};
+  if (style->units.length == 1) return true;
+  const size_t length = 3 * (size_t)call->atoms.count;
+  if (!dpp_buffer_reserve(&style->positions, length, error)) return false;
+  const double *positions = call->atoms.positions;
+  for (size_t k = 0; k < length; k++)
+    style->positions.values[k] = positions[k] / style->units.length;
+  frame->atoms.positions = style->positions.values;
+  return true;
+}
+
+static dpf_status evaluate(dpp_style *style, int model, const dpp_force_call *call,
+                           dpf_frame *frame, dpf_result *result, dpf_error *error) {
+  const bool renew = !style->has_candidates || (call->reneighbored && model == 0);
+  /* Candidates found between LAMMPS's builds must last while atoms swing from half a skin on one
+   * side of where they were to half a skin on the other. */
+  if (renew)
+    style->candidate_skin = (call->reneighbored ? 1 : 2) * call->skin / style->units.length;
+  frame->change = renew ? DPF_ATOMS_NEW : DPF_ATOMS_MOVED;
+  frame->skin = style->candidate_skin;
+  const dpf_status status = dpf_evaluate(style->engine, model, frame, result, error);
+  style->has_candidates = status == DPF_OK;
+  return status;
+}
+
+static void store_atom_virials(const dpp_style *style, const dpp_force_call *call, double *virials,
+                               double factor) {
+  const size_t count = call->atoms.count;
+  if (!call->newton) {
+    style->host.fold_ghosts(style->host.context, &(dpp_atom_blocks){virials, 1, (int)count, 9});
+    set_zero(virials, 9 * (size_t)call->atoms.owned_count, 9 * count);
+  }
+  for (size_t i = 0; i < count; i++) {
+    double w[9]; /* a copy, because `virials` may be the centroid array itself */
+    for (int c = 0; c < 9; c++) w[c] = factor * virials[9 * i + component_at[c]];
+    if (call->centroid_virials) memcpy(call->centroid_virials + 9 * i, w, sizeof w);
+    for (int c = 0; call->atom_virials && c < 6; c++)
+      call->atom_virials[6 * i + c] = c < 3 ? w[c] : (w[c] + w[c + 3]) / 2;
+  }
+}
+
+/* Everything of the first model's but its forces. */
+static void store_result(dpp_style *style, dpp_force_call *call, const dpf_result *result) {
+  const double factor = call->scale * style->units.energy;
+  call->energy = factor * result->energy;
+  for (int c = 0; call->want_virial && c < 6; c++)
+    call->virial[c] = factor * result->virial[component_at[c] / 3][component_at[c] % 3];
+  if (call->atom_energies) {
+    for (int i = 0; factor != 1 && i < call->atoms.owned_count; i++)
+      call->atom_energies[i] *= factor;
+    set_zero(call->atom_energies, call->atoms.owned_count, call->atoms.count);
+  }
+  if (result->atom_virials) store_atom_virials(style, call, result->atom_virials, factor);
+
+  dpp_warnings_note_sel(&style->warnings, result, style->committee.info.type_count);
+  if (result->moved_past_half_skin && call->skin_unchecked)
+    style->warnings.found.raised[DPP_WARN_SKIN] = 1;
+}
+
+/* Gives each of `model_count` models an empty force array of its own. */
+static bool make_force_blocks(dpp_style *style, const dpp_force_call *call, int model_count,
+                              dpp_atom_blocks *blocks, dpf_error *error) {
+  const size_t length = 3 * (size_t)call->atoms.count * model_count;
+  if (!dpp_buffer_reserve(&style->forces, length, error)) return false;
+  set_zero(style->forces.values, 0, length);
+  *blocks = (dpp_atom_blocks){style->forces.values, model_count, call->atoms.count, 3};
+  return true;
+}
+
+/* Folds every block, and adds the first to LAMMPS's forces. Under newton on, ghosts keep their
+ * share there, since a hybrid style takes its virial from it. */
+static void fold_and_add_forces(const dpp_style *style, const dpp_force_call *call,
+                                const dpp_atom_blocks *blocks) {
+  const double factor = call->scale * style->units.force;
+  if (call->newton) add_scaled(call->forces, blocks->values, factor, 3 * (size_t)call->atoms.count);
+  style->host.fold_ghosts(style->host.context, blocks);
+  if (!call->newton)
+    add_scaled(call->forces, blocks->values, factor, 3 * (size_t)call->atoms.owned_count);
+}
+
+/* The usual case: the engine works on LAMMPS's own arrays. */
+static bool run_in_place(dpp_style *style, dpp_force_call *call, dpf_frame *frame,
+                         dpf_result *result, dpf_error *error) {
+  if (frame->atoms.positions == call->atoms.positions) frame->lockable_count = call->capacity;
+  result->forces = call->forces;
+  result->force_scale = call->scale * style->units.force;
+  if (evaluate(style, 0, call, frame, result, error) != DPF_OK) return false;
+  store_result(style, call, result);
+  return true;
+}
+
+static bool run_without_newton(dpp_style *style, dpp_force_call *call, dpf_frame *frame,
+                               dpf_result *result, dpf_error *error) {
+  dpp_atom_blocks blocks;
+  if (!make_force_blocks(style, call, 1, &blocks, error)) return false;
+  result->forces = blocks.values;
+  if (evaluate(style, 0, call, frame, result, error) != DPF_OK) return false;
+  fold_and_add_forces(style, call, &blocks);
+  store_result(style, call, result);
+  return true;
+}
+
+static bool write_deviation(dpp_style *style, int64_t step, const dpp_predictions *predictions,
+                            dpf_error *error) {
+  dpp_deviation deviation;
+  return dpp_deviation_measure(predictions, &style->keywords, &style->units, &style->host,
+                               &style->deviation_memory, &deviation, error) &&
+         (style->host.rank != 0 ||
+          dpp_deviation_file_write(&style->deviation_file, step, &deviation, error));
+}
+
+/* A model without finite forces makes the row infinite. Only the first one's failure ends the run,
+ * and only once that row is on disk. */
+static bool run_committee(dpp_style *style, dpp_force_call *call, dpf_frame *frame,
+                          dpf_result *first, dpf_error *error) {
+  const int model_count = style->committee.count;
+  dpp_predictions predictions = {.owned_count = call->atoms.owned_count,
+                                 .ids = call->atoms.ids,
+                                 .id_size = call->atoms.id_size};
+  if (!make_force_blocks(style, call, model_count, &predictions.forces, error) ||
+      !dpp_buffer_reserve(&style->virials, 9 * (size_t)model_count, error))
+    return false;
+  predictions.virials = style->virials.values;
+
+  bool first_ok = true;
+  dpf_error first_failure = {0};
+  for (int m = 0; m < model_count; m++) {
+    dpf_result other = {.force_scale = 1}, *result = m == 0 ? first : &other;
+    result->forces = predictions.forces.values + 3 * (size_t)call->atoms.count * m;
+    result->want_virial = true;
+    const dpf_status status = evaluate(style, m, call, frame, result, error);
+    memcpy(style->virials.values + 9 * m, result->virial, sizeof result->virial);
+    if (status == DPF_OK) continue;
+    if (status != DPF_ERROR_NUMERIC) return false;
+    predictions.failed = true;
+    if (m == 0) first_ok = false;
+    dpp_set_error(m == 0 ? &first_failure : &style->warnings.member_failure, "%s: %s",
+                  style->keywords.arguments.words[m], error->message);
+  }
+
+  fold_and_add_forces(style, call, &predictions.forces);
+  if (!write_deviation(style, call->step, &predictions, error)) return false;
+  if (!dpp_all_ok(&style->host, first_ok, &first_failure)) {
+    *error = first_failure;
+    return false;
+  }
+  if (predictions.failed) style->warnings.found.raised[DPP_WARN_MEMBER] = 1;
+  store_result(style, call, first);
+  return true;
+}
+
+bool dpp_compute(dpp_style *style, dpp_force_call *call, dpf_error *error) {
+  dpf_frame frame;
+  if (!make_frame(style, call, &frame, error)) return false;
+  dpf_result result = {.force_scale = 1,
+                       .atom_energies = call->atom_energies,
+                       .atom_virials = call->centroid_virials,
+                       .want_virial = call->want_virial};
+  if (call->atom_virials && !call->centroid_virials) {
+    if (!dpp_buffer_reserve(&style->atom_virials, 9 * (size_t)call->atoms.count, error))
+      return false;
+    result.atom_virials = style->atom_virials.values;
+  }
+
+  const bool row_due =
+      dpp_style_writes_deviation(style) && call->step % style->keywords.out_freq == 0;
+  const bool ok = row_due        ? run_committee(style, call, &frame, &result, error)
+                  : call->newton ? run_in_place(style, call, &frame, &result, error)
+                                 : run_without_newton(style, call, &frame, &result, error);
+  if (ok)
+    dpp_warnings_tell(&style->warnings, &style->committee.info, call->step, call->first_of_run,
+                      &style->host);
+  return ok;
+}

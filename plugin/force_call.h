@@ -1,0 +1,30 @@
+/* One call of Pair::compute: from LAMMPS's arrays to the engine and back. */
+#ifndef DPP_FORCE_CALL_H
+#define DPP_FORCE_CALL_H
+
+#include "style.h"
+
+/* Everything is in the deck's units, and tensors are in LAMMPS's order. */
+typedef struct {
+  int64_t step;
+  dpf_atoms atoms;
+  int capacity;        /* the atoms that LAMMPS's arrays have room for */
+  bool reneighbored;   /* since the last call */
+  bool first_of_run;   /* the same on every rank */
+  bool skin_unchecked; /* LAMMPS does not watch how far atoms move */
+  bool newton;         /* LAMMPS adds ghosts' forces and virials to their owners' */
+  double skin, scale;
+  const double *fparam, *aparam;
+
+  double *forces; /* [count][3]; added to */
+  bool want_virial;
+  double *atom_energies;    /* [count] or NULL; overwritten, as are the next two */
+  double *atom_virials;     /* [count][6] or NULL: the symmetric part */
+  double *centroid_virials; /* [count][9] or NULL */
+  double energy, virial[6];
+} dpp_force_call;
+
+/* Every rank must call, but a failure is this rank's alone, and must end them all. */
+bool dpp_compute(dpp_style *style, dpp_force_call *call, dpf_error *error);
+
+#endif

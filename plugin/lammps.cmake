@@ -1,0 +1,58 @@
+# Defines the target lammps_headers, which compiles code as the user's LAMMPS was compiled.
+set(LAMMPS_SOURCE_DIR "" CACHE PATH "LAMMPS's src folder; empty fetches the 22 Jul 2025 release")
+set(LAMMPS_EXECUTABLE "" CACHE FILEPATH "The lmp program that will load the plugin")
+set(LAMMPS_MPI on CACHE BOOL "LAMMPS uses MPI (LAMMPS_EXECUTABLE overrides this)")
+set(LAMMPS_SIZES smallbig CACHE STRING "LAMMPS's integer sizes (LAMMPS_EXECUTABLE overrides this)")
+set_property(CACHE LAMMPS_SIZES PROPERTY STRINGS smallbig bigbig smallsmall)
+
+if(LAMMPS_SOURCE_DIR)
+  set(lammps_source ${LAMMPS_SOURCE_DIR})
+else()
+  include(FetchContent)
+  # SOURCE_SUBDIR names a folder with no CMakeLists.txt: only the headers are wanted.
+  FetchContent_Declare(lammps
+    URL https://github.com/lammps/lammps/archive/refs/tags/stable_22Jul2025.tar.gz
+    URL_HASH SHA256=38d7ab508433f33a53e11f0502aa0253945ce45d5595baf69665961c0a76da26
+    SOURCE_SUBDIR src)
+  FetchContent_MakeAvailable(lammps)
+  set(lammps_source ${lammps_SOURCE_DIR}/src)
+endif()
+if(NOT EXISTS ${lammps_source}/pair.h)
+  message(FATAL_ERROR "LAMMPS_SOURCE_DIR must be LAMMPS's src folder; ${lammps_source} has no pair.h")
+endif()
+
+set(lammps_has_mpi ${LAMMPS_MPI})
+string(TOUPPER ${LAMMPS_SIZES} lammps_sizes)
+if(LAMMPS_EXECUTABLE)
+  execute_process(COMMAND ${LAMMPS_EXECUTABLE} -help -log none
+    OUTPUT_VARIABLE lammps_help ERROR_QUIET TIMEOUT 60)
+  if(lammps_help MATCHES "-DLAMMPS_(SMALLBIG|BIGBIG|SMALLSMALL)")
+    set(lammps_sizes ${CMAKE_MATCH_1})
+    set(lammps_has_mpi on)
+    if(lammps_help MATCHES "MPI STUBS")
+      set(lammps_has_mpi off)
+    endif()
+    file(STRINGS ${lammps_source}/version.h version_line REGEX "define LAMMPS_VERSION ")
+    string(REGEX MATCH "[0-9]+ [A-Za-z]+ [0-9]+" lammps_version "${version_line}")
+    if(NOT lammps_help MATCHES " ${lammps_version}")
+      message(FATAL_ERROR "${lammps_source} is LAMMPS ${lammps_version}, but ${LAMMPS_EXECUTABLE} "
+        "is another release. Set LAMMPS_SOURCE_DIR to the source that it was built from.")
+    endif()
+  else()
+    message(WARNING "${LAMMPS_EXECUTABLE} -help did not run; using LAMMPS_MPI and LAMMPS_SIZES")
+  endif()
+endif()
+message(STATUS "LAMMPS: ${lammps_source}, MPI ${lammps_has_mpi}, sizes ${lammps_sizes}")
+
+add_library(lammps_headers INTERFACE)
+target_include_directories(lammps_headers SYSTEM INTERFACE ${lammps_source})
+target_compile_definitions(lammps_headers INTERFACE LAMMPS_${lammps_sizes})
+if(lammps_has_mpi)
+  set(MPI_CXX_SKIP_MPICXX on)
+  find_package(MPI REQUIRED COMPONENTS CXX)
+  target_include_directories(lammps_headers SYSTEM INTERFACE ${MPI_CXX_INCLUDE_DIRS})
+  target_compile_definitions(lammps_headers INTERFACE ${MPI_CXX_COMPILE_DEFINITIONS})
+else()
+  target_include_directories(lammps_headers SYSTEM INTERFACE ${lammps_source}/STUBS)
+endif()
+set_target_properties(lammps_headers PROPERTIES LAMMPS_HAS_MPI ${lammps_has_mpi})

@@ -1,0 +1,166 @@
+#include "pair_dpforce.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "atom.h"
+#include "comm.h"
+#include "error.h"
+#include "force.h"
+#include "memory.h"
+#include "neighbor.h"
+#include "universe.h"
+#include "update.h"
+
+using namespace LAMMPS_NS;
+
+static double *flat(double **array) { return array ? array[0] : nullptr; }
+
+PairDPForce::PairDPForce(LAMMPS *lammps) : Pair(lammps) {
+  single_enable = 0;
+  manybody_flag = 1;
+  centroidstressflag = CENTROID_AVAIL;
+  ewaldflag = pppmflag = 1;
+  style.host = make_host();
+}
+
+PairDPForce::~PairDPForce() {
+  dpp_style_free(&style);
+  if (!allocated) return;
+  memory->destroy(setflag);
+  memory->destroy(cutsq);
+  memory->destroy(scale);
+}
+
+void PairDPForce::require(bool ok) {
+  if (!ok) fail_everywhere(failure.message);
+}
+
+void PairDPForce::fail_everywhere(const std::string &cause) {
+  error->all(FLERR, "dpforce: " + cause);
+}
+
+void PairDPForce::fail_here(const std::string &cause) {
+  const std::string message = "dpforce, step " + std::to_string(update->ntimestep) + ": " + cause;
+  // In a partition or under -screen none, LAMMPS gives such a rank nowhere to write.
+  if (!screen && !logfile && comm->me != 0) (void)fprintf(stderr, "ERROR: %s\n", message.c_str());
+  error->one(FLERR, message);
+}
+
+void PairDPForce::read_units() {
+  require(dpp_units_of(update->unit_style, force->boltz, force->angstrom, &style.units, &failure));
+  cutoff = style.committee.info.rcut * style.units.length;
+}
+
+void PairDPForce::settings(int count, char **arguments) {
+  // A hybrid style makes its sub-styles anew, so there only the step shows an earlier run.
+  const bool continues_hybrid = force->pair != this && update->ntimestep > 0;
+  const dpp_file_mode file_mode = restarted          ? DPP_FILE_RESTART
+                                  : continues_hybrid ? DPP_FILE_CONTINUE
+                                                     : DPP_FILE_REPLACE;
+  require(dpp_style_configure(&style, arguments, count, file_mode, &failure));
+  logged_route = nullptr;
+  comm_reverse = comm_reverse_off = std::max(9, 3 * style.committee.count);
+}
+
+void PairDPForce::start() {
+  read_units();
+  require(dpp_style_start(&style, atom->ntypes, dpp_node_rank(universe->me), &failure));
+}
+
+void PairDPForce::coeff(int count, char **arguments) {
+  const int n = atom->ntypes;
+  if (count < 2) fail_everywhere("pair_coeff must begin with * *");
+  for (int k = 0; k < 2; k++) {
+    int low = 0, high = 0;
+    utils::bounds(FLERR, arguments[k], 1, n, low, high, error);
+    if (low != 1 || high != n)
+      fail_everywhere(std::string("pair_coeff must span all atom types with * *, not ") +
+                      arguments[0] + " " + arguments[1]);
+  }
+  require(dpp_style_name_elements(&style, arguments + 2, count - 2, &failure));
+  start();
+
+  if (!allocated) {
+    memory->create(setflag, n + 1, n + 1, "pair:setflag");
+    memory->create(cutsq, n + 1, n + 1, "pair:cutsq");
+    memory->create(scale, n + 1, n + 1, "pair:scale");
+    allocated = 1;
+  }
+  std::fill_n(setflag[0], (n + 1) * (n + 1), 1);
+  std::fill_n(cutsq[0], (n + 1) * (n + 1), 0.0);
+  std::fill_n(scale[0], (n + 1) * (n + 1), 1.0);
+}
+
+void PairDPForce::init_style() {
+  if (atom->sp_flag) fail_everywhere("atom styles with spins are not supported");
+  if (dpp_style_writes_deviation(&style) && style.keywords.atomic && !atom->tag_enable)
+    fail_everywhere("the keyword atomic needs atom IDs");
+  start();
+  const bool masses_set =
+      atom->mass && std::all_of(atom->mass_setflag + 1, atom->mass_setflag + 1 + atom->ntypes,
+                                [](int is_set) { return is_set != 0; });
+  dpp_style_prepare_run(&style, masses_set ? atom->mass : nullptr);
+  request_list();
+  first_of_run = true;
+}
+
+double PairDPForce::init_one(int i, int j) {
+  scale[j][i] = scale[i][j];
+  return cutoff;
+}
+
+// The per-atom tallies are overwritten, so LAMMPS need not zero them unless they must grow.
+void PairDPForce::prepare_tallies(int eflag, int vflag) {
+  const bool must_grow = ((eflag & ENERGY_ATOM) && atom->nmax > maxeatom) ||
+                         ((vflag & VIRIAL_ATOM) && atom->nmax > maxvatom) ||
+                         ((vflag & VIRIAL_CENTROID) && atom->nmax > maxcvatom);
+  ev_init(eflag, vflag, must_grow);
+}
+
+void PairDPForce::compute(int eflag, int vflag) {
+  if (!style.engine) fail_everywhere("a run after pair_style cannot skip its setup with pre no");
+  prepare_tallies(eflag, vflag);
+  read_fparam();
+  read_aparam();
+
+  dpp_force_call call{};
+  call.step = update->ntimestep;
+  call.reneighbored = update_neighbors();
+  call.atoms.owned_count = atom->nlocal;
+  call.atoms.count = atom->nlocal + atom->nghost;
+  call.atoms.positions = flat(atom->x);
+  call.atoms.types = atom->type;
+  call.atoms.ids = atom->tag_enable ? atom->tag : nullptr;
+  call.atoms.id_size = sizeof(tagint);
+  call.atoms.list = route.lammps_list ? &rows : nullptr;
+  call.capacity = atom->nmax;
+  call.first_of_run = first_of_run;
+  call.skin_unchecked = !neighbor->dist_check || neighbor->build_once;
+  call.newton = force->newton_pair;
+  call.skin = neighbor->skin;
+  call.scale = scale[1][1];
+  call.fparam = fparam.data();
+  call.aparam = aparam.data();
+  call.forces = flat(atom->f);
+  call.want_virial = vflag_global || vflag_fdotr;
+  call.atom_energies = eflag_atom ? eatom : nullptr;
+  call.atom_virials = vflag_atom ? flat(vatom) : nullptr;
+  call.centroid_virials = cvflag_atom ? flat(cvatom) : nullptr;
+  first_of_run = false;
+  if (!dpp_compute(&style, &call, &failure)) fail_here(failure.message);
+
+  if (eflag_global) eng_vdwl = call.energy;
+  if (call.want_virial) std::copy_n(call.virial, 6, virial);
+}
+
+void PairDPForce::finish() {
+  dpp_warnings_summarise(&style.warnings, &style.committee.info, &style.host);
+}
+
+void *PairDPForce::extract(const char *name, int &dimension) {
+  const bool is_scale = strcmp(name, "scale") == 0;
+  if (!is_scale && strcmp(name, "cut_coul") != 0) return nullptr;
+  dimension = is_scale ? 2 : 0;
+  return is_scale ? static_cast<void *>(scale) : &cutoff;
+}

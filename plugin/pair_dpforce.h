@@ -1,0 +1,73 @@
+// The Pair subclass. It moves data between LAMMPS's objects and the plugin's C code.
+#ifndef DPP_PAIR_DPFORCE_H
+#define DPP_PAIR_DPFORCE_H
+
+#include <string>
+#include <vector>
+
+#include "dpforce.h"
+#include "pair.h"
+
+extern "C" {
+#include "force_call.h"
+#include "placement.h"
+}
+
+namespace LAMMPS_NS {
+
+class PairDPForce : public Pair {
+ public:
+  explicit PairDPForce(LAMMPS *lammps);
+  ~PairDPForce() override;
+
+  void settings(int count, char **arguments) override;
+  void coeff(int count, char **arguments) override;
+  void init_style() override;
+  double init_one(int i, int j) override;
+  void compute(int eflag, int vflag) override;
+  void finish() override;
+  void *extract(const char *name, int &dimension) override;
+  // DeePMD-kit stores no bytes, so restart files pass between the two.
+  void write_restart(FILE *) override {}
+  void read_restart(FILE *) override { restarted = true; }
+  int pack_reverse_comm(int count, int first, double *message) override;
+  void unpack_reverse_comm(int count, int *owners, double *message) override;
+
+ private:
+  dpp_style style{};
+  dpf_error failure{};
+  double cutoff = 0;
+  double **scale = nullptr;
+  bool restarted = false, first_of_run = true;
+
+  void require(bool ok);
+  [[noreturn]] void fail_everywhere(const std::string &cause);
+  [[noreturn]] void fail_here(const std::string &cause);
+  void read_units();
+  void start();
+  void prepare_tallies(int eflag, int vflag);
+
+  // pair_host.cpp
+  const dpp_atom_blocks *folding = nullptr;
+  dpp_host make_host();
+
+  // pair_neighbors.cpp
+  dpp_route route{};
+  const char *logged_route = nullptr;
+  dpf_list rows{};
+  std::vector<int> centres;
+  bigint last_build = -1;
+  void request_list();
+  bool update_neighbors();
+  bool removes_bonded_pairs() const;
+  void read_list();
+
+  // pair_parameters.cpp
+  std::vector<double> fparam, aparam;
+  void read_fparam();
+  void read_aparam();
+};
+
+}  // namespace LAMMPS_NS
+
+#endif

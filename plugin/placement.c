@@ -1,0 +1,35 @@
+#include "placement.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+int dpp_node_rank(int universe_rank) {
+  /* MPI launchers come before batch systems: under sbatch, mpirun's ranks share a SLURM_LOCALID. */
+  static const char *const variables[] = {
+      "OMPI_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",
+      "PALS_LOCAL_RANKID",          "FLUX_TASK_LOCAL_ID",        "SLURM_LOCALID"};
+  for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
+    const char *word = getenv(variables[i]);
+    if (!word) continue;
+    char *end = NULL;
+    const long rank = strtol(word, &end, 10);
+    if (end != word && !*end && rank >= 0 && rank <= INT_MAX) return (int)rank;
+  }
+  return universe_rank;
+}
+
+dpp_route dpp_choose_route(dpp_list_facts facts, dpp_neighbors wish, dpf_device device) {
+  if (facts.exclusions) return (dpp_route){true, "LAMMPS's list, because pairs are excluded"};
+  if (facts.include_group)
+    return (dpp_route){true, "LAMMPS's list, because of neigh_modify include"};
+  if (facts.skips_types) return (dpp_route){true, "LAMMPS's list, because hybrid skips some types"};
+  if (facts.special_bonds)
+    return (dpp_route){true, "LAMMPS's list, because special_bonds removes bonded pairs"};
+  if (wish == DPP_NEIGHBORS_LAMMPS)
+    return (dpp_route){true, "LAMMPS's list, because of DPFORCE_NEIGHBORS"};
+  if (device == DPF_DEVICE_GPU)
+    return (dpp_route){false, "found on the GPU, because LAMMPS's list would add nothing"};
+  if (wish == DPP_NEIGHBORS_OWN)
+    return (dpp_route){false, "found by dpforce, because of DPFORCE_NEIGHBORS"};
+  return (dpp_route){true, "LAMMPS's list, because the model runs on the CPU"};
+}

@@ -1,0 +1,23 @@
+/* Which GPU a rank takes, and who finds its neighbour candidates. */
+#ifndef DPP_PLACEMENT_H
+#define DPP_PLACEMENT_H
+
+#include "keywords.h"
+
+/* This process's place on its node, among all partitions. It takes no MPI call, because partitions
+ * reach pair_style at different times or never. */
+int dpp_node_rank(int universe_rank);
+
+/* What LAMMPS's list knows that distances do not tell. */
+typedef struct {
+  bool exclusions, include_group, skips_types, special_bonds;
+} dpp_list_facts;
+
+typedef struct {
+  bool lammps_list;
+  const char *description; /* a literal: which route, and why */
+} dpp_route;
+
+dpp_route dpp_choose_route(dpp_list_facts facts, dpp_neighbors wish, dpf_device device);
+
+#endif

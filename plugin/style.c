@@ -1,0 +1,128 @@
+#include "style.h"
+
+#include <string.h>
+
+static void stop_engine(dpp_style *style) {
+  dpf_engine_free(style->engine);
+  style->engine = NULL;
+  style->has_candidates = style->masses_doubted = false;
+  dpp_type_map_clear(&style->type_map);
+}
+
+static void unload(dpp_style *style) {
+  stop_engine(style);
+  dpp_deviation_file_close(&style->deviation_file);
+  dpp_committee_clear(&style->committee);
+  dpp_keywords_clear(&style->keywords);
+  style->warnings = (dpp_warnings){0};
+}
+
+static bool open_deviation_file(dpp_style *style, dpp_file_mode mode, dpf_error *error) {
+  return style->host.rank != 0 || !dpp_style_writes_deviation(style) ||
+         dpp_deviation_file_open(&style->deviation_file, style->keywords.out_file, mode,
+                                 style->keywords.atomic, error);
+}
+
+bool dpp_style_configure(dpp_style *style, const char *const *arguments, int count,
+                         dpp_file_mode file_mode, dpf_error *error) {
+  const dpp_host *host = &style->host;
+  dpp_keywords *keywords = &style->keywords;
+  unload(style);
+  const bool ok =
+      dpp_all_ok(host, dpp_keywords_parse(keywords, arguments, count, error), error) &&
+      dpp_committee_load(&style->committee, arguments, keywords->model_count, host, error) &&
+      dpp_keywords_fit_model(keywords, &style->committee.info, error) &&
+      dpp_all_ok(host, open_deviation_file(style, file_mode, error), error);
+  if (!ok) unload(style);
+  return ok;
+}
+
+static bool same_words(const dpp_words *list, const char *const *words, int count) {
+  if (list->count != count) return false;
+  for (int i = 0; i < count; i++)
+    if (strcmp(list->words[i], words[i]) != 0) return false;
+  return true;
+}
+
+bool dpp_style_name_elements(dpp_style *style, const char *const *names, int count,
+                             dpf_error *error) {
+  if (same_words(&style->element_names, names, count)) return true;
+  stop_engine(style);
+  dpp_words_clear(&style->element_names);
+  return dpp_all_ok(&style->host, dpp_words_add(&style->element_names, names, count, error), error);
+}
+
+/* Without a deviation file the other members never run. */
+static int running_model_count(const dpp_style *style) {
+  return dpp_style_writes_deviation(style) ? style->committee.count : 1;
+}
+
+/* Log parsers look for "Step ", so the banner must not hold that word. */
+static void print_banner(const dpp_style *style) {
+  const dpp_host *host = &style->host;
+  for (int m = 0; m < running_model_count(style); m++) {
+    const dpf_model_info model = dpf_model_describe(style->committee.models[m]);
+    dpp_text line = {0};
+    dpp_append(&line, "model: %s (%s, rcut %g A), precision %s", style->keywords.arguments.words[m],
+               model.kind, model.rcut,
+               dpp_precision_name(dpf_engine_describe(style->engine, m).precision));
+    host->log(host->context, line.chars);
+  }
+  dpp_text types = {0}, device = {0}, deviation = {0};
+  dpp_append(&types, "types: %s",
+             dpp_type_map_describe(&style->type_map, &style->committee.info).chars);
+  host->log(host->context, types.chars);
+  dpp_append(&device, "device: %s", dpf_engine_describe(style->engine, 0).hardware);
+  host->log(host->context, device.chars);
+  if (!dpp_style_writes_deviation(style)) return;
+  dpp_append(&deviation, "deviation: to %s, out_freq %d", style->keywords.out_file,
+             style->keywords.out_freq);
+  host->log(host->context, deviation.chars);
+}
+
+static bool create_engine(dpp_style *style, int type_count, int gpu_slot, dpf_error *error) {
+  if (!dpp_type_map_build(&style->type_map, type_count, &style->element_names,
+                          &style->committee.info, &style->host, error))
+    return false;
+  const dpf_engine_options options = {.device = style->keywords.device,
+                                      .precision = style->keywords.precision,
+                                      .gpu_slot = gpu_slot,
+                                      .type_map = style->type_map.model_types,
+                                      .type_map_size = type_count + 1};
+  return dpf_engine_create((const dpf_model *const *)style->committee.models,
+                           running_model_count(style), &options, &style->engine, error) == DPF_OK;
+}
+
+bool dpp_style_start(dpp_style *style, int type_count, int gpu_slot, dpf_error *error) {
+  if (style->engine) return true;
+  if (style->committee.count == 0)
+    return DPP_FAIL(error,
+                    "no model is loaded; a restart file holds none, so repeat pair_style and "
+                    "pair_coeff after read_restart");
+  if (!dpp_all_ok(&style->host, create_engine(style, type_count, gpu_slot, error), error)) {
+    stop_engine(style);
+    return false;
+  }
+  print_banner(style);
+  return true;
+}
+
+void dpp_style_prepare_run(dpp_style *style, const double *masses) {
+  /* Between runs LAMMPS may free its arrays and get new ones at the same addresses. */
+  dpf_engine_unlock_arrays(style->engine);
+  style->has_candidates = false;
+  if (masses && !style->masses_doubted)
+    style->masses_doubted = dpp_type_map_doubts_masses(&style->type_map, &style->committee.info,
+                                                       masses, style->units.mass, &style->host);
+}
+
+void dpp_style_free(dpp_style *style) {
+  unload(style);
+  dpp_words_clear(&style->element_names);
+  dpp_deviation_file_free(&style->deviation_file);
+  dpp_deviation_memory_free(&style->deviation_memory);
+  dpp_buffer_free(&style->positions);
+  dpp_buffer_free(&style->forces);
+  dpp_buffer_free(&style->virials);
+  dpp_buffer_free(&style->atom_virials);
+}

@@ -1,0 +1,49 @@
+/* One instance of the pair style, from pair_style and pair_coeff to a running engine. Every rank
+ * must call these functions, and all succeed or fail together. */
+#ifndef DPP_STYLE_H
+#define DPP_STYLE_H
+
+#include "committee.h"
+#include "deviation_file.h"
+#include "keywords.h"
+#include "type_map.h"
+#include "units.h"
+#include "warnings.h"
+
+/* Start from {0} with `host` set. */
+typedef struct {
+  dpp_host host;
+  dpp_units units;
+  dpp_keywords keywords;
+  dpp_committee committee;
+  dpp_words element_names; /* from pair_coeff; they outlast a new pair_style */
+  dpp_type_map type_map;
+  dpf_engine *engine; /* NULL until dpp_style_start */
+  dpp_deviation_file deviation_file;
+  dpp_warnings warnings;
+  bool masses_doubted;
+
+  /* Kept from one force call to the next. */
+  bool has_candidates;
+  double candidate_skin;
+  dpp_buffer positions, forces, virials, atom_virials;
+  dpp_deviation_memory deviation_memory;
+} dpp_style;
+
+/* pair_style: drops the earlier models and options, and loads the new. */
+bool dpp_style_configure(dpp_style *style, const char *const *arguments, int count,
+                         dpp_file_mode file_mode, dpf_error *error);
+/* pair_coeff. */
+bool dpp_style_name_elements(dpp_style *style, const char *const *names, int count,
+                             dpf_error *error);
+/* Creates the engine and prints the banner, unless the engine is running. */
+bool dpp_style_start(dpp_style *style, int type_count, int gpu_slot, dpf_error *error);
+/* Before each run. `masses` is by LAMMPS type, or NULL. */
+void dpp_style_prepare_run(dpp_style *style, const double *masses);
+void dpp_style_free(dpp_style *style);
+
+static inline bool dpp_style_writes_deviation(const dpp_style *style) {
+  return style->committee.count > 1 && style->keywords.out_freq > 0;
+}
+
+#endif

@@ -1,0 +1,31 @@
+/* Warnings that arise during a run. Workflows parse the log's thermo table, so each goes to stderr,
+ * once, and reaches the log only in a summary after the run. */
+#ifndef DPP_WARNINGS_H
+#define DPP_WARNINGS_H
+
+#include "host.h"
+
+enum { DPP_WARN_SEL, DPP_WARN_SKIN, DPP_WARN_MEMBER, DPP_WARNING_COUNT };
+
+/* All doubles, so that one maximum over the ranks merges them. */
+typedef struct {
+  double raised[DPP_WARNING_COUNT];
+  double sel_needed[DPF_MAX_TYPES];
+} dpp_findings;
+
+/* Start from {0}. */
+typedef struct {
+  dpp_findings found; /* since the last summary */
+  bool told[DPP_WARNING_COUNT];
+  dpf_error member_failure; /* this rank's latest, if any */
+} dpp_warnings;
+
+void dpp_warnings_note_sel(dpp_warnings *warnings, const dpf_result *result, int type_count);
+/* With `together` every rank must call, and one speaks for all. */
+void dpp_warnings_tell(dpp_warnings *warnings, const dpf_model_info *model, int64_t step,
+                       bool together, const dpp_host *host);
+/* Every rank must call. */
+void dpp_warnings_summarise(dpp_warnings *warnings, const dpf_model_info *model,
+                            const dpp_host *host);
+
+#endif
