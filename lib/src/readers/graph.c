@@ -73,6 +73,12 @@ const dpf_node *dpf_graph_find(const dpf_graph *graph, const char *name) {
   return index < 0 ? &absent : graph->message->nodes[index];
 }
 
+const dpf_node *dpf_graph_find_op(const dpf_graph *graph, const char *ops) {
+  for (size_t n = 0; n < graph->message->n_nodes; n++)
+    if (dpf_node_is(graph->message->nodes[n], ops)) return graph->message->nodes[n];
+  return &absent;
+}
+
 bool dpf_node_exists(const dpf_node *node) { return node != &absent; }
 
 bool dpf_node_is(const dpf_node *node, const char *ops) {

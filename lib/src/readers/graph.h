@@ -53,8 +53,9 @@ void *dpf_graph_allocate(dpf_graph *graph, size_t count, size_t size);
 /* ---- Nodes ---- */
 
 const dpf_node *dpf_graph_find(const dpf_graph *graph, const char *name);
+/* The first node with one of `ops`, which are separated by spaces. */
+const dpf_node *dpf_graph_find_op(const dpf_graph *graph, const char *ops);
 bool dpf_node_exists(const dpf_node *node);
-/* `ops` are separated by spaces. */
 bool dpf_node_is(const dpf_node *node, const char *ops);
 /* An absent attribute is all zeros. */
 const Dpf__Pb__Value *dpf_node_attribute(const dpf_node *node, const char *key);

@@ -4,9 +4,6 @@
 #include <ctype.h>
 #include <string.h>
 
-static const char *const outputs[] = {"o_atom_energy", "o_energy", "o_force", "o_virial",
-                                      "o_atom_virial"};
-
 /* What an output, which is a reshape of port `port` of some node, is made from. */
 static const dpf_node *output_source(const dpf_graph *graph, const char *name, int port) {
   const dpf_node *output = dpf_graph_find(graph, name);
@@ -15,19 +12,16 @@ static const dpf_node *output_source(const dpf_graph *graph, const char *name, i
 }
 
 /* Forces and virials must come from TensorFlow's own gradient, with nothing added. */
-static bool check_derivatives(dpf_graph *graph, const dpf_node **environment) {
+static bool check_derivatives(dpf_graph *graph, const dpf_node *environment) {
   const dpf_node *force = output_source(graph, "o_force", 0);
   const dpf_node *virial = output_source(graph, "o_virial", 0);
-  if (!dpf_node_is(force, "ProdForceSeA")) return DPF_UNEXPECTED(graph, force, "ProdForceSeA");
-  if (!dpf_node_is(virial, "ProdVirialSeA")) return DPF_UNEXPECTED(graph, virial, "ProdVirialSeA");
   const dpf_node *gradient = dpf_graph_operand(graph, force, 0);
+  if (!dpf_node_is(force, "ProdForceSeA") || dpf_graph_source(graph, force, 1, 1) != environment)
+    return DPF_UNEXPECTED(graph, force, "the forces of se_e2_a");
   if (strncmp(gradient->name, "gradients", strlen("gradients")) != 0)
     return DPF_UNEXPECTED(graph, gradient, "the gradient of the energy");
-  *environment = dpf_graph_source(graph, force, 1, 1);
-  if (!dpf_node_is(*environment, "ProdEnvMatA DescrptSeA"))
-    return DPF_UNEXPECTED(graph, *environment, "the environment op of se_e2_a");
-  return (dpf_graph_operand(graph, virial, 0) == gradient &&
-          dpf_graph_source(graph, virial, 1, 1) == *environment &&
+  return (dpf_node_is(virial, "ProdVirialSeA") && dpf_graph_operand(graph, virial, 0) == gradient &&
+          dpf_graph_source(graph, virial, 1, 1) == environment &&
           output_source(graph, "o_atom_virial", 1) == virial) ||
          DPF_UNEXPECTED(graph, virial, "the virial of the forces");
 }
@@ -67,20 +61,31 @@ static bool has_float32_product(const dpf_graph *graph) {
   return false;
 }
 
-static bool read_graph(dpf_graph *graph, dpf_model *model) {
-  const int output_count = sizeof outputs / sizeof *outputs;
-  if (!dpf_pb_check_features(graph)) return false;
-  for (int o = 0; o < output_count; o++)
-    if (!dpf_node_exists(dpf_graph_find(graph, outputs[o])))
-      return DPF_GRAPH_FAIL(graph, DPF_ERROR_FILE,
-                            "this graph is not a whole Deep Potential model: it has no node '%s'",
-                            outputs[o]);
-  model->float32 = has_float32_product(graph);
-  const dpf_node *energies = output_source(graph, "o_atom_energy", 0), *environment;
-  return check_derivatives(graph, &environment) && check_total_energy(graph, energies) &&
+static bool require(dpf_graph *graph, const dpf_node *node, const char *name) {
+  return dpf_node_exists(node) ||
+         DPF_GRAPH_FAIL(graph, DPF_ERROR_FILE,
+                        "this graph is not a whole Deep Potential model: it has no %s", name);
+}
+
+static bool read_energy(dpf_graph *graph, const dpf_node *environment, dpf_model *model) {
+  const dpf_node *energies = output_source(graph, "o_atom_energy", 0);
+  return require(graph, environment, "ProdEnvMatA") &&
+         require(graph, dpf_graph_find(graph, "o_energy"), "o_energy") &&
+         check_total_energy(graph, energies) &&
          dpf_pb_read_environment(graph, environment, model) &&
-         dpf_pb_read_fittings(graph, energies, environment, model) &&
-         read_type_names(graph, model) && dpf_graph_check_all_feed(graph, outputs, output_count);
+         dpf_pb_read_fittings(graph, energies, environment, model);
+}
+
+static bool read_graph(dpf_graph *graph, dpf_model *model) {
+  static const char *const outputs[] = {"o_energy", "o_force", "o_virial", "o_atom_virial"};
+  const int output_count = sizeof outputs / sizeof *outputs;
+  const dpf_node *environment = dpf_graph_find_op(graph, "ProdEnvMatA DescrptSeA");
+  if (!dpf_pb_check_features(graph) || !read_energy(graph, environment, model)) return false;
+  for (int o = 0; o < output_count; o++)
+    if (!require(graph, dpf_graph_find(graph, outputs[o]), outputs[o])) return false;
+  model->float32 = has_float32_product(graph);
+  return check_derivatives(graph, environment) && read_type_names(graph, model) &&
+         dpf_graph_check_all_feed(graph, outputs, output_count);
 }
 
 dpf_status dpf_read_pb(const uint8_t *bytes, size_t size, dpf_model *model, dpf_error *error) {
