@@ -1,0 +1,74 @@
+#include "cases.h"
+
+#include <glob.h>
+#include <libgen.h>
+#include <stdlib.h>
+
+static void close_file(void *file) { (void)fclose(file); }
+
+static void read_numbers(FILE *file, double *values, int count) {
+  for (int v = 0; v < count; v++) {
+    char word[64], *end = word;
+    if (fscanf(file, "%63s", word) == 1) values[v] = strtod(word, &end);
+    if (end == word) give_up("a case file is cut off or corrupt");
+  }
+}
+
+static int read_integer(FILE *file) {
+  double value = 0;
+  read_numbers(file, &value, 1);
+  return (int)value;
+}
+
+static test_case read_case(const char *path) {
+  FILE *file = fopen(path, "r");
+  char model[1024];
+  if (!file || fscanf(own(file, close_file), "%1023[^\n]", model) != 1)
+    give_up("cannot read %s; run the tests from the repository's root", path);
+  const int count = read_integer(file), fparams = read_integer(file), aparams = read_integer(file);
+  test_case loaded = {.model = load_model(text("%s/%s", dirname(text("%s", path)), model)),
+                      .cell = new_sample(count),
+                      .deepmd = new_outcome(count, count)};
+  sample *cell = &loaded.cell;
+  dpf_result *result = &loaded.deepmd.result;
+  cell->fparam = zeros(fparams, sizeof(double));
+  cell->aparam = zeros((size_t)count * aparams, sizeof(double));
+  cell->aparam_count = aparams;
+  for (int v = 0; v < 3; v++) read_numbers(file, cell->cell[v], 3);
+  read_numbers(file, cell->fparam, fparams);
+  read_numbers(file, &result->energy, 1);
+  for (int a = 0; a < 3; a++) read_numbers(file, result->virial[a], 3);
+  for (int i = 0; i < count; i++) {
+    cell->types[i] = read_integer(file);
+    read_numbers(file, cell->x[i], 3);
+    read_numbers(file, &cell->aparam[i * aparams], aparams);
+    read_numbers(file, &result->atom_energies[i], 1);
+    read_numbers(file, &result->forces[3 * i], 3);
+    read_numbers(file, &result->atom_virials[9 * i], 9);
+  }
+  loaded.atoms = with_ghosts(cell, reach_of(loaded.model));
+  return loaded;
+}
+
+test_case load_case(const char *name) { return read_case(text(FIXTURES "cases/%s.txt", name)); }
+
+TEST matches_deepmd_and_the_reference(const char *path) {
+  const test_case loaded = read_case(path);
+  const outcome got = evaluate(tested_engine(loaded.model), &loaded.atoms, NULL);
+  const outcome folded = fold_ghosts(&loaded.atoms, &got);
+  printf("\n  against DeePMD-kit:   ");
+  ASSERT(agree_within(&loaded.deepmd, &folded, tolerance_against_deepmd(loaded.model), true));
+  if (tested_device == DPF_DEVICE_REFERENCE) PASS();
+  const outcome reference = reference_outcome(loaded.model, &loaded.atoms);
+  printf("\n  against the reference:");
+  ASSERT(agree_within(&reference, &got, tolerance_against_reference(), true));
+  PASS();
+}
+
+void run_cases_in(const char *folder) {
+  glob_t found;
+  if (glob(text("%s/*.txt", folder), 0, NULL, &found) != 0) give_up("no cases in %s", folder);
+  for (size_t c = 0; c < found.gl_pathc; c++)
+    RUN_NAMED(matches_deepmd_and_the_reference, found.gl_pathv[c]);
+  globfree(&found);
+}

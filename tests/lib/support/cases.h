@@ -1,0 +1,22 @@
+/* Cases that DeePMD-kit evaluated, as tests/fixtures/README.md describes them. */
+#ifndef CASES_H
+#define CASES_H
+
+#include "outcome.h"
+
+#define FIXTURES "tests/fixtures/"
+
+typedef struct {
+  dpf_model *model;
+  sample cell;    /* with no ghosts */
+  sample atoms;   /* with ghosts out to the cutoff and the skin */
+  outcome deepmd; /* for `cell` */
+} test_case;
+
+/* One of the fixtures. */
+test_case load_case(const char *name);
+
+/* Tests the back end against DeePMD-kit on each case in a folder, and prints the errors. */
+void run_cases_in(const char *folder);
+
+#endif
