@@ -121,6 +121,7 @@ void PairDPForce::prepare_tallies(int eflag, int vflag) {
 void PairDPForce::compute(int eflag, int vflag) {
   if (!style.engine) fail_everywhere("a run after pair_style cannot skip its setup with pre no");
   prepare_tallies(eflag, vflag);
+  if (first_of_run) set_up_temperatures();
   read_fparam();
   read_aparam();
 

@@ -64,6 +64,7 @@ class PairDPForce : public Pair {
 
   // pair_parameters.cpp
   std::vector<double> fparam, aparam;
+  void set_up_temperatures();
   void read_fparam();
   void read_aparam();
 };

@@ -5,6 +5,8 @@
 #include "atom.h"
 #include "neigh_list.h"
 #include "neighbor.h"
+#include "npair.h"
+#include "nstencil.h"
 #include "pair_dpforce.h"
 
 using namespace LAMMPS_NS;
@@ -24,7 +26,17 @@ bool PairDPForce::removes_bonded_pairs() const {
                                        [](const int *counts) { return counts[2] > 0; });
 }
 
+// LAMMPS dates an occasional list's stencil by the step. After the bins change within one step, as
+// with change_box between two runs, it would keep the old stencil and miss neighbors.
+static void outdate_stencils(const NeighList *list) {
+  if (!list || !list->occasional) return;
+  if (list->np->ns) list->np->ns->last_stencil = -1;
+  outdate_stencils(list->listskip);
+  outdate_stencils(list->listcopy);
+}
+
 void PairDPForce::read_list() {
+  outdate_stencils(list);
   neighbor->build_one(list);
   rows = {list->inum, list->ilist, list->numneigh, list->firstneigh, ~NEIGHMASK};
   if (neighbor->nex_group == 0) return;

@@ -133,6 +133,15 @@ class Source {
 
 }  // namespace
 
+// LAMMPS counts a temperature's degrees of freedom only after a run's first force call.
+void PairDPForce::set_up_temperatures() {
+  if (style.keywords.fparam.kind != DPP_FROM_COMPUTE &&
+      style.keywords.aparam.kind != DPP_FROM_COMPUTE)
+    return;
+  for (Compute *compute : modify->get_compute_list())
+    if (compute->tempflag) compute->setup();
+}
+
 void PairDPForce::read_fparam() {
   const dpp_source &source = style.keywords.fparam;
   fparam.resize(source.count);
