@@ -1,4 +1,14 @@
+set(GREATEST_DIR "" CACHE PATH "The folder that holds greatest.h; it is fetched if this is empty")
+if(NOT GREATEST_DIR)
+  include(FetchContent)
+  FetchContent_Declare(greatest
+    GIT_REPOSITORY https://github.com/silentbicycle/greatest.git
+    GIT_TAG v1.3.1)
+  FetchContent_MakeAvailable(greatest)
+  set(GREATEST_DIR ${greatest_SOURCE_DIR})
+endif()
+
 add_subdirectory(lib)
-if(DPFORCE_PLUGIN AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/lammps)
+if(DPFORCE_PLUGIN)
   add_subdirectory(lammps)
 endif()

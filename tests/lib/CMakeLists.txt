@@ -1,13 +1,3 @@
-set(GREATEST_DIR "" CACHE PATH "The folder that holds greatest.h; it is fetched if this is empty")
-if(NOT GREATEST_DIR)
-  include(FetchContent)
-  FetchContent_Declare(greatest
-    GIT_REPOSITORY https://github.com/silentbicycle/greatest.git
-    GIT_TAG v1.3.1)
-  FetchContent_MakeAvailable(greatest)
-  set(GREATEST_DIR ${greatest_SOURCE_DIR})
-endif()
-
 add_library(test_support STATIC support/atoms.c support/cases.c support/harness.c support/outcome.c)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR}/lib/src)
 target_include_directories(test_support SYSTEM PUBLIC ${GREATEST_DIR})

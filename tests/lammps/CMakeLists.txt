@@ -1,0 +1,61 @@
+if(LAMMPS_EXECUTABLE)
+  get_filename_component(lammps_folder ${LAMMPS_EXECUTABLE} REALPATH)
+  get_filename_component(lammps_folder ${lammps_folder} DIRECTORY)
+  find_library(LAMMPS_LIBRARY NAMES ${CMAKE_SHARED_LIBRARY_PREFIX}lammps${CMAKE_SHARED_LIBRARY_SUFFIX}
+    PATHS ${lammps_folder} ${lammps_folder}/../lib ${lammps_folder}/../lib64 NO_DEFAULT_PATH)
+endif()
+if(NOT LAMMPS_LIBRARY)
+  message(STATUS "No pair style tests: they need LAMMPS_EXECUTABLE with its shared library")
+  return()
+endif()
+
+add_library(lammps_test_support STATIC files.c record.c)
+target_include_directories(lammps_test_support SYSTEM PUBLIC ${GREATEST_DIR})
+target_link_libraries(lammps_test_support PUBLIC m)
+target_compile_definitions(lammps_test_support PUBLIC GREATEST_USE_LONGJMP=0)
+
+add_executable(lammps_tests main.c session.c test_deviation.c test_identities.c test_lifecycle.c
+  test_messages.c test_monte_carlo.c test_neighbors.c test_parameters.c test_references.c)
+target_link_libraries(lammps_tests PRIVATE lammps_test_support lammps_headers ${LAMMPS_LIBRARY})
+
+add_executable(lmp_program_tests test_program.c ${PROJECT_SOURCE_DIR}/plugin/placement.c)
+target_include_directories(lmp_program_tests PRIVATE ${PROJECT_SOURCE_DIR}/plugin)
+target_link_libraries(lmp_program_tests PRIVATE lammps_test_support dpforce)
+add_dependencies(lammps_tests dpforceplugin)
+add_dependencies(lmp_program_tests dpforceplugin)
+
+get_target_property(lammps_has_mpi lammps_headers LAMMPS_HAS_MPI)
+if(lammps_has_mpi)
+  find_package(MPI REQUIRED COMPONENTS C)
+  target_compile_definitions(lammps_tests PRIVATE LAMMPS_LIB_MPI)
+  target_link_libraries(lammps_tests PRIVATE MPI::MPI_C)
+endif()
+
+# add_lammps_test(NAME DEVICE PRECISION COMMAND...). SCRATCH in the command stands for a folder of
+# the test's own. The OMPI variables let Open MPI run as root, and on fewer cores than ranks.
+function(add_lammps_test name device precision)
+  set(name lammps.${name}.${device}.${precision})
+  list(TRANSFORM ARGN REPLACE "^SCRATCH$" ${CMAKE_CURRENT_BINARY_DIR}/${name})
+  add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set(environment DPFORCE_DEVICE=${device} DPFORCE_PRECISION=${precision} DPFORCE_NEIGHBORS=
+    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+    PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe)
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "${environment}" LABELS "lammps;${device}" SKIP_RETURN_CODE 77 TIMEOUT 600)
+endfunction()
+
+set(plugin $<TARGET_FILE:dpforceplugin>)
+set(in_lammps $<TARGET_FILE:lammps_tests> ${plugin} SCRATCH)
+set(with_lmp $<TARGET_FILE:lmp_program_tests> ${LAMMPS_EXECUTABLE} ${plugin})
+
+foreach(device cpu gpu)
+  add_lammps_test(1-rank ${device} double ${in_lammps})
+  add_lammps_test(1-rank ${device} mixed ${in_lammps})
+  if(lammps_has_mpi)
+    add_lammps_test(4-ranks ${device} double
+      ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 4 ${in_lammps})
+    add_lammps_test(launches ${device} double ${with_lmp} ${MPIEXEC_EXECUTABLE} SCRATCH -s ranks)
+  endif()
+endforeach()
+add_lammps_test(drop-in reference double ${in_lammps} -s drop_in)
+add_lammps_test(placement cpu double ${with_lmp} unused SCRATCH -s placement)

@@ -1,0 +1,137 @@
+/* The two routes to neighbor candidates, and ghosts under newton off. */
+#include "session.h"
+
+static void forget_route(void *unused) {
+  (void)unused;
+  unsetenv("DPFORCE_NEIGHBORS");
+}
+
+TEST route_matches_deepmd(const char *wish, const char *deck, const char *banner) {
+  setenv("DPFORCE_NEIGHBORS", wish, 1);
+  session_start();
+  RUN("variable hybrid index hybrid\ninclude " DECKS "%s.in", deck);
+  ASSERT_LOGGED(banner);
+  ASSERT_ROWS_AS_DEEPMD(deck, TRAJECTORY_SLACK);
+  ASSERT_AS_DEEPMD(deck, TRAJECTORY_SLACK);
+  PASS();
+}
+
+TEST default_route_follows_the_device(void) {
+  session_start();
+  RUN(CELL WATER_PAIR "run 0");
+  ASSERT_LOGGED(device_is("gpu") ? "neighbors: found on the GPU"
+                                 : "neighbors: LAMMPS's list, because the model runs on the CPU");
+  PASS();
+}
+
+/* Hot atoms in a shrinking box, with many rebuilds. */
+TEST routes_give_the_same_forces(void) {
+  static const char *const routes[] = {"lammps", "own"};
+  const record *records[2];
+  for (int r = 0; r < 2; r++) {
+    setenv("DPFORCE_NEIGHBORS", routes[r], 1);
+    session_start();
+    RUN(CELL WATER_PAIR
+        "neighbor 0.4 bin\nvelocity all create 3000 1\ntimestep 0.0005\nfix move all nve\n"
+        "fix squeeze all deform 1 x scale 0.97\nrun 30\n" RECORD);
+    ASSERT(session_value("nbuild") >= 3);
+    records[r] = session_record("out");
+  }
+  ASSERT_NO(records_differ(records[0], records[1], TRAJECTORY_SLACK));
+  PASS();
+}
+
+TEST include_group_hides_the_other_atoms(void) {
+  setenv("DPFORCE_NEIGHBORS", "own", 1);
+  session_start();
+  RUN(CELL WATER_PAIR
+      "group kept id 4:21\natom_modify first kept\nneigh_modify include kept\nrun 0");
+  ASSERT_LOGGED("LAMMPS's list, because of neigh_modify include");
+  const double energy = session_value("pe");
+  session_start();
+  RUN(CELL WATER_PAIR "group rest id 1:3 22:24\ndelete_atoms group rest\nrun 0");
+  ASSERT_NEAR(session_value("pe"), energy, 18 * energy_tolerance());
+  PASS();
+}
+
+/* LAMMPS would trim a sub-style's list to the bare cutoff, and atoms would then move in unseen. */
+TEST hybrid_list_keeps_its_skin(void) {
+  static const char *const builds[] = {"once yes", "every 1 check no"};
+  const record *records[2];
+  setenv("DPFORCE_NEIGHBORS", "lammps", 1);
+  for (int b = 0; b < 2; b++) {
+    session_start();
+    RUN(CELL "pair_style hybrid/overlay deepmd " WATER
+             " zero 2.0\n"
+             "pair_coeff * * deepmd O H\npair_coeff * * zero\npair_modify neigh/trim yes\n"
+             "neighbor 2.0 bin\nneigh_modify %s\ngroup mover id 1\n"
+             "fix move mover move linear 300 0 0\nrun 3\n" RECORD,
+        builds[b]);
+    records[b] = session_record("out");
+  }
+  ASSERT_NO(records_differ(records[1], records[0], 1));
+  PASS();
+}
+
+/* LAMMPS would keep the stencil of the old bins, because the step has not changed. */
+TEST list_follows_a_box_that_changes_within_a_step(const char *pair) {
+  setenv("DPFORCE_NEIGHBORS", "lammps", 1);
+  session_start();
+  RUN("variable types index 3\n" CELL "%s\nrun 0", pair);
+  const double energy = session_value("pe/atoms");
+  RUN("replicate 2 1 1\nrun 0");
+  ASSERT_NEAR(energy, session_value("pe/atoms"), energy_tolerance());
+  PASS();
+}
+
+TEST newton_off_matches_newton_on(const char *setting, const char *deck) {
+  session_start();
+  RUN("newton %s\ninclude " DECKS "%s.in", setting, deck);
+  ASSERT_AS_DEEPMD(deck, TRAJECTORY_SLACK);
+  ASSERT_ROWS_AS_DEEPMD(deck, TRAJECTORY_SLACK);
+  PASS();
+}
+
+TEST tiled_communication_folds_ghosts_too(void) {
+  session_start();
+  RUN("comm_style tiled\nnewton off\n" CELL
+      "replicate 2 2 2\nbalance 0.9 rcb\n"
+      "pair_style deepmd " TWO_WATERS " " MODELS "water-2.pb " MODELS
+      "water-3.pb "
+      "out_file ${out}.devi\npair_coeff * *\nrun 0");
+  const record *expected = reference_record("deviation.txt.devi");
+  const record *actual = session_record("out.devi");
+  ASSERT_NEAR(record_value(expected, "avg_devi_f", 0), record_value(actual, "avg_devi_f", 0),
+              1e-7 + force_tolerance());
+  PASS();
+}
+
+SUITE(neighbors) {
+  static const struct {
+    const char *wish, *deck, *banner;
+  } routes[] = {
+      {"lammps", "deviation", "LAMMPS's list, because of DPFORCE_NEIGHBORS"},
+      {"own", "deviation", "neighbors: found"},
+      {"own", "swap", "neighbors: found"},
+      {"own", "kspace", "neighbors: found"},
+      {"own", "overlay", "neighbors: found"},
+      {"own", "exclude", "LAMMPS's list, because pairs are excluded"},
+      {"own", "hybrid", "LAMMPS's list, because hybrid skips some types"},
+      {"own", "special_bonds", "LAMMPS's list, because special_bonds removes bonded pairs"},
+  };
+  SET_TEARDOWN(forget_route, NULL);
+  for (int k = 0; k < COUNT(routes); k++) {
+    RUN_TESTp(route_matches_deepmd, routes[k].wish, routes[k].deck, routes[k].banner);
+  }
+  RUN_TEST(default_route_follows_the_device);
+  RUN_TEST(routes_give_the_same_forces);
+  RUN_TEST(include_group_hides_the_other_atoms);
+  RUN_TEST(hybrid_list_keeps_its_skin);
+  RUN_TEST1(list_follows_a_box_that_changes_within_a_step, WATER_PAIR);
+  RUN_TEST1(list_follows_a_box_that_changes_within_a_step,
+            "pair_style hybrid deepmd " WATER
+            " zero 2\npair_coeff * * deepmd O H NULL\npair_coeff * 3 zero");
+  RUN_TESTp(newton_off_matches_newton_on, "off", "deviation");
+  RUN_TESTp(newton_off_matches_newton_on, "off on", "overlay");
+  RUN_TEST(tiled_communication_folds_ghosts_too);
+}
