@@ -7,6 +7,8 @@
 
 #include "graph.h"
 
+#define DPF_BATCH_PRODUCTS "BatchMatMul BatchMatMulV2 BatchMatMulV3"
+
 /* pb_features.c: refuses, by name, the features that can be told from single nodes. */
 bool dpf_pb_check_features(dpf_graph *graph);
 
@@ -24,9 +26,9 @@ int dpf_pb_leading_columns(const dpf_graph *graph, const dpf_node *node);
 
 /* pb_descriptor.c. Reads the type count, cutoff, sel and statistics from the environment op. */
 bool dpf_pb_read_environment(dpf_graph *graph, const dpf_node *environment, dpf_model *model);
-/* Reads the rest of the descriptor, whose values for all atoms are `output`. */
-bool dpf_pb_read_descriptor(dpf_graph *graph, const dpf_node *output, const dpf_node *environment,
-                            dpf_model *model);
+/* Reads the rest of the descriptor. inputs[t] is where type t's fitting net takes it from. */
+bool dpf_pb_read_descriptor(dpf_graph *graph, const dpf_node *const *inputs,
+                            const dpf_node *environment, dpf_model *model);
 
 /* pb_fitting.c: reads all that lies between the descriptor and the atomic energies. */
 bool dpf_pb_read_fittings(dpf_graph *graph, const dpf_node *energies, const dpf_node *environment,

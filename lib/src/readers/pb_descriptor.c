@@ -93,8 +93,8 @@ static bool match_product(dpf_graph *graph, const dpf_node *node, const dpf_node
   *left = dpf_graph_operand(graph, node, 0);
   *right = dpf_graph_operand(graph, node, 1);
   if (dpf_node_is(node, "Fill")) return DPF_UNSUPPORTED(graph, "exclude_types");
-  return (dpf_node_is(node, "BatchMatMul BatchMatMulV2 BatchMatMulV3") &&
-          dpf_node_attribute(node, "adj_x")->flag && !dpf_node_attribute(node, "adj_y")->flag) ||
+  return (dpf_node_is(node, DPF_BATCH_PRODUCTS) && dpf_node_attribute(node, "adj_x")->flag &&
+          !dpf_node_attribute(node, "adj_y")->flag) ||
          DPF_UNEXPECTED(graph, node, "a product of the se_e2_a descriptor");
 }
 
@@ -193,17 +193,32 @@ static bool read_block(const block *self, const dpf_node *output) {
   return true;
 }
 
-bool dpf_pb_read_descriptor(dpf_graph *graph, const dpf_node *output, const dpf_node *environment,
-                            dpf_model *model) {
-  const dpf_node *outputs[DPF_MAX_TYPES];
-  const int count = dpf_graph_parts(graph, output, outputs, model->type_count);
-  if (count != 1 && count != model->type_count)
-    return DPF_UNEXPECTED(graph, output, "the descriptors of all types");
+static bool read_blocks(dpf_graph *graph, const dpf_node *const *outputs, int count,
+                        const dpf_node *environment, dpf_model *model) {
   model->descriptor.embeddings =
       dpf_graph_allocate(graph, (size_t)count * model->type_count, sizeof(dpf_net));
   if (!model->descriptor.embeddings) return false;
   for (int b = 0; b < count; b++)
     if (!read_block(&(block){graph, model, environment, count == 1 ? -1 : b}, outputs[b]))
       return false;
+  return true;
+}
+
+bool dpf_pb_read_descriptor(dpf_graph *graph, const dpf_node *const *inputs,
+                            const dpf_node *environment, dpf_model *model) {
+  /* In a graph converted from 0.x, each type's block feeds its net directly. Later ones join the
+   * blocks, and each net slices its type out again. */
+  if (dpf_node_is(inputs[0], DPF_BATCH_PRODUCTS))
+    return read_blocks(graph, inputs, model->type_count, environment, model);
+  const dpf_node *joined = dpf_graph_operand(graph, inputs[0], 0), *outputs[DPF_MAX_TYPES];
+  const int count = dpf_graph_parts(graph, joined, outputs, model->type_count);
+  if (count != 1 && count != model->type_count)
+    return DPF_UNEXPECTED(graph, joined, "the descriptors of all types");
+  if (!read_blocks(graph, outputs, count, environment, model)) return false;
+  for (int t = 0; t < model->type_count; t++)
+    if (!dpf_pb_slices_type(graph, inputs[t], t,
+                            model->descriptor.width * model->descriptor.axis) ||
+        dpf_graph_operand(graph, inputs[t], 0) != joined)
+      return DPF_UNEXPECTED(graph, inputs[t], "the descriptors of one type");
   return true;
 }

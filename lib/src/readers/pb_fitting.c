@@ -103,14 +103,18 @@ static bool fold_parameters(dpf_graph *graph, const dpf_node *node, const char *
   return graph->status == DPF_OK;
 }
 
-/* Checks that the parts of a net's input are its type's descriptors, fparam and aparam. */
-static bool read_inputs(dpf_graph *graph, const dpf_node *const *parts, int part_count, int type,
-                        dpf_model *model) {
+/* A net's input joins the descriptor, then fparam and aparam where the model has them. */
+typedef struct {
+  const dpf_node *parts[3];
+  int count;
+} net_input;
+
+static bool read_parameters(dpf_graph *graph, const net_input *input, int type, dpf_model *model) {
+  const dpf_node *const *parts = input->parts;
+  const int part_count = input->count;
   const int size = model->descriptor.width * model->descriptor.axis;
   const int fparams = model->fparam_count, aparams = model->aparam_count;
   dpf_layer *layer = &model->fittings[type].layers[0];
-  if (!dpf_pb_slices_type(graph, parts[0], type, size))
-    return DPF_UNEXPECTED(graph, parts[0], "the descriptors of one type");
   if (aparams > 0 && part_count == 1 + (fparams > 0) && layer->inputs == size + fparams)
     return DPF_UNSUPPORTED(graph, "use_aparam_as_mask");
   if (part_count != 1 + (fparams > 0) + (aparams > 0) || layer->inputs != size + fparams + aparams)
@@ -170,30 +174,30 @@ bool dpf_pb_read_fittings(dpf_graph *graph, const dpf_node *energies, const dpf_
       !read_parameter_count(graph, "fitting_attr/daparam", &model->aparam_count) ||
       !read_output_map(graph, &energies, type_count, &map))
     return false;
-  const dpf_node *outputs[DPF_MAX_TYPES], *descriptors = NULL;
+  const dpf_node *outputs[DPF_MAX_TYPES], *descriptors[DPF_MAX_TYPES];
   if (dpf_graph_parts(graph, energies, outputs, type_count) != type_count)
     return DPF_UNEXPECTED(graph, energies, "one fitting net for each type");
   model->fittings = dpf_graph_allocate(graph, (size_t)type_count, sizeof *model->fittings);
   if (!model->fittings) return false;
 
+  net_input inputs[DPF_MAX_TYPES];
   for (int t = 0; t < type_count; t++) {
     dpf_net *net = &model->fittings[t];
-    const dpf_node *input, *parts[3];
+    const dpf_node *input;
     if (subtracts_second_pass(graph, outputs[t])) return DPF_UNSUPPORTED(graph, "atom_ener");
     if (!dpf_pb_read_net(graph, outputs[t], DPF_LINEAR, net, &input) ||
         !check_shape(graph, net, model->fittings))
       return false;
-    const int part_count = dpf_graph_parts(graph, input, parts, 3);
-    if (part_count == 0) return DPF_UNEXPECTED(graph, input, "the input of a fitting net");
-    const dpf_node *source = dpf_graph_operand(graph, parts[0], 0);
-    if (t == 0 && !dpf_pb_read_descriptor(graph, source, environment, model)) return false;
-    if (t > 0 && source != descriptors) return DPF_UNEXPECTED(graph, source, "the descriptors");
-    descriptors = source;
-    if (!read_inputs(graph, parts, part_count, t, model)) return false;
+    inputs[t].count = dpf_graph_parts(graph, input, inputs[t].parts, 3);
+    if (inputs[t].count == 0) return DPF_UNEXPECTED(graph, input, "the input of a fitting net");
+    descriptors[t] = inputs[t].parts[0];
 
     dpf_layer *last = &net->layers[net->layer_count - 1];
     for (int i = 0; i < last->inputs; i++) last->weights[i] *= map.scale[t];
     last->bias[0] = last->bias[0] * map.scale[t] + map.shift[t];
   }
+  if (!dpf_pb_read_descriptor(graph, descriptors, environment, model)) return false;
+  for (int t = 0; t < type_count; t++)
+    if (!read_parameters(graph, &inputs[t], t, model)) return false;
   return true;
 }

@@ -73,7 +73,7 @@ bool dpf_pb_read_net(dpf_graph *graph, const dpf_node *output, dpf_activation la
     if (!match_layer(graph, output, count == 0 ? last_activation : DPF_TANH, &backwards[count]))
       return false;
     output = backwards[count++].input;
-  } while (!dpf_node_is(output, "Slice ConcatV2"));
+  } while (!dpf_node_is(output, "Slice ConcatV2 " DPF_BATCH_PRODUCTS));
   *input = output;
 
   net->layers = dpf_graph_allocate(graph, (size_t)count, sizeof *net->layers);
