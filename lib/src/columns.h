@@ -10,7 +10,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "portable.h"
+#include "keys.h"
 
 enum {
   DPF_COLUMN_BITS = 12,
@@ -49,13 +49,7 @@ DPF_INLINE int dpf_column_run_bound(const uint64_t *keys, int count, const doubl
   if (chord2 < 0) return 0;
   const double end = x[0] + (2 * side - 1) * reach * sqrt(chord2);
   const uint64_t bound = dpf_column_key_at(end, column[0], column[1]) + (uint64_t)side;
-  int low = 0, high = count;
-  while (low < high) {
-    const int middle = low + (high - low) / 2;
-    if (keys[middle] < bound) low = middle + 1;
-    else high = middle;
-  }
-  return low;
+  return dpf_count_below(keys, count, bound);
 }
 
 #endif

@@ -29,6 +29,17 @@ DPF_INLINE dpf_key dpf_make_key(int type, double r2, double steps_per_r2, int in
 
 DPF_INLINE bool dpf_keys_tie(dpf_key a, dpf_key b) { return (a ^ b) >> DPF_KEY_INDEX_BITS == 0; }
 
+/* How many of the sorted keys are less than `bound`. */
+DPF_INLINE int dpf_count_below(const uint64_t *keys, int count, uint64_t bound) {
+  int low = 0, high = count;
+  while (low < high) {
+    const int middle = low + (high - low) / 2;
+    if (keys[middle] < bound) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
 /* An atom's ID; without IDs, its index. */
 DPF_INLINE int64_t dpf_atom_id(const void *ids, int id_size, int index) {
   if (!ids) return index;
