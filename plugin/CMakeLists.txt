@@ -5,7 +5,8 @@ add_library(dpforceplugin MODULE
   keywords.c placement.c style.c text.c type_map.c units.c warnings.c
   pair_dpforce.cpp pair_host.cpp pair_neighbors.cpp pair_parameters.cpp register.cpp)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-set_target_properties(dpforceplugin PROPERTIES PREFIX "" LINK_DEPENDS ${exports})
+set_target_properties(dpforceplugin PROPERTIES
+  PREFIX "" LINK_DEPENDS ${exports} CXX_STANDARD_REQUIRED on CXX_EXTENSIONS off)
 target_compile_definitions(dpforceplugin PRIVATE DPFORCE_VERSION="${PROJECT_VERSION}")
 # LAMMPS prints the source file with each error.
 target_compile_options(dpforceplugin PRIVATE -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)

@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-bool dpp_all_ok(const dpp_host *host, bool ok, dpf_error *error) {
+bool dpp_any_failed(const dpp_host *host, bool ok, dpf_error *error) {
   double ranks_from_last = ok ? 0 : host->rank_count - host->rank;
   host->max(host->context, &ranks_from_last, 1);
-  if (ranks_from_last == 0) return ok;
+  if (ranks_from_last == 0) return false;
   host->broadcast(host->context, error, sizeof *error, host->rank_count - (int)ranks_from_last);
-  return false;
+  return true;
 }
 
 static double *block_of(const dpp_atom_blocks *blocks, int block) {

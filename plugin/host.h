@@ -26,8 +26,11 @@ typedef struct {
   void (*fold_ghosts)(void *context, const dpp_atom_blocks *blocks);
 } dpp_host;
 
-/* True if every rank is `ok`. Otherwise each gets the message of the first that is not. */
-bool dpp_all_ok(const dpp_host *host, bool ok, dpf_error *error);
+/* If some rank is not `ok`, each gets the message of the first such. */
+bool dpp_any_failed(const dpp_host *host, bool ok, dpf_error *error);
+static inline bool dpp_all_ok(const dpp_host *host, bool ok, dpf_error *error) {
+  return !dpp_any_failed(host, ok, error) && ok;
+}
 
 /* The two halves of one message of fold_ghosts. Packing returns the number of values. */
 int dpp_pack_ghosts(const dpp_atom_blocks *blocks, int first, int count, double *message);

@@ -156,7 +156,7 @@ void PairDPForce::compute(int eflag, int vflag) {
 }
 
 void PairDPForce::finish() {
-  dpp_warnings_summarise(&style.warnings, &style.committee.info, &style.host);
+  dpp_warnings_summarise(&style.warnings, &style.committee.info, update->ntimestep, &style.host);
 }
 
 void *PairDPForce::extract(const char *name, int &dimension) {

@@ -57,6 +57,18 @@ static int running_model_count(const dpp_style *style) {
   return dpp_style_writes_deviation(style) ? style->committee.count : 1;
 }
 
+static void print_device(const dpp_style *style) {
+  const dpp_host *host = &style->host;
+  const dpf_engine_info engine = dpf_engine_describe(style->engine, 0);
+  double ranks_on_gpus = engine.device == DPF_DEVICE_GPU;
+  host->sum(host->context, &ranks_on_gpus, 1);
+  dpp_text line = {0};
+  dpp_append(&line, "device: %s", engine.hardware);
+  if (host->rank_count > 1 && ranks_on_gpus > 0)
+    dpp_append(&line, " on rank 0; %.0f of %d ranks use a GPU", ranks_on_gpus, host->rank_count);
+  host->log(host->context, line.chars);
+}
+
 /* Log parsers look for "Step ", so the banner must not hold that word. */
 static void print_banner(const dpp_style *style) {
   const dpp_host *host = &style->host;
@@ -68,12 +80,11 @@ static void print_banner(const dpp_style *style) {
                dpp_precision_name(dpf_engine_describe(style->engine, m).precision));
     host->log(host->context, line.chars);
   }
-  dpp_text types = {0}, device = {0}, deviation = {0};
+  dpp_text types = {0}, deviation = {0};
   dpp_append(&types, "types: %s",
              dpp_type_map_describe(&style->type_map, &style->committee.info).chars);
   host->log(host->context, types.chars);
-  dpp_append(&device, "device: %s", dpf_engine_describe(style->engine, 0).hardware);
-  host->log(host->context, device.chars);
+  print_device(style);
   if (!dpp_style_writes_deviation(style)) return;
   dpp_append(&deviation, "deviation: to %s, out_freq %d", style->keywords.out_file,
              style->keywords.out_freq);

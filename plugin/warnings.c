@@ -5,6 +5,9 @@
 
 #include "text.h"
 
+/* Ranks compare findings only this often, so that other steps wait for no collective. */
+#define STEPS_BETWEEN_MERGES 100
+
 void dpp_warnings_note_sel(dpp_warnings *warnings, const dpf_result *result, int type_count) {
   for (int t = 0; t < type_count; t++) {
     if (result->sel_needed[t] <= warnings->found.sel_needed[t]) continue;
@@ -39,28 +42,29 @@ static dpp_text describe(const dpp_warnings *warnings, int warning, const dpf_mo
   return text;
 }
 
-static void merge(dpp_findings *found, const dpp_host *host) {
-  host->max(host->context, (double *)found, sizeof *found / sizeof(double));
-}
-
-void dpp_warnings_tell(dpp_warnings *warnings, const dpf_model_info *model, int64_t step,
-                       bool together, const dpp_host *host) {
-  if (together) merge(&warnings->found, host);
-  for (int w = 0; w < DPP_WARNING_COUNT; w++) {
+static void merge_and_tell(dpp_warnings *warnings, const dpf_model_info *model, int64_t step,
+                           const dpp_host *host) {
+  if (host->rank_count > 1)
+    host->max(host->context, (double *)&warnings->found, sizeof warnings->found / sizeof(double));
+  for (int w = 0; host->rank == 0 && w < DPP_WARNING_COUNT; w++) {
     if (warnings->found.raised[w] == 0 || warnings->told[w]) continue;
     warnings->told[w] = true;
-    if (together && host->rank != 0) continue;
-    (void)fprintf(stderr, "WARNING: dpforce, step %" PRId64 ": %s\n", step,
+    (void)fprintf(stderr, "WARNING: dpforce, by step %" PRId64 ": %s\n", step,
                   describe(warnings, w, model).chars);
   }
 }
 
-void dpp_warnings_summarise(dpp_warnings *warnings, const dpf_model_info *model,
+void dpp_warnings_tell(dpp_warnings *warnings, const dpf_model_info *model, int64_t step,
+                       bool first_of_run, const dpp_host *host) {
+  if (host->rank_count == 1 || first_of_run || step % STEPS_BETWEEN_MERGES == 0)
+    merge_and_tell(warnings, model, step, host);
+}
+
+void dpp_warnings_summarise(dpp_warnings *warnings, const dpf_model_info *model, int64_t step,
                             const dpp_host *host) {
-  merge(&warnings->found, host);
+  merge_and_tell(warnings, model, step, host);
   for (int w = 0; w < DPP_WARNING_COUNT; w++) {
     if (warnings->found.raised[w] == 0) continue;
-    warnings->told[w] = true;
     dpp_text text = {0};
     dpp_append(&text, "in this run, %s", describe(warnings, w, model).chars);
     host->warn(host->context, text.chars);

@@ -21,11 +21,10 @@ typedef struct {
 } dpp_warnings;
 
 void dpp_warnings_note_sel(dpp_warnings *warnings, const dpf_result *result, int type_count);
-/* With `together` every rank must call, and one speaks for all. */
+/* Every rank must make these calls: the first after each force call, the second after each run. */
 void dpp_warnings_tell(dpp_warnings *warnings, const dpf_model_info *model, int64_t step,
-                       bool together, const dpp_host *host);
-/* Every rank must call. */
-void dpp_warnings_summarise(dpp_warnings *warnings, const dpf_model_info *model,
+                       bool first_of_run, const dpp_host *host);
+void dpp_warnings_summarise(dpp_warnings *warnings, const dpf_model_info *model, int64_t step,
                             const dpp_host *host);
 
 #endif

@@ -122,7 +122,7 @@ TEST sel_overflow_is_told_once_with_the_value_needed(void) {
 
 TEST moving_past_half_the_skin_is_told_under_check_no(void) {
   session_start();
-  RUN(CELL WATER_PAIR "group mover id 1\nfix move mover move linear 0 0 100");
+  RUN(CELL WATER_PAIR "fix move all move linear 0 0 100");
   ASSERTm(session_error(),
           session_run_capturing_stderr("run 8\nneigh_modify every 20 delay 0 check no\nrun 4"));
   ASSERT_EQ(0, count_in(session_text("stderr"), "half the skin"));
