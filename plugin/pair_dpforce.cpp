@@ -150,12 +150,14 @@ void PairDPForce::compute(int eflag, int vflag) {
   call.centroid_virials = cvflag_atom ? flat(cvatom) : nullptr;
   first_of_run = false;
   if (!dpp_compute(&style, &call, &failure)) fail_here(failure.message);
+  if (call.first_of_run) style.stage_times = {};  // as in LAMMPS's loop time, set-up does not count
 
   if (eflag_global) eng_vdwl = call.energy;
   if (call.want_virial) std::copy_n(call.virial, 6, virial);
 }
 
 void PairDPForce::finish() {
+  dpp_style_log_stages(&style);
   dpp_warnings_summarise(&style.warnings, &style.committee.info, update->ntimestep, &style.host);
 }
 

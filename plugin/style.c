@@ -1,5 +1,6 @@
 #include "style.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static void stop_engine(dpp_style *style) {
@@ -95,11 +96,13 @@ static bool create_engine(dpp_style *style, int type_count, int gpu_slot, dpf_er
   if (!dpp_type_map_build(&style->type_map, type_count, &style->element_names,
                           &style->committee.info, &style->host, error))
     return false;
-  const dpf_engine_options options = {.device = style->keywords.device,
-                                      .precision = style->keywords.precision,
-                                      .gpu_slot = gpu_slot,
-                                      .type_map = style->type_map.model_types,
-                                      .type_map_size = type_count + 1};
+  const dpf_engine_options options = {
+      .device = style->keywords.device,
+      .precision = style->keywords.precision,
+      .gpu_slot = gpu_slot,
+      .type_map = style->type_map.model_types,
+      .type_map_size = type_count + 1,
+      .stage_times = getenv("DPFORCE_STAGES") ? &style->stage_times : NULL};
   return dpf_engine_create((const dpf_model *const *)style->committee.models,
                            running_model_count(style), &options, &style->engine, error) == DPF_OK;
 }
@@ -125,6 +128,15 @@ void dpp_style_prepare_run(dpp_style *style, const double *masses) {
   if (masses && !style->masses_doubted)
     style->masses_doubted = dpp_type_map_doubts_masses(&style->type_map, &style->committee.info,
                                                        masses, style->units.mass, &style->host);
+}
+
+void dpp_style_log_stages(const dpp_style *style) {
+  for (int s = 0; s < style->stage_times.count; s++) {
+    dpp_text line = {0};
+    dpp_append(&line, "stage: %.6g s in %s", style->stage_times.seconds[s],
+               style->stage_times.names[s]);
+    style->host.log(style->host.context, line.chars);
+  }
 }
 
 void dpp_style_free(dpp_style *style) {

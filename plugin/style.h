@@ -18,7 +18,8 @@ typedef struct {
   dpp_committee committee;
   dpp_words element_names; /* from pair_coeff; they outlast a new pair_style */
   dpp_type_map type_map;
-  dpf_engine *engine; /* NULL until dpp_style_start */
+  dpf_engine *engine;          /* NULL until dpp_style_start */
+  dpf_stage_times stage_times; /* of this run, if DPFORCE_STAGES is set */
   dpp_deviation_file deviation_file;
   dpp_warnings warnings;
   bool masses_doubted;
@@ -40,6 +41,8 @@ bool dpp_style_name_elements(dpp_style *style, const char *const *names, int cou
 bool dpp_style_start(dpp_style *style, int type_count, int gpu_slot, dpf_error *error);
 /* Before each run. `masses` is by LAMMPS type, or NULL. */
 void dpp_style_prepare_run(dpp_style *style, const double *masses);
+/* After each run. */
+void dpp_style_log_stages(const dpp_style *style);
 void dpp_style_free(dpp_style *style);
 
 static inline bool dpp_style_writes_deviation(const dpp_style *style) {

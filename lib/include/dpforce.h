@@ -118,6 +118,13 @@ void dpf_formatter_free(dpf_formatter *formatter);
 
 typedef struct dpf_engine dpf_engine;
 
+/* Where a GPU's time goes: seconds in each stage, summed over calls. */
+typedef struct {
+  int count;
+  const char *names[24];
+  double seconds[24];
+} dpf_stage_times;
+
 /* All zeros gives the defaults. */
 typedef struct {
   dpf_device device;
@@ -128,6 +135,7 @@ typedef struct {
    * nor a neighbour. Without a map the caller uses the model's types. */
   const int *type_map;
   int type_map_size;
+  dpf_stage_times *stage_times; /* NULL, or each call adds to it, and is slower for that */
 } dpf_engine_options;
 
 /* The strings live as long as the engine. */

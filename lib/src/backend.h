@@ -25,6 +25,7 @@ typedef struct {
   double rcut; /* the largest of the models' */
   int gpu_slot;
   void *stream;
+  dpf_stage_times *stage_times;
 } dpf_setup;
 
 typedef struct dpf_backend dpf_backend;

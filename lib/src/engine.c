@@ -79,6 +79,7 @@ static dpf_status fill_setup(const dpf_model *const *models, int count,
   setup->model_count = count;
   setup->gpu_slot = options->gpu_slot;
   setup->stream = options->stream;
+  setup->stage_times = options->stage_times;
   setup->models = malloc((size_t)count * sizeof(dpf_model *));
   setup->precisions = malloc((size_t)count * sizeof *setup->precisions);
   if (!setup->models || !setup->precisions) return DPF_OUT_OF_MEMORY(error);

@@ -10,7 +10,11 @@
 #define DPF_FORMULA        \
   template <typename real> \
   __host__ __device__ inline
+#ifdef __CUDA_ARCH__
 #define DPF_UNROLL _Pragma("unroll")
+#else
+#define DPF_UNROLL
+#endif
 #else
 #include <tgmath.h>
 #ifdef DPF_SINGLE

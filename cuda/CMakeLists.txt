@@ -1,0 +1,19 @@
+# The objects join the library. The runtime is static, so that a node with no driver can load it.
+find_package(CUDAToolkit 12.0 REQUIRED)
+
+function(add_cuda_objects name)
+  add_library(${name} OBJECT ${ARGN})
+  target_compile_features(${name} PRIVATE cuda_std_17)
+  target_include_directories(${name} PRIVATE ../lib/include ../lib/src)
+  target_compile_options(${name} PRIVATE
+    $<$<CUDA_COMPILER_ID:NVIDIA>:-Xcompiler=-Wall,-Wextra -Xfatbin=-compress-all>)
+  target_sources(dpforce PRIVATE $<TARGET_OBJECTS:${name}>)
+endfunction()
+
+add_cuda_objects(cuda_common arrangement.cu atoms.cu backend.cu formatter.cu results.cu runtime.cu)
+foreach(real IN ITEMS double float)
+  add_cuda_objects(cuda_${real} pipeline.cu)
+  target_compile_definitions(cuda_${real} PRIVATE DPF_REAL=${real})
+endforeach()
+set_target_properties(dpforce PROPERTIES LINKER_LANGUAGE CXX)
+target_link_libraries(dpforce PRIVATE CUDA::cudart_static)

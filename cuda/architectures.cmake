@@ -1,0 +1,10 @@
+# Machine code for each generation from Volta on that the toolkit knows, and PTX for later cards.
+execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE known)
+set(chosen "")
+foreach(architecture IN ITEMS 70 75 80 90 100 120)
+  if(known MATCHES "sm_${architecture}\n")
+    list(APPEND chosen ${architecture}-real)
+    set(newest ${architecture})
+  endif()
+endforeach()
+set(CMAKE_CUDA_ARCHITECTURES ${chosen} ${newest}-virtual CACHE STRING "CUDA architectures")

@@ -1,0 +1,43 @@
+// The work that follows a change of atoms or types: finding candidates, and grouping centres into
+// rows by kind, since each kind has its own matrices.
+#pragma once
+
+#include "atoms.cuh"
+#include "rows.cuh"
+
+namespace dpf {
+
+class Arrangement {
+ public:
+  Arrangement(const Atoms &atoms, int kind_count) : atoms_(atoms), kind_count_(kind_count) {}
+
+  // Sizes the buffers for the atoms' capacity, with each kind padded to a multiple of `tile_rows`.
+  void reserve(int tile_rows, bool own_candidates);
+  void make_room_for_candidates(int longest);
+  dpf_list candidate_list(int owned_count) const;
+
+  void enqueue_candidates(cudaStream_t stream) const;
+  void enqueue_rows(cudaStream_t stream) const;
+
+  const Row *rows() const { return rows_.get(); }
+  int row_count() const { return row_count_; }
+
+ private:
+  // Sorts the first `count` keys and their atoms from the first half of each buffer to the second.
+  void sort(int count, int bits, cudaStream_t stream) const;
+  const uint64_t *sorted_keys() const { return keys_.get() + atoms_.capacity(); }
+  const int *sorted_atoms() const { return order_.get() + atoms_.capacity(); }
+
+  const Atoms &atoms_;
+  const int kind_count_;
+  int tile_rows_ = 0, row_count_ = 0;
+  int candidate_room_ = 0;  // in each row
+  Buffer<uint64_t> keys_;
+  Buffer<int> order_;
+  Buffer<char> sort_scratch_;
+  Buffer<Row> rows_;
+  Buffer<int> candidates_, candidate_counts_;
+  Buffer<const int *> candidate_rows_;
+};
+
+}  // namespace dpf

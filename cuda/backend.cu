@@ -1,0 +1,232 @@
+// The GPU back end: plans a call, runs it as one graph, and runs it again if something was too
+// small.
+#include <algorithm>
+#include <cstdio>
+#include <map>
+#include <tuple>
+
+#include "arrangement.cuh"
+#include "pipeline.cuh"
+#include "results.cuh"
+
+namespace dpf {
+namespace {
+
+// Chunks alternate between lanes, each a stream with a workspace, so that one's last blocks overlap
+// the next one's first.
+constexpr int kLanes = 2;
+constexpr size_t kLaneBytes = size_t{768} << 20;
+constexpr int kMostChunksInGraph = 16;  // past that, launches hide behind the kernels anyway
+constexpr long kCallsBetweenShrinks = 20000;
+
+// What a call's kernels do. Each variant has its own graph.
+struct Variant {
+  int model;
+  bool find_candidates, arrange_rows;
+  Virial virial;
+
+  bool operator<(const Variant &other) const {
+    return std::tie(model, find_candidates, arrange_rows, virial) <
+           std::tie(other.model, other.find_candidates, other.arrange_rows, other.virial);
+  }
+};
+
+using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+
+class Backend : public dpf_backend {
+ public:
+  explicit Backend(const dpf_setup &setup)
+      : dpf_backend{},
+        setup_(setup),
+        device_(setup.gpu_slot, setup.stream),
+        atoms_(device_,
+               {setup.kinds.kind_of_caller_type,
+                setup.kinds.kind_of_caller_type + setup.kinds.map_size},
+               false, false),
+        arrangement_(atoms_, setup.kinds.kind_count),
+        results_(atoms_),
+        clock_(setup.stage_times) {
+    evaluate = [](dpf_backend *self, int model, const dpf_frame *frame, dpf_result *result,
+                  dpf_error *error) {
+      return guarded(error, [&] { static_cast<Backend *>(self)->run(model, *frame, *result); });
+    };
+    unlock_arrays = [](dpf_backend *self) {
+      static_cast<Backend *>(self)->atoms_.unlock();
+      static_cast<Backend *>(self)->results_.unlock();
+    };
+    destroy = [](dpf_backend *self) { delete static_cast<Backend *>(self); };
+    std::snprintf(hardware, sizeof hardware, "GPU %d, %.100s", device_.index,
+                  device_.properties.name);
+    for (int m = 0; m < setup.model_count; m++) {
+      const auto make =
+          setup.precisions[m] == DPF_PRECISION_MIXED ? make_pipeline<float> : make_pipeline<double>;
+      pipelines_.push_back(make(device_, *setup.models[m], setup.kinds));
+    }
+    chunk_rows_.resize(setup.model_count);
+  }
+
+ private:
+  void run(int model, const dpf_frame &frame, dpf_result &result) {
+    device_.enter(frame.atoms.on_device);
+    const bool replan = !planned_;
+    planned_ = false;  // until this call succeeds: a failure may leave buffers half made
+    const Variant variant = stage(model, frame, result, replan);
+    const Report *report;
+    while ((report = &attempt(variant, frame))->retry) {
+      arrangement_.make_room_for_candidates(report->longest_candidates);
+      pipelines_[model]->grow(*report);
+      plan();
+    }
+    results_.deliver(frame, result);
+    read(*report, result);
+    planned_ = true;
+  }
+
+  Variant stage(int model, const dpf_frame &frame, const dpf_result &result, bool replan) {
+    const bool new_atoms = frame.change == DPF_ATOMS_NEW;
+    if (new_atoms) {
+      replan |= own_candidates_ != !frame.atoms.list;
+      own_candidates_ = !frame.atoms.list;
+    }
+    replan |= atoms_.stage(frame.atoms, new_atoms, frame.lockable_count);
+    replan |= results_.stage(frame, result, device_.stream());
+    replan |= stage_parameters(*setup_.models[model], frame);
+    // One close collision would otherwise slow the rest of a run.
+    if (++calls_ % kCallsBetweenShrinks == 0) {
+      for (const auto &pipeline : pipelines_) pipeline->shrink();
+      replan = true;
+    }
+    if (replan) plan();
+    Step &step = atoms_.step();
+    step.reach = setup_.rcut + frame.skin;
+    step.half_skin = frame.skin / 2;
+    const Virial virial = result.atom_virials  ? Virial::kPerAtom
+                          : result.want_virial ? Virial::kTotal
+                                               : Virial::kNone;
+    return {model, new_atoms && own_candidates_, step.types != nullptr, virial};
+  }
+
+  bool stage_parameters(const dpf_model &model, const dpf_frame &frame) {
+    const size_t aparam_count = model.aparam_count;
+    const bool moved = aparam_.reserve(aparam_count * atoms_.owned_capacity());
+    aparam_.upload(frame.aparam, aparam_count * frame.atoms.owned_count, device_.stream());
+    return fparam_.upload(frame.fparam, model.fparam_count, device_.stream()) || moved;
+  }
+
+  // Sizes rows, chunks and workspaces for the present capacities. Rows are padded by the atoms'
+  // capacity alone, so they need arranging again only with new atoms.
+  void plan() {
+    graphs_.clear();
+    const int sms = device_.properties.multiProcessorCount, owned = atoms_.owned_capacity();
+    tile_rows_ = owned < 4 * sms ? 16 : owned < 16 * sms ? 32 : 128;
+    arrangement_.reserve(tile_rows_, own_candidates_);
+    const int row_count = arrangement_.row_count();
+    size_t lane_bytes = 0;
+    int most_chunks = 1;
+    for (size_t m = 0; m < pipelines_.size(); m++) {
+      const size_t tiles_that_fit = kLaneBytes / pipelines_[m]->workspace_bytes(tile_rows_);
+      const int most_rows =
+          tile_rows_ * std::clamp<size_t>(tiles_that_fit, 1, 256 * sms / tile_rows_);
+      chunk_rows_[m] = std::min(
+          most_rows >= 128 * sms ? most_rows / (128 * sms) * 128 * sms : most_rows, row_count);
+      most_chunks = std::max(most_chunks, divide_up(row_count, chunk_rows_[m]));
+      lane_bytes = std::max(lane_bytes, pipelines_[m]->workspace_bytes(chunk_rows_[m]));
+    }
+    for (int lane = 0; lane < std::min(kLanes, most_chunks); lane++)
+      workspaces_[lane].reserve(lane_bytes);
+    use_graphs_ = most_chunks <= kMostChunksInGraph && !clock_.running();
+  }
+
+  const Report &attempt(const Variant &variant, const dpf_frame &frame) {
+    if (own_candidates_) atoms_.step().list = arrangement_.candidate_list(frame.atoms.owned_count);
+    if (use_graphs_) {
+      Graph &graph = graphs_[variant];
+      if (!graph) graph = capture(variant);
+      atoms_.begin_attempt();
+      check(cudaGraphLaunch(graph.get(), device_.stream()), "launching a graph");
+    } else {
+      atoms_.begin_attempt();
+      enqueue(variant);
+    }
+    device_.synchronise();
+    clock_.collect();
+    return atoms_.report(frame.atoms);
+  }
+
+  Graph capture(const Variant &variant) {
+    check(cudaStreamBeginCapture(device_.stream(), cudaStreamCaptureModeRelaxed), "making a graph");
+    Failure failure;
+    failure.status = guarded(&failure.error, [&] { enqueue(variant); });
+    cudaGraph_t captured = nullptr;
+    const cudaError_t ended = cudaStreamEndCapture(device_.stream(), &captured);
+    const Owned<cudaGraph_t, cudaGraphDestroy> owner(captured);
+    if (failure.status != DPF_OK) throw failure;
+    check(ended, "making a graph");
+    cudaGraphExec_t graph;
+    check(cudaGraphInstantiateWithFlags(&graph, captured, 0), "making a graph");
+    return Graph(graph);
+  }
+
+  void enqueue(const Variant &variant) {
+    const cudaStream_t stream = device_.stream();
+    clock_.mark(nullptr, stream);
+    atoms_.enqueue_load(stream);
+    clock_.mark("positions in", stream);
+    if (variant.find_candidates) arrangement_.enqueue_candidates(stream);
+    if (variant.arrange_rows) arrangement_.enqueue_rows(stream);
+    clock_.mark("candidates and rows", stream);
+
+    const int row_count = arrangement_.row_count(), chunk_rows = chunk_rows_[variant.model];
+    const int lanes = row_count > chunk_rows && !clock_.running() ? kLanes : 1;
+    const cudaStream_t streams[kLanes] = {stream, second_lane_.get()};
+    if (lanes > 1) join(streams[1], stream);
+    for (int first = 0, lane = 0; first < row_count; first += chunk_rows, lane = (lane + 1) % lanes)
+      pipelines_[variant.model]->enqueue(
+          {arrangement_.rows() + first, std::min(chunk_rows, row_count - first), tile_rows_,
+           atoms_.device_step(), atoms_.sites(), fparam_.get(), aparam_.get(), results_.sums(),
+           variant.virial, workspaces_[lane].get(), streams[lane], &clock_});
+    if (lanes > 1) join(stream, streams[1]);
+
+    results_.enqueue(stream);
+    clock_.mark("forces out", stream);
+  }
+
+  void join(cudaStream_t waiter, cudaStream_t worker) const {
+    check(cudaEventRecord(joined_.get(), worker), "joining streams");
+    check(cudaStreamWaitEvent(waiter, joined_.get()), "joining streams");
+  }
+
+  void read(const Report &report, dpf_result &result) const {
+    result.energy = report.totals[0].value();
+    for (int a = 0; result.want_virial && a < 3; a++)
+      for (int b = 0; b < 3; b++)
+        result.virial[a][b] = report.totals[a == b ? 1 + a : 3 + a + b].value();
+    for (int kind = 0; kind < setup_.kinds.kind_count; kind++)
+      result.sel_needed[setup_.kinds.type_of_kind[kind]] = report.sel_needed[kind];
+    result.moved_past_half_skin = report.moved_past_half_skin;
+  }
+
+  const dpf_setup &setup_;
+  Device device_;
+  Atoms atoms_;
+  Arrangement arrangement_;
+  Results results_;
+  StageClock clock_;
+  std::vector<std::unique_ptr<Pipeline>> pipelines_;
+  Buffer<double> fparam_, aparam_;
+  Buffer<char> workspaces_[kLanes];
+  Stream second_lane_ = make_stream();
+  Event joined_ = make_event();
+  std::map<Variant, Graph> graphs_;
+  std::vector<int> chunk_rows_;  // by model
+  int tile_rows_ = 0;
+  long calls_ = 0;
+  bool planned_ = false, own_candidates_ = false, use_graphs_ = false;
+};
+
+}  // namespace
+}  // namespace dpf
+
+dpf_status dpf_gpu_create(const dpf_setup *setup, dpf_backend **backend, dpf_error *error) {
+  return dpf::guarded(error, [&] { *backend = new dpf::Backend(*setup); });
+}

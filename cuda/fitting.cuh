@@ -1,0 +1,124 @@
+// A model's fitting nets on the device.
+#pragma once
+
+#include "weights.cuh"
+
+namespace dpf {
+
+// The first layer's bias for each row, with the terms of fparam and aparam. One warp takes a row.
+// `weights` is [kind][1 + parameters][out.row_stride], with the plain bias first.
+template <typename real>
+__global__ void add_parameters(const Row *rows, const double *weights, const double *fparam,
+                               int fparam_count, const double *aparam, int aparam_count,
+                               Dense<real> out) {
+  const int row = blockIdx.x * kRowsPerBlock + warp_index(), width = out.row_stride;
+  const auto [atom, kind] = rows[row];
+  if (kind < 0) return;
+  for (int n = lane_index(); n < width; n += kWarp) {
+    const double *weight = weights + kind * (1 + fparam_count + aparam_count) * width + n;
+    double sum = *weight;
+    for (int p = 0; p < fparam_count; p++) sum += fparam[p] * *(weight += width);
+    for (int p = 0; atom >= 0 && p < aparam_count; p++)
+      sum += aparam[static_cast<size_t>(atom) * aparam_count + p] * *(weight += width);
+    out.data[row * width + n] =
+        static_cast<real>(isfinite(sum) ? sum : NAN);  // tanh hides infinity
+  }
+}
+
+template <typename real>
+struct Fitting {
+  struct Layer {
+    int padded_width;
+    bool residual;
+    Weights<real> weights;
+    // The last layer's gain factor also holds the output weights, which starts the way back.
+    KindVectors<real> bias, idt, gain_factor;
+  };
+
+  Fitting(const dpf_model &model, const dpf_kinds &kinds, cudaStream_t stream)
+      : blocks{divide_up(model.descriptor.width, 4), divide_up(model.descriptor.axis, 4)},
+        layers(model.fittings[0].layer_count - 1),
+        model_(model),
+        kinds_(kinds),
+        stream_(stream) {
+    const int last = static_cast<int>(layers.size()) - 1, kind_count = kinds.kind_count;
+    for (int l = 0; l <= last; l++) pack_layer(l, l == last);
+    const int width = layer(0, last).outputs, padded_width = layers[last].padded_width;
+    const auto weight = [&](int kind, int n) { return layer(kind, last + 1).weights[n]; };
+    const auto bias = [&](int kind, int) { return layer(kind, last + 1).bias[0]; };
+    output_weights.pack(kind_count, width, padded_width, weight, stream);
+    output_gradient.pack(kind_count, width, padded_width, weight, stream);
+    output_biases.pack(kind_count, 1, 1, bias, stream);
+    if (model.fparam_count + model.aparam_count > 0) pack_parameter_weights();
+  }
+
+  const DescriptorBlocks blocks;
+  std::vector<Layer> layers;  // the hidden ones
+  KindVectors<double> output_weights, output_biases;
+  KindVectors<real> output_gradient;
+  KindVectors<double> parameter_weights;  // as add_parameters reads them, if there are any
+
+ private:
+  const dpf_layer &layer(int kind, int l) const {
+    return model_.fittings[kinds_.type_of_kind[kind]].layers[l];
+  }
+
+  // For each slot of the descriptor's blocks: its m and a, or -1 in padding.
+  std::vector<int2> descriptor_entries() const {
+    std::vector<int2> entries;
+    for (int quad = 0; quad < blocks.axis_quads; quad++)
+      for (int m = 4 * quad; m < 4 * blocks.width_quads; m++)
+        for (int a = 4 * quad; a < 4 * quad + 4; a++) {
+          const bool real_entry = m < model_.descriptor.width && a < model_.descriptor.axis;
+          entries.push_back(real_entry ? int2{m, a} : int2{-1, -1});
+        }
+    return entries;
+  }
+
+  void pack_layer(int l, bool last) {
+    const int kind_count = kinds_.kind_count, inputs = layer(0, l).inputs;
+    const int width = layer(0, l).outputs, padded_width = round_up(width, kBlock);
+    Layer &packed = layers[l];
+    packed.padded_width = padded_width;
+    packed.residual = layer(0, l).residual;
+
+    const std::vector<int2> entries = descriptor_entries();
+    const auto weight = [&](int kind, int input, int n) -> double {
+      if (n >= width) return 0;
+      if (l > 0) return input < inputs ? layer(kind, l).weights[input * width + n] : 0;
+      const auto [m, a] = entries[input];
+      return m < 0 ? 0 : dpf_folded_weight(&layer(kind, 0), model_.descriptor.axis, m, a, n);
+    };
+    const int2 size = {l == 0 ? blocks.count() : divide_up(inputs, kBlock), padded_width / kBlock};
+    packed.weights.pack(std::vector<int2>(kind_count, size), weight, stream_);
+
+    const auto bias = [&](int kind, int n) { return layer(kind, l).bias[n]; };
+    const auto idt = [&](int kind, int n) {
+      return layer(kind, l).idt ? layer(kind, l).idt[n] : 1;
+    };
+    const auto gain_factor = [&](int kind, int n) {
+      return idt(kind, n) * (last ? layer(kind, l + 1).weights[n] : 1);
+    };
+    packed.bias.pack(kind_count, width, padded_width, bias, stream_);
+    packed.idt.pack(kind_count, width, padded_width, idt, stream_);
+    packed.gain_factor.pack(kind_count, width, padded_width, gain_factor, stream_);
+  }
+
+  void pack_parameter_weights() {
+    const int count = model_.fparam_count + model_.aparam_count, stride = layers[0].padded_width;
+    const auto weight = [&](int kind, int i) -> double {
+      const dpf_layer &first = layer(kind, 0);
+      const int p = i / stride - 1, n = i % stride;
+      if (n >= first.outputs) return 0;
+      return p < 0 ? first.bias[n] : first.weights[(first.inputs - count + p) * first.outputs + n];
+    };
+    const int size = (1 + count) * stride;
+    parameter_weights.pack(kinds_.kind_count, size, size, weight, stream_);
+  }
+
+  const dpf_model &model_;
+  const dpf_kinds &kinds_;
+  const cudaStream_t stream_;
+};
+
+}  // namespace dpf

@@ -1,0 +1,168 @@
+// One warp's product of two 16 x 16 blocks, on tensor cores where the card has them.
+//
+// Lane (g, t) = (lane / 4, lane % 4) holds columns 4t to 4t + 3 of rows g and g + 8, of the left
+// block and of the sum alike. The hardware orders columns otherwise; packing the weights to match
+// makes up for that.
+#pragma once
+
+#include <cuda_fp16.h>
+
+#include "step.cuh"
+
+#ifndef DPF_MMA_ARCH  // lets a new card test an old card's code
+#define DPF_MMA_ARCH __CUDA_ARCH__
+#endif
+
+namespace dpf {
+
+constexpr int kBlock = 16;
+
+template <typename real>
+struct Fragment {
+  Quad<real> row[2];
+};
+
+// Half `half` of a block of weights has eight of its columns. Lane (g, t) holds rows 4t to 4t + 3
+// of this one.
+__host__ __device__ constexpr int weight_column(int lane, int half) {
+  return 4 * (lane / 8) + 2 * half + lane / 4 % 2;
+}
+
+// The same product by shuffles, for cards without the instruction.
+template <typename real>
+__device__ void emulate_product(const Fragment<real> &a, const Quad<real> &b, real (&sum)[4]) {
+  const int lane = lane_index();
+#pragma unroll 1
+  for (int t = 0; t < 4; t++)
+    for (int i = 0; i < 4; i++)
+      for (int e = 0; e < 2; e++) {
+        const real right = __shfl_sync(kAllLanes, b[i], 4 * (2 * (lane % 4) + e) + t);
+        for (int h = 0; h < 2; h++)
+          sum[2 * h + e] += __shfl_sync(kAllLanes, a.row[h][i], lane / 4 * 4 + t) * right;
+      }
+}
+
+// `sum` is {row g: two columns, row g + 8: two columns} of one half.
+template <typename real>
+struct Mma;
+
+template <>
+struct Mma<double> {
+  using Left = Fragment<double>;
+  using Right = Quad<double>;
+  static constexpr int kVectors = 4 * kWarp;  // 16-byte pieces in a block of weights
+
+  static double scale_for(double) { return 1; }
+  static void pack(const double (&weights)[4], int lane, int half, uint4 *block) {
+    for (int v = 0; v < 2; v++) memcpy(block + (2 * half + v) * kWarp + lane, weights + 2 * v, 16);
+  }
+  __device__ static Left left(const Fragment<double> &values) { return values; }
+  __device__ static Right right(const uint4 *block, int half) {
+    const auto *pairs = reinterpret_cast<const double2 *>(block) + 2 * half * kWarp + lane_index();
+    const double2 low = pairs[0], high = pairs[kWarp];
+    return {{low.x, low.y, high.x, high.y}};
+  }
+  __device__ static void add(const Left &a, const Right &b, double (&sum)[4]) {
+#if DPF_MMA_ARCH >= 900
+    asm("mma.sync.aligned.m16n8k16.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, "
+        "{%4,%5,%6,%7,%8,%9,%10,%11}, {%12,%13,%14,%15}, {%0,%1,%2,%3};"
+        : "+d"(sum[0]), "+d"(sum[1]), "+d"(sum[2]), "+d"(sum[3])
+        : "d"(a.row[0][0]), "d"(a.row[1][0]), "d"(a.row[0][1]), "d"(a.row[1][1]), "d"(a.row[0][2]),
+          "d"(a.row[1][2]), "d"(a.row[0][3]), "d"(a.row[1][3]), "d"(b[0]), "d"(b[1]), "d"(b[2]),
+          "d"(b[3]));
+#elif DPF_MMA_ARCH >= 800
+    for (int i = 0; i < 4; i++)
+      for (int h = 0; h < 2; h++)
+        asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
+            : "+d"(sum[2 * h]), "+d"(sum[2 * h + 1])
+            : "d"(a.row[h][i]), "d"(b[i]));
+#else
+    emulate_product(a, b, sum);
+#endif
+  }
+};
+
+// A float is a high and a low FP16 part, and a product is the three largest of the four terms.
+// Weights are scaled up, and the left operand's low part is, so that low parts keep their bits.
+template <>
+struct Mma<float> {
+  struct Left {
+    unsigned high[4], low[4];
+  };
+  struct Right {
+    unsigned high[2], low[2], shrunk[2];  // shrunk = high / kLowScale
+  };
+  static constexpr int kVectors = 2 * kWarp;
+  static constexpr float kLowScale = 2048;
+
+  static double scale_for(double largest) {
+    return largest > 1e-20 ? exp2(14 - ceil(log2(largest))) : 1;
+  }
+  static void pack(const double (&weights)[4], int lane, int half, uint4 *block) {
+    __half_raw parts[8];
+    for (int i = 0; i < 4; i++) {
+      const __half high = __float2half_rn(static_cast<float>(weights[i]));
+      parts[i] = high;
+      parts[4 + i] = __float2half_rn(static_cast<float>(weights[i] - __half2float(high)));
+    }
+    memcpy(block + half * kWarp + lane, parts, sizeof parts);
+  }
+  __device__ static Left left(const Fragment<float> &values) {
+    Left split;
+    for (int r = 0; r < 4; r++) {
+      const float x = values.row[r % 2][r / 2 * 2], y = values.row[r % 2][r / 2 * 2 + 1];
+      const __half2 high = __floats2half2_rn(x, y);
+      const float2 kept = __half22float2(high);
+      split.high[r] = bits(high);
+      split.low[r] = bits(__floats2half2_rn((x - kept.x) * kLowScale, (y - kept.y) * kLowScale));
+    }
+    return split;
+  }
+  __device__ static Right right(const uint4 *block, int half) {
+    const uint4 parts = block[half * kWarp + lane_index()];
+    const __half2 shrink = __float2half2_rn(1 / kLowScale);
+    return {{parts.x, parts.y},
+            {parts.z, parts.w},
+            {bits(__hmul2(halves(parts.x), shrink)), bits(__hmul2(halves(parts.y), shrink))}};
+  }
+  // Tensor cores round sums toward zero. Over a long row that is a bias, so the running sum is
+  // kept outside them.
+  __device__ static void add(const Left &a, const Right &b, float (&sum)[4]) {
+    float part[4] = {0, 0, 0, 0};
+    add_term(a.high, b.low, part);
+    add_term(a.low, b.shrunk, part);
+    add_term(a.high, b.high, part);
+    for (int i = 0; i < 4; i++) sum[i] += part[i];
+  }
+
+ private:
+  __device__ static unsigned bits(__half2 pair) {
+    const __half2_raw raw = pair;
+    return raw.x | static_cast<unsigned>(raw.y) << 16;
+  }
+  __device__ static __half2 halves(unsigned word) {
+    return __halves2half2(__ushort_as_half(word & 0xffff), __ushort_as_half(word >> 16));
+  }
+  __device__ static void add_term(const unsigned (&a)[4], const unsigned (&b)[2], float (&sum)[4]) {
+#if DPF_MMA_ARCH >= 800
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+        "{%0,%1,%2,%3};"
+        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+#elif DPF_MMA_ARCH >= 750
+    for (int k = 0; k < 2; k++)
+      asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, "
+          "{%0,%1,%2,%3};"
+          : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+          : "r"(a[2 * k]), "r"(a[2 * k + 1]), "r"(b[k]));
+#else
+    const auto widen = [](unsigned first, unsigned second) {
+      const float2 low = __half22float2(halves(first)), high = __half22float2(halves(second));
+      return Quad<float>{{low.x, low.y, high.x, high.y}};
+    };
+    emulate_product<float>({{widen(a[0], a[2]), widen(a[1], a[3])}}, widen(b[0], b[1]), sum);
+#endif
+  }
+};
+
+}  // namespace dpf

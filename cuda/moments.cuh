@@ -1,0 +1,190 @@
+// From sorted keys to each centre's moments (see tables.h). One warp works on each row.
+#pragma once
+
+#include "environment.h"
+#include "rows.cuh"
+#include "sorted_keys.cuh"
+#include "spline.h"
+
+namespace dpf {
+
+constexpr int kRowsPerBlock = 4;
+
+// A pair of kinds. Only the first `active` intervals, those that atoms have reached, have moments.
+// Later kinds come first in a row of moments, so sorted neighbours walk down the row.
+template <typename real>
+struct PairTable {
+  Quad<real> avg, inverse_std;
+  const real *knots;
+  int first_moment, active;
+  int interval_count;
+  real largest_s;
+};
+
+// Handed from this kernel to the one for forces.
+struct alignas(8) Neighbor {
+  int atom, interval;
+};
+
+template <typename real>
+struct MomentRows {
+  const Row *rows;
+  dpf_cutoff cutoff;
+  const PairTable<real> *pairs;  // [centre kind][neighbour kind]
+  int kind_count;
+  Quad<real> *moments;  // [row][moment_stride]; later, the gradient by them
+  int moment_stride;
+  Neighbor *neighbors;  // [row][neighbor_stride]
+  int neighbor_stride;
+  int *neighbor_counts;  // [row]
+};
+
+// What both passes work out about a neighbour.
+template <typename real>
+struct Geometry {
+  int kind;
+  double wide[3];
+  real d[3], row[4], inverse_r, s_slope;
+
+  __device__ Geometry(const dpf_site &origin, const dpf_site &other, const dpf_cutoff &cutoff)
+      : kind(other.type) {
+    dpf_separation(&origin, &other, wide);
+    for (int c = 0; c < 3; c++) d[c] = static_cast<real>(wide[c]);
+    dpf_environment(&cutoff, d, row, &inverse_r, &s_slope);
+  }
+};
+
+template <typename real>
+struct Basis {
+  real values[DPF_SPLINE_ORDER], steps[DPF_SPLINE_DEGREE], normalised[4];
+
+  __device__ Basis(const PairTable<real> &pair, int interval, const real (&row)[4]) {
+    real near[2 * DPF_SPLINE_DEGREE];
+    for (int i = 0; i < 2 * DPF_SPLINE_DEGREE; i++) near[i] = __ldg(pair.knots + interval + 1 + i);
+    dpf_spline_basis(near, row[0], values, steps);
+    const Quad<real> avg = pair.avg, inverse_std = pair.inverse_std;
+    for (int c = 0; c < 4; c++) normalised[c] = (row[c] - avg[c]) * inverse_std[c];
+  }
+};
+
+// 32 neighbours, by lane, as the summing lanes read them. Rows are padded against bank conflicts.
+template <typename real>
+struct Batch {
+  static constexpr int kStride = kWarp + 16 / sizeof(real);
+  alignas(16) real basis[DPF_SPLINE_ORDER][kStride];  // by moment index modulo 8
+  alignas(16) real normalised[4][kStride];
+  alignas(16) int first_moments[kWarp];
+};
+
+// Lane (i, c) holds component c of the one moment, among the eight that the current neighbour
+// touches, whose index is i modulo 8. It stores that moment when the neighbours have passed it.
+template <typename real>
+class MomentWindow {
+ public:
+  __device__ MomentWindow(Quad<real> *moments) : component_(&moments[0][lane_index() % 4]) {}
+
+  __device__ void start_at(int first_moment) {
+    held_ = first_moment + ((phase() - first_moment) & 7);
+  }
+  __device__ void store() const { component_[4 * held_] = sum_; }
+  __device__ void add(const Batch<real> &batch, int count) {
+    const auto *firsts = reinterpret_cast<const Quad<int> *>(batch.first_moments);
+    const auto *bases = reinterpret_cast<const Quad<real> *>(batch.basis[phase()]);
+    const auto *rows = reinterpret_cast<const Quad<real> *>(batch.normalised[lane_index() % 4]);
+#pragma unroll 2
+    for (int quad = 0; 4 * quad < count; quad++) {
+      const Quad<int> first = firsts[quad];
+      const Quad<real> basis = bases[quad], row = rows[quad];
+      for (int n = 0; n < 4; n++) {
+        const int previous = held_;
+        start_at(first[n]);
+        if (held_ != previous) component_[4 * previous] = sum_;
+        sum_ = fma(basis[n], row[n], held_ != previous ? 0 : sum_);
+      }
+    }
+  }
+
+ private:
+  __device__ static int phase() { return lane_index() / 4; }
+  real *const component_;
+  int held_ = 0;
+  real sum_ = 0;
+};
+
+template <typename real>
+__device__ int find_interval(const PairTable<real> &pair, real s, int *intervals_needed,
+                             Report &report, int centre) {
+  if (s >= __ldg(pair.knots + DPF_SPLINE_DEGREE + pair.active)) {
+    if (s > pair.largest_s) report.blame(DPF_FAULT_FORCE, centre);
+    const int needed = dpf_spline_interval(pair.knots, pair.interval_count, s) + 1;
+    if (needed > pair.active) report.ask_for(intervals_needed, needed);
+  }
+  return dpf_spline_interval(pair.knots, pair.active, s);
+}
+
+// Keys order neighbours only to within rounding, and a window must never move back. A spline piece
+// is as good a hair outside its interval as inside.
+__device__ inline int never_rising(int value, int ceiling) {
+  for (int gap = 1; gap < kWarp; gap *= 2)
+    value = min(value, __shfl_up_sync(kAllLanes, value, gap));
+  return min(value, ceiling);
+}
+
+template <typename real>
+__global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(float) ? 8 : 6)
+    sum_moments(KeySource source, MomentRows<real> out, const int *moment_counts,
+                int *intervals_needed) {
+  __shared__ KeyTile tiles[kRowsPerBlock];
+  __shared__ Batch<real> batches[kRowsPerBlock];
+  const int row = blockIdx.x * kRowsPerBlock + warp_index(), lane = lane_index();
+  const auto [centre, kind] = out.rows[row];
+  if (kind < 0) return;
+  Quad<real> *moments = out.moments + row * out.moment_stride;
+  const int vector_count = moment_counts[kind] * (sizeof(Quad<real>) / sizeof(uint4));
+  const auto clear = [&] {
+    for (int v = lane; v < vector_count; v += kWarp) reinterpret_cast<uint4 *>(moments)[v] = {};
+  };
+  if (centre < 0) return clear();
+
+  const Keys keys = format_row(source, centre, row, tiles[warp_index()]);
+  clear();
+  const dpf_site origin = load_site(source.sites, centre);
+  const PairTable<real> *pairs = out.pairs + kind * out.kind_count;
+  Batch<real> &batch = batches[warp_index()];
+  MomentWindow<real> window(moments);
+  for (int first = 0, ceiling = INT_MAX; first < keys.count; first += kWarp) {
+    const bool present = first + lane < keys.count;
+    const int atom = DPF_KEY_INDEX(keys.keys[min(first + lane, keys.count - 1)]);
+    const Geometry<real> geometry(origin, load_site(source.sites, atom), out.cutoff);
+    const PairTable<real> &pair = pairs[geometry.kind];
+    const int found = find_interval(pair, geometry.row[0],
+                                    intervals_needed + kind * out.kind_count + geometry.kind,
+                                    source.step->tallies->report, centre);
+    const int first_moment = never_rising(pair.first_moment + found, ceiling);
+    ceiling = __shfl_sync(kAllLanes, first_moment, kWarp - 1);
+    const int interval = first_moment - pair.first_moment;
+    if (present) out.neighbors[row * out.neighbor_stride + first + lane] = {atom, interval};
+
+    const Basis<real> basis(pair, interval, geometry.row);
+    __syncwarp();
+    for (int i = 0; i < DPF_SPLINE_ORDER; i++)
+      batch.basis[(first_moment + i) & 7][lane] = basis.values[i];
+    for (int c = 0; c < 4; c++) batch.normalised[c][lane] = present ? basis.normalised[c] : 0;
+    batch.first_moments[lane] = first_moment;
+    __syncwarp();
+    if (first == 0) window.start_at(batch.first_moments[0]);
+    window.add(batch, min(kWarp, keys.count - first));
+  }
+  if (keys.count > 0) window.store();
+  if (lane == 0) out.neighbor_counts[row] = keys.count;
+
+  __syncwarp();
+  for (int other = lane / 4, c = lane % 4; other < out.kind_count; other += kWarp / 4) {
+    const PairTable<real> &pair = pairs[other];
+    const int empty = source.sel[other] - keys.first_of_kind(other + 1) + keys.first_of_kind(other);
+    // No other thread adds here; an atomic only saves waiting for a load.
+    atomicAdd(&moments[pair.first_moment][c], -empty * pair.avg[c] * pair.inverse_std[c]);
+  }
+}
+
+}  // namespace dpf

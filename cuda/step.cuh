@@ -1,0 +1,118 @@
+// What the host tells the kernels for one call, and what they report back. Counts and the caller's
+// pointers travel here and not as kernel arguments, so that one CUDA graph serves every step.
+#pragma once
+
+#include "error.h"
+#include "keys.h"
+
+namespace dpf {
+
+constexpr int kWarp = 32;
+constexpr unsigned kAllLanes = 0xffffffffu;
+
+// Four values that move in 16-byte accesses.
+template <typename T>
+struct alignas(16) Quad {
+  T v[4];
+  __host__ __device__ T &operator[](int i) { return v[i]; }
+  __host__ __device__ const T &operator[](int i) const { return v[i]; }
+};
+
+// Forces and atomic virials are summed in 64-bit fixed point, so the order does not matter. A step
+// is 1.5e-11 and the range 1.3e8; terms past the limit are faults, so that no sum can wrap.
+using Fixed = unsigned long long;
+constexpr double kFixedPerUnit = 1ull << 36;
+constexpr double kLargestTerm = 1 << 19;
+
+// A total of any size, in two fixed-point parts.
+struct Total {
+  Fixed coarse, fine;
+  static constexpr double kCoarsePerUnit = 1 << 10, kFinePerCoarse = 1ull << 32;
+
+  __device__ void add(double value) {
+    const double scaled = value * kCoarsePerUnit, whole = rint(scaled);
+    atomicAdd(&coarse, static_cast<Fixed>(static_cast<long long>(whole)));
+    atomicAdd(&fine, static_cast<Fixed>(__double2ll_rn((scaled - whole) * kFinePerCoarse)));
+  }
+  double value() const {
+    return (static_cast<long long>(coarse) + static_cast<long long>(fine) / kFinePerCoarse) /
+           kCoarsePerUnit;
+  }
+};
+
+// The energy, then the virial's xx, yy, zz, xy, xz and yz.
+constexpr int kTotalCount = 7;
+
+struct Report {
+  unsigned long long fault;  // 0, or the complement of the least (dpf_fault << 32 | atom)
+  // Something was too small, so the results are void: the host grows it and runs the call again.
+  int retry;
+  int longest_candidates, longest_keys;
+  int moved_past_half_skin;
+  int sel_needed[DPF_MAX_TYPES + 1];  // by kind
+  Total totals[kTotalCount];
+
+  __device__ void blame(dpf_fault kind, int atom) {
+    atomicMax(&fault, ~(static_cast<unsigned long long>(kind) << 32 | static_cast<unsigned>(atom)));
+  }
+  __device__ void ask_for(int *size, int needed) {
+    atomicMax(size, needed);
+    retry = 1;
+  }
+};
+
+// Warps spread their terms over copies of the totals, so that they do not queue on one address.
+struct Tallies {
+  Report report;
+  Total copies[kWarp][8];
+};
+
+// Every pointer can be followed on the device.
+struct alignas(16) Step {
+  int owned_count, count;
+  const void *positions;
+  const int *types;  // NULL if they are as in the last call
+  const void *ids;
+  int id_size;
+  bool new_atoms, want_virial, add_to_forces;
+  dpf_list list;  // `centres` is NULL if they are all the owned atoms
+  double reach, half_skin;
+  double force_scale;
+  double *forces, *atom_energies, *atom_virials;
+  Tallies *tallies, *next_tallies;  // they alternate, and each call clears the other one
+};
+
+__device__ inline int lane_index() { return threadIdx.x % kWarp; }
+__device__ inline int warp_index() { return threadIdx.x / kWarp; }
+
+template <typename T>
+__device__ T warp_sum(T value) {
+  for (int gap = kWarp / 2; gap > 0; gap /= 2) value += __shfl_xor_sync(kAllLanes, value, gap);
+  return value;
+}
+
+__device__ inline dpf_site load_site(const dpf_site *sites, int index) {
+  const auto *halves = reinterpret_cast<const double2 *>(sites + index);
+  const double2 xy = __ldg(halves), rest = __ldg(halves + 1);
+  return {{xy.x, xy.y, rest.x}, __double2loint(rest.y), 0};
+}
+
+// The whole block copies `from`, or zeros if that is NULL.
+template <typename T>
+__device__ void copy_words(T *to, const T *from) {
+  for (int i = threadIdx.x; i < sizeof(T) / sizeof(int); i += blockDim.x)
+    reinterpret_cast<int *>(to)[i] = from ? reinterpret_cast<const int *>(from)[i] : 0;
+}
+
+constexpr int kReportThreads = 8 * kWarp;
+
+// For one block of a call's last kernel.
+__device__ inline void send_report(Tallies &tallies, Report *to_host) {
+  const Total part = tallies.copies[lane_index()][warp_index()];
+  const Total total = {warp_sum(part.coarse), warp_sum(part.fine)};
+  if (lane_index() == 0 && warp_index() < kTotalCount) tallies.report.totals[warp_index()] = total;
+  __syncthreads();
+  copy_words(to_host, &tallies.report);
+}
+
+}  // namespace dpf
