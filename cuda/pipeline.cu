@@ -13,8 +13,8 @@ constexpr bool kMixed = sizeof(real) == sizeof(float);
 // From many atoms to few. The last ones split the inner dimension, to keep every SM busy.
 using TallShape = Shape<4, 1, 2, 8, 2>;  // in double, its sums would not fit in registers
 using WideShape = Shape<4, 1, 1, 8, kMixed ? 3 : 2>;
-using MiddleShape = Shape<2, 4, 1, 2, 2>;
-using SmallShape = Shape<1, 8, 1, 1, 2>;
+using MiddleShape = Shape<2, 4, 1, 2, kMixed ? 2 : 1>;
+using SmallShape = Shape<1, 8, 1, 1, kMixed ? 2 : 1>;
 
 // A chunk's arrays, laid out one after another.
 class Carver {
