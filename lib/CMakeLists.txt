@@ -15,7 +15,6 @@ add_custom_command(
 add_library(dpforce STATIC
   ${generated}/graph.pb-c.c
   src/candidates.c
-  src/cpu/backend.c
   src/descriptor.c
   src/engine.c
   src/error.c
@@ -35,6 +34,7 @@ add_library(dpforce STATIC
   src/scene.c
   src/spline_fit.c
   src/tables.c)
+add_subdirectory(src/cpu)
 target_include_directories(dpforce PUBLIC include PRIVATE src)
 target_include_directories(dpforce SYSTEM PRIVATE ${generated} ${PROTOBUF_C_INCLUDE_DIR})
 target_link_libraries(dpforce PRIVATE ${PROTOBUF_C_LIBRARY} m)

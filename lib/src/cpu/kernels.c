@@ -1,0 +1,132 @@
+/* One batch, from candidates to forces. The build names each copy through DPF_KERNELS. */
+#include "kernels.h"
+
+#include "fitting.h"
+#include "moments.h"
+
+struct dpf_plan {
+  const dpf_model *model;
+  const dpf_kinds *kinds;
+  dpf_selection selection;
+  real largest_s;
+  moments_plan *moments;  /* by centre kind */
+  fitting_plan *fittings; /* by centre kind */
+};
+
+struct dpf_workspace {
+  const dpf_plan *plan;
+  pair_list pairs;
+  environment environment;
+  moments_work moments;
+  fitting_work fitting;
+};
+
+static dpf_plan *make_plan(const dpf_model *model, const dpf_kinds *kinds, const dpf_tables *tables,
+                           dpf_pool *pool) {
+  dpf_plan *plan = dpf_pool_take(pool, 1, sizeof *plan);
+  if (!plan) return NULL;
+  *plan = (dpf_plan){model,
+                     kinds,
+                     dpf_selection_by_kind(model, kinds),
+                     (real)tables->largest_s,
+                     dpf_pool_take(pool, kinds->kind_count, sizeof *plan->moments),
+                     dpf_pool_take(pool, kinds->kind_count, sizeof *plan->fittings)};
+  bool ok = plan->moments && plan->fittings;
+  for (int kind = 0; ok && kind < kinds->kind_count; kind++)
+    ok = plan_moments(&plan->moments[kind], model, kinds, tables, kind, pool) &&
+         plan_fitting(&plan->fittings[kind], model, kinds->type_of_kind[kind], pool);
+  return ok ? plan : NULL;
+}
+
+static dpf_workspace *make_workspace(const dpf_plan *plan, dpf_pool *pool) {
+  dpf_workspace *work = dpf_pool_take(pool, 1, sizeof *work);
+  if (!work) return NULL;
+  work->plan = plan;
+  int most_blocks = 0;
+  for (int kind = 0; kind < plan->kinds->kind_count; kind++)
+    most_blocks = larger(most_blocks, plan->moments[kind].block_count);
+  const bool ok =
+      allocate_pairs(&work->pairs, &plan->selection, pool) &&
+      allocate_environment(&work->environment, &plan->selection, pool) &&
+      allocate_moments_work(&work->moments, plan->model->descriptor.width, most_blocks, pool) &&
+      allocate_fitting_work(&work->fitting, plan->model, pool);
+  return ok ? work : NULL;
+}
+
+static bool within_tables(const dpf_workspace *work, int i) {
+  const int *counts = work->pairs.counts + i * work->pairs.kind_count;
+  for (int kind = 0, n = 0; kind < work->pairs.kind_count; kind++)
+    for (const int end = n + counts[kind]; n < end; n++)
+      if (!(work->environment.rows[n][0] <= work->plan->largest_s)) return false;
+  return true;
+}
+
+static dpf_status embed_centre(dpf_workspace *work, const dpf_batch *batch, int i,
+                               dpf_neighbours *neighbours, dpf_error *error) {
+  const dpf_plan *plan = work->plan;
+  const int centre = batch->centres[i];
+  DPF_TRY(dpf_select_neighbours(batch->scene, &plan->selection, centre, neighbours, error));
+  dpf_note_overflow(neighbours, plan->kinds, work->pairs.sel_needed);
+  list_pairs(&work->pairs, batch, i, neighbours);
+  find_environment(&plan->model->descriptor.cutoff, &work->pairs, i, &work->environment);
+  if (!within_tables(work, i)) return dpf_scene_fault(batch->scene, DPF_FAULT_FORCE, centre, error);
+  add_moments(&plan->moments[batch->kind], &work->moments, &work->pairs, i, work->environment.rows);
+  return DPF_OK;
+}
+
+static range centres_of_group(const dpf_batch *batch, int group) {
+  return (range){group * GROUP_CENTRES, smaller((group + 1) * GROUP_CENTRES, batch->count)};
+}
+
+static dpf_status embed_group(dpf_workspace *work, const dpf_batch *batch, int group,
+                              dpf_neighbours *neighbours, dpf_error *error) {
+  const moments_plan *plan = &work->plan->moments[batch->kind];
+  const range centres = centres_of_group(batch, group);
+  memset(reached_by(plan, &work->moments, group), 0, plan->block_count * sizeof(uint64_t));
+  dpf_status status = DPF_OK;
+  for (int i = centres.begin; status == DPF_OK && i < centres.end; i++)
+    status = embed_centre(work, batch, i, neighbours, error);
+  /* Also after a fault, to leave the moments clear. */
+  moments_to_t(plan, &work->moments, group, centres.end - centres.begin, work->fitting.t);
+  return status;
+}
+
+static void find_group_forces(dpf_workspace *work, const dpf_batch *batch, int group) {
+  const moments_plan *plan = &work->plan->moments[batch->kind];
+  const range centres = centres_of_group(batch, group);
+  t_to_moments_gradient(plan, &work->moments, group, centres.end - centres.begin,
+                        work->fitting.by_t);
+  for (int i = centres.begin; i < centres.end; i++) {
+    find_environment(&work->plan->model->descriptor.cutoff, &work->pairs, i, &work->environment);
+    find_row_gradients(plan, &work->moments, &work->pairs, i, work->environment.rows,
+                       work->environment.by_rows);
+    find_pair_forces(&work->environment, &work->pairs, i);
+  }
+}
+
+static dpf_status evaluate(dpf_workspace *work, const dpf_batch *batch, dpf_neighbours *neighbours,
+                           dpf_error *error) {
+  const int group_count = divide_up(batch->count, GROUP_CENTRES);
+  memset(work->pairs.sel_needed, 0, sizeof work->pairs.sel_needed);
+  for (int group = 0; group < group_count; group++)
+    DPF_TRY(embed_group(work, batch, group, neighbours, error));
+  fit_forward(&work->plan->fittings[batch->kind], &work->fitting, batch);
+  fit_backward(&work->plan->fittings[batch->kind], &work->fitting, batch);
+  for (int group = 0; group < group_count; group++) find_group_forces(work, batch, group);
+  return DPF_OK;
+}
+
+static dpf_status tally(const dpf_workspace *work, const dpf_batch *batch, dpf_result *result,
+                        dpf_error *error) {
+  for (int type = 0; type < work->plan->model->type_count; type++)
+    result->sel_needed[type] = larger(result->sel_needed[type], work->pairs.sel_needed[type]);
+  for (int i = 0; i < batch->count; i++) {
+    const int centre = batch->centres[i];
+    if (!dpf_tally_energy(result, centre, work->fitting.energies[i]) ||
+        !tally_pairs(&work->pairs, i, centre, result))
+      return dpf_scene_fault(batch->scene, DPF_FAULT_FORCE, centre, error);
+  }
+  return DPF_OK;
+}
+
+const dpf_kernels DPF_KERNELS = {LANES, LINE_LANES, make_plan, make_workspace, evaluate, tally};

@@ -1,0 +1,61 @@
+/* The vector types of the instruction set and precision being compiled.
+ *
+ * Lanes are atoms: every array of a batch is a column of lines, one line for each feature. So
+ * layers of any width fill the vectors, and no sum runs across lanes. */
+#ifndef DPF_CPU_VECTORS_H
+#define DPF_CPU_VECTORS_H
+
+#include <stdbool.h>
+
+#include "portable.h"
+
+#if defined(__AVX512F__)
+#define VECTOR_BYTES 64
+#elif defined(__AVX2__)
+#define VECTOR_BYTES 32
+#else
+#define VECTOR_BYTES 16
+#endif
+
+enum {
+  LINE_BYTES = 256,
+  LANES = VECTOR_BYTES / sizeof(real),
+  LINE_VECTORS = LINE_BYTES / VECTOR_BYTES,
+  LINE_LANES = LINE_BYTES / sizeof(real)
+};
+
+typedef real vector __attribute__((vector_size(VECTOR_BYTES)));
+/* The four components of a row of the environment matrix. */
+typedef real quad __attribute__((vector_size(4 * sizeof(real)), aligned(4 * sizeof(real))));
+
+typedef union {
+  vector vectors[LINE_VECTORS];
+  quad quads[LINE_LANES / 4];
+  real lanes[LINE_LANES];
+} line;
+
+typedef struct {
+  int begin, end;
+} range;
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+/* Before a loop whose turns do not depend on each other, so that the compiler vectorises it. */
+#ifdef __clang__
+#define INDEPENDENT_LANES _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT_LANES _Pragma("GCC ivdep") _Pragma("GCC unroll 1")
+#endif
+
+static inline int smaller(int a, int b) { return a < b ? a : b; }
+static inline int larger(int a, int b) { return a > b ? a : b; }
+static inline int divide_up(int count, int size) { return (count + size - 1) / size; }
+static inline int round_up(int count, int size) { return divide_up(count, size) * size; }
+
+static inline vector broadcast(real x) { return x - (vector){0}; }
+
+static inline void fill(line *target, real x) {
+  for (int v = 0; v < LINE_VECTORS; v++) target->vectors[v] = broadcast(x);
+}
+
+#endif
