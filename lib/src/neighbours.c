@@ -9,11 +9,12 @@ dpf_selection dpf_selection_by_kind(const dpf_model *model, const dpf_kinds *kin
 }
 
 static dpf_status make_keys(const dpf_scene *scene, double rcut, int centre, dpf_key *keys,
-                            int *count, dpf_error *error) {
+                            int *count, double *nearest_r2, dpf_error *error) {
   const dpf_site *sites = scene->sites;
   const dpf_list *list = &scene->list;
   const double steps_per_r2 = DPF_KEY_STEPS / (rcut * rcut);
   *count = 0;
+  *nearest_r2 = rcut * rcut;
   if (sites[centre].type < 0) return DPF_OK;
   for (int e = 0; e < list->row_lengths[centre]; e++) {
     const int other = list->rows[centre][e] & ~list->flag_bits;
@@ -24,6 +25,7 @@ static dpf_status make_keys(const dpf_scene *scene, double rcut, int centre, dpf
     if (sites[other].type < 0 || r2 > rcut * rcut) continue;
     if (r2 < DPF_MIN_DISTANCE * DPF_MIN_DISTANCE)
       return dpf_scene_fault(scene, DPF_FAULT_COINCIDENT, centre, error);
+    if (r2 < *nearest_r2) *nearest_r2 = r2;
     keys[(*count)++] = dpf_make_key(sites[other].type, r2, steps_per_r2, other);
   }
   return DPF_OK;
@@ -39,7 +41,7 @@ dpf_status dpf_select_neighbours(const dpf_scene *scene, const dpf_selection *se
   DPF_TRY(dpf_reserve(&neighbours->buffer, (size_t)scene->longest_row, sizeof(dpf_key), error));
   dpf_key *keys = neighbours->buffer.data;
   int count;
-  DPF_TRY(make_keys(scene, selection->rcut, centre, keys, &count, error));
+  DPF_TRY(make_keys(scene, selection->rcut, centre, keys, &count, &neighbours->nearest_r2, error));
   qsort(keys, (size_t)count, sizeof *keys, compare_keys);
   for (int type = 0, end = 0; type < selection->type_count; type++) {
     const int begin = end, sel = selection->sel[type];

@@ -21,6 +21,7 @@ typedef struct {
     int count;           /* at most sel */
     int found;           /* within rcut */
   } of_type[DPF_MAX_TYPES];
+  double nearest_r2; /* of all within rcut; rcut^2 if there are none */
   dpf_buffer buffer;
 } dpf_neighbours;
 

@@ -6,130 +6,163 @@
 #include "settings.h"
 #include "tally.h"
 
+/* One model in one precision. */
 typedef struct {
-  const dpf_kernels *kernels;
+  const dpf_kernels *kernels; /* NULL until it has been prepared */
   dpf_workspace **workspaces; /* by thread */
-} prepared_model;
+  dpf_pool pool;
+} evaluator;
+
+typedef struct {
+  evaluator in_double, in_mixed;
+} evaluators;
 
 typedef struct {
   dpf_backend base;
   const dpf_setup *setup;
+  dpf_instruction_set instructions;
   int thread_count;
-  dpf_pool pool;
-  prepared_model *models;
+  evaluators *models;
   dpf_neighbours *neighbours; /* by thread */
   dpf_scene scene;
-  dpf_buffer centres, batches;
+  dpf_buffer sorted_centres, batches, too_close;
 } cpu;
+
+static evaluator *evaluator_of(const cpu *self, int model, dpf_precision precision) {
+  evaluators *both = &self->models[model];
+  return precision == DPF_PRECISION_MIXED ? &both->in_mixed : &both->in_double;
+}
+
+static dpf_status prepare(const cpu *self, int model, dpf_precision precision, dpf_error *error) {
+  evaluator *fresh = evaluator_of(self, model, precision);
+  if (fresh->kernels) return DPF_OK;
+  dpf_pool_free(&fresh->pool); /* what a failed attempt has left */
+  const dpf_setup *setup = self->setup;
+  const dpf_kernels *kernels =
+      precision == DPF_PRECISION_MIXED ? self->instructions.in_mixed : self->instructions.in_double;
+  dpf_tables tables;
+  const dpf_status status =
+      dpf_tables_build(setup->models[model], &setup->kinds, precision, &tables, error);
+  const dpf_plan *plan =
+      status == DPF_OK ? kernels->plan(setup->models[model], &setup->kinds, &tables, &fresh->pool)
+                       : NULL;
+  dpf_tables_free(&tables);
+  DPF_TRY(status);
+  fresh->workspaces = dpf_pool_take(&fresh->pool, self->thread_count, sizeof(dpf_workspace *));
+  if (!plan || !fresh->workspaces) return DPF_OUT_OF_MEMORY(error);
+  for (int t = 0; t < self->thread_count; t++) {
+    fresh->workspaces[t] = kernels->workspace(plan, &fresh->pool);
+    if (!fresh->workspaces[t]) return DPF_OUT_OF_MEMORY(error);
+  }
+  fresh->kernels = kernels;
+  return DPF_OK;
+}
 
 static int divide_up(int count, int size) { return (count + size - 1) / size; }
 
-/* The centres of kind k go from starts[k] to starts[k + 1]. */
-static dpf_status sort_centres(cpu *self, int *starts, dpf_error *error) {
-  const dpf_list *list = &self->scene.list;
-  DPF_TRY(dpf_reserve(&self->centres, (size_t)list->centre_count, sizeof(int), error));
-  int *sorted = self->centres.data, count = 0;
-  starts[0] = 0;
-  for (int kind = 0; kind < self->setup->kinds.kind_count; kind++) {
-    for (int c = 0; c < list->centre_count; c++)
-      if (self->scene.sites[list->centres[c]].type == kind) sorted[count++] = list->centres[c];
-    starts[kind + 1] = count;
+/* Cuts centres of one kind at whole vectors, into as many like batches for every thread. */
+static dpf_status add_batches(cpu *self, const dpf_kernels *kernels, dpf_batch rest,
+                              int *batch_count, dpf_error *error) {
+  const int threads = self->thread_count;
+  int parts = divide_up(rest.count, kernels->batch_capacity * threads) * threads;
+  DPF_TRY(dpf_reserve(&self->batches, (size_t)*batch_count + parts, sizeof(dpf_batch), error));
+  for (; rest.count > 0; parts--) {
+    const int share = divide_up(rest.count, kernels->lanes * parts) * kernels->lanes;
+    dpf_batch *batch = (dpf_batch *)self->batches.data + (*batch_count)++;
+    *batch = rest;
+    if (share < rest.count) batch->count = share;
+    rest.centres += batch->count;
+    rest.count -= batch->count;
   }
   return DPF_OK;
 }
 
-/* Cuts each kind's centres at whole vectors, into as many like batches for every thread. */
 static dpf_status make_batches(cpu *self, const dpf_kernels *kernels, const dpf_frame *frame,
-                               int *batch_count, dpf_error *error) {
-  int starts[DPF_MAX_TYPES + 1];
-  DPF_TRY(sort_centres(self, starts, error));
+                               const int *centres, int count, int *batch_count, dpf_error *error) {
+  DPF_TRY(dpf_reserve(&self->sorted_centres, (size_t)count, sizeof(int), error));
+  int *sorted = self->sorted_centres.data;
   *batch_count = 0;
   for (int kind = 0; kind < self->setup->kinds.kind_count; kind++) {
-    const int *centres = (const int *)self->centres.data + starts[kind];
-    int left = starts[kind + 1] - starts[kind];
-    int parts = divide_up(left, kernels->batch_capacity * self->thread_count) * self->thread_count;
-    DPF_TRY(dpf_reserve(&self->batches, (size_t)*batch_count + parts, sizeof(dpf_batch), error));
-    dpf_batch *batches = self->batches.data;
-    for (; left > 0; parts--) {
-      const int share = divide_up(left, kernels->lanes * parts) * kernels->lanes;
-      const int count = share < left ? share : left;
-      batches[(*batch_count)++] = (dpf_batch){&self->scene, frame, kind, count, centres};
-      centres += count;
-      left -= count;
-    }
+    dpf_batch all = {&self->scene, frame, kind, 0, sorted};
+    for (int c = 0; c < count; c++)
+      if (self->scene.sites[centres[c]].type == kind) sorted[all.count++] = centres[c];
+    sorted += all.count;
+    DPF_TRY(add_batches(self, kernels, all, batch_count, error));
   }
   return DPF_OK;
 }
 
-static dpf_status evaluate(dpf_backend *base, int model, const dpf_frame *frame, dpf_result *result,
-                           dpf_error *error) {
-  cpu *self = (cpu *)base;
-  const dpf_kernels *kernels = self->models[model].kernels;
-  int batch_count;
-  DPF_TRY(dpf_scene_from_frame(&self->scene, self->setup, frame, result, error));
-  DPF_TRY(make_batches(self, kernels, frame, &batch_count, error));
-  dpf_tally_begin(result, &frame->atoms);
+static dpf_status run_batches(cpu *self, const evaluator *with, int batch_count, dpf_result *result,
+                              dpf_centres *too_close, dpf_error *error) {
   const dpf_batch *batches = self->batches.data;
   dpf_status status = DPF_OK; /* of the first batch that fails */
 #pragma omp parallel for ordered schedule(static, 1) num_threads(self->thread_count)
   for (int b = 0; b < batch_count; b++) {
     const int thread = omp_get_thread_num();
-    dpf_workspace *work = self->models[model].workspaces[thread];
+    dpf_workspace *work = with->workspaces[thread];
     dpf_error own_error;
     const dpf_status own_status =
-        kernels->evaluate(work, &batches[b], &self->neighbours[thread], &own_error);
+        with->kernels->evaluate(work, &batches[b], &self->neighbours[thread], &own_error);
 #pragma omp ordered
     if (status == DPF_OK)
-      status = own_status == DPF_OK ? kernels->tally(work, &batches[b], result, error)
-                                    : DPF_FAIL(error, own_status, "%s", own_error.message);
+      status = own_status == DPF_OK
+                   ? with->kernels->tally(work, &batches[b], result, too_close, error)
+                   : DPF_FAIL(error, own_status, "%s", own_error.message);
   }
   return status;
+}
+
+/* In mixed precision, the few centres with a very close neighbour get a second pass in double. */
+static dpf_status evaluate(dpf_backend *base, int model, const dpf_frame *frame, dpf_result *result,
+                           dpf_error *error) {
+  cpu *self = (cpu *)base;
+  DPF_TRY(dpf_scene_from_frame(&self->scene, self->setup, frame, result, error));
+  dpf_tally_begin(result, &frame->atoms);
+  const int *centres = self->scene.list.centres;
+  int count = self->scene.list.centre_count, batch_count;
+  DPF_TRY(dpf_reserve(&self->too_close, (size_t)count, sizeof(int), error));
+  for (dpf_precision precision = self->setup->precisions[model];;
+       precision = DPF_PRECISION_DOUBLE) {
+    const evaluator *with = evaluator_of(self, model, precision);
+    dpf_centres too_close = {0, self->too_close.data};
+    DPF_TRY(prepare(self, model, precision, error));
+    DPF_TRY(make_batches(self, with->kernels, frame, centres, count, &batch_count, error));
+    DPF_TRY(run_batches(self, with, batch_count, result, &too_close, error));
+    if (too_close.count == 0) return DPF_OK;
+    if (precision == DPF_PRECISION_DOUBLE)
+      return dpf_scene_fault(&self->scene, DPF_FAULT_FORCE, too_close.centres[0], error);
+    centres = too_close.centres;
+    count = too_close.count;
+  }
 }
 
 static void destroy(dpf_backend *base) {
   cpu *self = (cpu *)base;
   for (int t = 0; self->neighbours && t < self->thread_count; t++)
     free(self->neighbours[t].buffer.data);
-  dpf_pool_free(&self->pool);
+  for (int m = 0; self->models && m < self->setup->model_count; m++) {
+    dpf_pool_free(&self->models[m].in_double.pool);
+    dpf_pool_free(&self->models[m].in_mixed.pool);
+  }
   dpf_scene_free(&self->scene);
-  free(self->centres.data);
+  free(self->neighbours);
+  free(self->models);
+  free(self->sorted_centres.data);
   free(self->batches.data);
+  free(self->too_close.data);
   free(self);
 }
 
-static dpf_status prepare_model(cpu *self, const dpf_instruction_set *instructions, int index,
-                                dpf_error *error) {
-  const dpf_model *model = self->setup->models[index];
-  const dpf_precision precision = self->setup->precisions[index];
-  const dpf_kernels *kernels =
-      precision == DPF_PRECISION_MIXED ? instructions->in_mixed : instructions->in_double;
-  dpf_tables tables;
-  const dpf_status status = dpf_tables_build(model, &self->setup->kinds, precision, &tables, error);
-  const dpf_plan *plan =
-      status == DPF_OK ? kernels->plan(model, &self->setup->kinds, &tables, &self->pool) : NULL;
-  dpf_tables_free(&tables);
-  DPF_TRY(status);
-  dpf_workspace **workspaces = dpf_pool_take(&self->pool, self->thread_count, sizeof(void *));
-  if (!plan || !workspaces) return DPF_OUT_OF_MEMORY(error);
-  for (int t = 0; t < self->thread_count; t++) {
-    workspaces[t] = kernels->workspace(plan, &self->pool);
-    if (!workspaces[t]) return DPF_OUT_OF_MEMORY(error);
-  }
-  self->models[index] = (prepared_model){kernels, workspaces};
-  return DPF_OK;
-}
-
-static dpf_status prepare(cpu *self, dpf_error *error) {
-  dpf_instruction_set instructions;
-  DPF_TRY(dpf_choose_instruction_set(&instructions, error));
+static dpf_status start(cpu *self, dpf_error *error) {
+  DPF_TRY(dpf_choose_instruction_set(&self->instructions, error));
   self->thread_count = dpf_choose_thread_count();
   (void)snprintf(self->base.hardware, sizeof self->base.hardware, "CPU, %s, %d thread%s",
-                 instructions.name, self->thread_count, self->thread_count > 1 ? "s" : "");
-  self->neighbours = dpf_pool_take(&self->pool, self->thread_count, sizeof *self->neighbours);
-  self->models = dpf_pool_take(&self->pool, self->setup->model_count, sizeof *self->models);
+                 self->instructions.name, self->thread_count, self->thread_count > 1 ? "s" : "");
+  self->neighbours = calloc(self->thread_count, sizeof *self->neighbours);
+  self->models = calloc(self->setup->model_count, sizeof *self->models);
   if (!self->neighbours || !self->models) return DPF_OUT_OF_MEMORY(error);
   for (int m = 0; m < self->setup->model_count; m++)
-    DPF_TRY(prepare_model(self, &instructions, m, error));
+    DPF_TRY(prepare(self, m, self->setup->precisions[m], error));
   return DPF_OK;
 }
 
@@ -138,7 +171,7 @@ dpf_status dpf_cpu_create(const dpf_setup *setup, dpf_backend **backend, dpf_err
   if (!self) return DPF_OUT_OF_MEMORY(error);
   self->base = (dpf_backend){.evaluate = evaluate, .destroy = destroy};
   self->setup = setup;
-  const dpf_status status = prepare(self, error);
+  const dpf_status status = start(self, error);
   if (status == DPF_OK) *backend = &self->base;
   else destroy(&self->base);
   return status;

@@ -4,17 +4,21 @@
 #include "fitting.h"
 #include "moments.h"
 
+/* A. Closer than this, energies are too steep for float32 to hold them within tolerance. */
+static const double closest_for_precision = sizeof(real) == sizeof(float) ? 0.5 : 0;
+
 struct dpf_plan {
   const dpf_model *model;
   const dpf_kinds *kinds;
   dpf_selection selection;
-  real largest_s;
+  double closest;         /* A */
   moments_plan *moments;  /* by centre kind */
   fitting_plan *fittings; /* by centre kind */
 };
 
 struct dpf_workspace {
   const dpf_plan *plan;
+  bool too_close[LINE_LANES]; /* by centre; it is then evaluated as if alone */
   pair_list pairs;
   environment environment;
   moments_work moments;
@@ -28,7 +32,7 @@ static dpf_plan *make_plan(const dpf_model *model, const dpf_kinds *kinds, const
   *plan = (dpf_plan){model,
                      kinds,
                      dpf_selection_by_kind(model, kinds),
-                     (real)tables->largest_s,
+                     fmax(closest_for_precision, 1 / tables->largest_s),
                      dpf_pool_take(pool, kinds->kind_count, sizeof *plan->moments),
                      dpf_pool_take(pool, kinds->kind_count, sizeof *plan->fittings)};
   bool ok = plan->moments && plan->fittings;
@@ -53,23 +57,17 @@ static dpf_workspace *make_workspace(const dpf_plan *plan, dpf_pool *pool) {
   return ok ? work : NULL;
 }
 
-static bool within_tables(const dpf_workspace *work, int i) {
-  const int *counts = work->pairs.counts + i * work->pairs.kind_count;
-  for (int kind = 0, n = 0; kind < work->pairs.kind_count; kind++)
-    for (const int end = n + counts[kind]; n < end; n++)
-      if (!(work->environment.rows[n][0] <= work->plan->largest_s)) return false;
-  return true;
-}
-
 static dpf_status embed_centre(dpf_workspace *work, const dpf_batch *batch, int i,
                                dpf_neighbours *neighbours, dpf_error *error) {
   const dpf_plan *plan = work->plan;
   const int centre = batch->centres[i];
   DPF_TRY(dpf_select_neighbours(batch->scene, &plan->selection, centre, neighbours, error));
   dpf_note_overflow(neighbours, plan->kinds, work->pairs.sel_needed);
+  work->too_close[i] = neighbours->nearest_r2 < plan->closest * plan->closest;
+  for (int kind = 0; work->too_close[i] && kind < plan->kinds->kind_count; kind++)
+    neighbours->of_type[kind].count = 0;
   list_pairs(&work->pairs, batch, i, neighbours);
   find_environment(&plan->model->descriptor.cutoff, &work->pairs, i, &work->environment);
-  if (!within_tables(work, i)) return dpf_scene_fault(batch->scene, DPF_FAULT_FORCE, centre, error);
   add_moments(&plan->moments[batch->kind], &work->moments, &work->pairs, i, work->environment.rows);
   return DPF_OK;
 }
@@ -117,13 +115,14 @@ static dpf_status evaluate(dpf_workspace *work, const dpf_batch *batch, dpf_neig
 }
 
 static dpf_status tally(const dpf_workspace *work, const dpf_batch *batch, dpf_result *result,
-                        dpf_error *error) {
+                        dpf_centres *too_close, dpf_error *error) {
   for (int type = 0; type < work->plan->model->type_count; type++)
     result->sel_needed[type] = larger(result->sel_needed[type], work->pairs.sel_needed[type]);
   for (int i = 0; i < batch->count; i++) {
     const int centre = batch->centres[i];
-    if (!dpf_tally_energy(result, centre, work->fitting.energies[i]) ||
-        !tally_pairs(&work->pairs, i, centre, result))
+    if (work->too_close[i]) too_close->centres[too_close->count++] = centre;
+    else if (!dpf_tally_energy(result, centre, work->fitting.energies[i]) ||
+             !tally_pairs(&work->pairs, i, centre, result))
       return dpf_scene_fault(batch->scene, DPF_FAULT_FORCE, centre, error);
   }
   return DPF_OK;

@@ -21,6 +21,11 @@ typedef struct {
 } dpf_batch;
 
 typedef struct {
+  int count;
+  int *centres;
+} dpf_centres;
+
+typedef struct {
   int lanes;          /* a batch costs as much as the next multiple of this */
   int batch_capacity; /* a multiple of `lanes` */
   /* Both results lie in the pool, and are NULL if memory has run out. */
@@ -30,9 +35,10 @@ typedef struct {
   /* Leaves the batch's energies and pair forces in the workspace. `neighbours` is scratch. */
   dpf_status (*evaluate)(dpf_workspace *work, const dpf_batch *batch, dpf_neighbours *neighbours,
                          dpf_error *error);
-  /* Adds them to the result, centre by centre. */
+  /* Adds them to the result, centre by centre. A centre with a neighbour too close for this
+   * precision is appended to `too_close` instead. */
   dpf_status (*tally)(const dpf_workspace *work, const dpf_batch *batch, dpf_result *result,
-                      dpf_error *error);
+                      dpf_centres *too_close, dpf_error *error);
 } dpf_kernels;
 
 #endif
