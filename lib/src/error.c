@@ -24,8 +24,7 @@ dpf_status dpf_report_fault(dpf_fault fault, int64_t atom_id, dpf_error *error) 
       [DPF_FAULT_LIST] = {DPF_ERROR_ARGUMENT, "has a neighbour index that is no atom's"},
       [DPF_FAULT_COINCIDENT] = {DPF_ERROR_NUMERIC, "coincides with another atom"},
       [DPF_FAULT_FORCE] = {DPF_ERROR_NUMERIC,
-                           "has an energy or a force that is not finite, or is too large for this "
-                           "precision"},
+                           "has an energy or a force that is not finite, or is too large to sum"},
   };
   return DPF_FAIL(error, faults[fault].status, "atom %" PRId64 " %s", atom_id, faults[fault].text);
 }

@@ -16,9 +16,9 @@ typedef struct {
   double largest_s;
 } error_budget;
 
-static const error_budget double_budget = {1e-9, 2e-11, 1e-13, 1 / DPF_MIN_DISTANCE};
-/* Closer than 0.001 A, descriptors overflow FP16 whatever the table holds. */
-static const error_budget mixed_budget = {1e-6, 5e-8, 5e-9, 1e3};
+static const error_budget double_budget = {2e-9, 5e-11, 1e-13, 1 / DPF_MIN_DISTANCE};
+/* Closer than about 0.5 A, float32 misses its tolerances whatever the table holds. */
+static const error_budget mixed_budget = {1.5e-6, 1e-7, 5e-9, 2};
 
 /* One pair of types, as the spline fit sees it. */
 typedef struct {
@@ -121,6 +121,23 @@ static void estimate_sensitivity(pair_fit *fit, const dpf_model *model, int cent
   }
 }
 
+/* A mean of the coefficients that leans to where rounding costs the most force: close knots, a
+ * large R and a steep s. Pairs under 0.8 A are left out, since their forces are large anyway. */
+static void find_pivot(const pair_fit *fit, const dpf_spline *spline, double *pivot) {
+  const int width = fit->descriptor->width;
+  double total = 0;
+  for (int k = 1; k < spline->interval_count + DPF_SPLINE_DEGREE; k++) {
+    const double *knots = spline->knots + k, s = (knots[0] + knots[DPF_SPLINE_DEGREE]) / 2;
+    double s_slope = 0;
+    if (distance_at(&fit->descriptor->cutoff, s, &s_slope) < 0.8) break;
+    const double weight =
+        pow(hypot(s - fit->pair->avg[0], s) * s_slope / (knots[DPF_SPLINE_DEGREE] - knots[0]), 4);
+    for (int m = 0; m < width; m++) pivot[m] += weight * spline->coefficients[k * width + m];
+    total += weight;
+  }
+  for (int m = 0; total > 0 && m < width; m++) pivot[m] /= total;
+}
+
 static dpf_status build_centre(pair_fit *fit, const dpf_model *model, const dpf_kinds *kinds,
                                int kind, dpf_tables *tables, dpf_error *error) {
   const dpf_descriptor *descriptor = &model->descriptor;
@@ -131,7 +148,8 @@ static dpf_status build_centre(pair_fit *fit, const dpf_model *model, const dpf_
       add_slots(fit, empty_row, descriptor->sel[type], tables->constants + kind * width * 4);
       continue;
     }
-    dpf_spline *spline = &tables->splines[kind * kinds->kind_count + other++];
+    const int pair = kind * kinds->kind_count + other++;
+    dpf_spline *spline = &tables->splines[pair];
     const dpf_spline_target target = {width, tables->largest_s, 0.05, fit, embed, tolerance};
     const dpf_status status = dpf_spline_fit(&target, spline, error);
     if (status == DPF_ERROR_UNSUPPORTED)
@@ -142,6 +160,7 @@ static dpf_status build_centre(pair_fit *fit, const dpf_model *model, const dpf_
     DPF_TRY(status);
     for (int i = 0; i < (spline->interval_count + DPF_SPLINE_DEGREE) * width; i++)
       spline->coefficients[i] /= descriptor->slot_count;
+    find_pivot(fit, spline, tables->pivots + (size_t)pair * width);
   }
   return DPF_OK;
 }
@@ -156,10 +175,11 @@ dpf_status dpf_tables_build(const dpf_model *model, const dpf_kinds *kinds, dpf_
   *tables = (dpf_tables){.kind_count = kinds->kind_count,
                          .largest_s = fit.budget->largest_s,
                          .splines = calloc(count * count + 1, sizeof *tables->splines),
+                         .pivots = calloc(count * count * descriptor->width + 1, sizeof(double)),
                          .constants = calloc(count * t_size + 1, sizeof *tables->constants)};
   double *work = calloc(2 * t_size + model->fittings[0].layers[0].inputs, sizeof *work);
   dpf_status status = DPF_OK;
-  if (!fit.scratch || !work || !tables->splines || !tables->constants)
+  if (!fit.scratch || !work || !tables->splines || !tables->pivots || !tables->constants)
     status = DPF_OUT_OF_MEMORY(error);
   for (int kind = 0; status == DPF_OK && kind < kinds->kind_count; kind++) {
     estimate_sensitivity(&fit, model, kinds->type_of_kind[kind], work);
@@ -174,6 +194,7 @@ void dpf_tables_free(dpf_tables *tables) {
   for (int i = 0; tables->splines && i < tables->kind_count * tables->kind_count; i++)
     dpf_spline_free(&tables->splines[i]);
   free(tables->splines);
+  free(tables->pivots);
   free(tables->constants);
   *tables = (dpf_tables){0};
 }

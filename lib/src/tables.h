@@ -19,7 +19,11 @@ typedef struct {
   /* The splines reach this s. Past it, a pair is a DPF_FAULT_FORCE, if not already coincident. */
   double largest_s;
   dpf_spline *splines; /* [centre kind][neighbour kind]; they include the 1 / sum(sel) */
-  double *constants;   /* [centre kind][width][4]: the slots of types that are not in use */
+  /* [centre kind][neighbour kind][width]. Slopes come from differences of the gradients by nearby
+   * moments, which loses digits. Subtracting the pivot from every coefficient on the way back, and
+   * treating it as one more, keeps them. */
+  double *pivots;
+  double *constants; /* [centre kind][width][4]: the slots of types that are not in use */
 } dpf_tables;
 
 /* The tables depend on the model and the precision alone. Free them whatever the status. */
