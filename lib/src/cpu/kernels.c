@@ -46,14 +46,13 @@ static dpf_workspace *make_workspace(const dpf_plan *plan, dpf_pool *pool) {
   dpf_workspace *work = dpf_pool_take(pool, 1, sizeof *work);
   if (!work) return NULL;
   work->plan = plan;
-  int most_blocks = 0;
+  const moments_plan *largest = plan->moments;
   for (int kind = 0; kind < plan->kinds->kind_count; kind++)
-    most_blocks = larger(most_blocks, plan->moments[kind].block_count);
-  const bool ok =
-      allocate_pairs(&work->pairs, &plan->selection, pool) &&
-      allocate_environment(&work->environment, &plan->selection, pool) &&
-      allocate_moments_work(&work->moments, plan->model->descriptor.width, most_blocks, pool) &&
-      allocate_fitting_work(&work->fitting, plan->model, pool);
+    if (plan->moments[kind].line_count > largest->line_count) largest = &plan->moments[kind];
+  const bool ok = allocate_pairs(&work->pairs, &plan->selection, pool) &&
+                  allocate_environment(&work->environment, &plan->selection, pool) &&
+                  allocate_moments_work(&work->moments, largest, pool) &&
+                  allocate_fitting_work(&work->fitting, plan->model, pool);
   return ok ? work : NULL;
 }
 
@@ -80,7 +79,7 @@ static dpf_status embed_group(dpf_workspace *work, const dpf_batch *batch, int g
                               dpf_neighbours *neighbours, dpf_error *error) {
   const moments_plan *plan = &work->plan->moments[batch->kind];
   const range centres = centres_of_group(batch, group);
-  memset(reached_by(plan, &work->moments, group), 0, plan->block_count * sizeof(uint64_t));
+  memset(reached_by(plan, &work->moments, group), 0, plan->kind_count * sizeof(int));
   dpf_status status = DPF_OK;
   for (int i = centres.begin; status == DPF_OK && i < centres.end; i++)
     status = embed_centre(work, batch, i, neighbours, error);

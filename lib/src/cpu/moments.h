@@ -1,65 +1,63 @@
-/* From a centre's environment to its moments and T, as tables.h defines them, and back.
+/* From a centre's environment to T, and back.
  *
- * Here a line holds a group of centres, four lanes each. A neighbour then adds to eight quads. */
+ * The moments are those of tables.h, but of the ramps of pieces.h, and they multiply the rises of
+ * the coefficients. So a slope is never a difference of rounded sums, which float32 cannot afford
+ * where knots are close. A line holds a group of centres here, with a quad for each. */
 #ifndef DPF_CPU_MOMENTS_H
 #define DPF_CPU_MOMENTS_H
 
-#include "basis.h"
 #include "pairs.h"
 #include "product.h"
+#include "ramps.h"
 
-/* Moments go in blocks, and products cover only the part of a block that a group has reached. */
-enum { GROUP_CENTRES = LINE_LANES / 4, BLOCK_MOMENTS = 8 * PANEL_ROWS };
+enum {
+  GROUP_CENTRES = LINE_LANES / 4,
+  BLOCK_MOMENTS = 64 /* as many as go through a product at once, from the first-level cache */
+};
 
 /* How a centre sees the neighbours of one kind. */
 typedef struct {
   quad avg, inverse_std;
-  spline_basis basis;
   int sel;
-  int first_moment; /* at a block */
+  ramp_table ramps;
+  linear_map rises; /* from moments to T */
+  int first_line;   /* in moments_work */
 } neighbour_plan;
 
 typedef struct {
-  int kind_count, width, block_count;
+  int kind_count, width, line_count;
   neighbour_plan *neighbours; /* by kind */
-  linear_map *blocks;         /* from moments to T */
   quad *constants;            /* [width] */
 } moments_plan;
 
+/* Of one group. A neighbour on interval k adds its row to `risen` line k, which stands for all the
+ * moments up to k, and its share of the row to each of the next seven `rising` lines. */
 typedef struct {
-  line *moments; /* all zero between groups */
-  line *by_moments;
-  line *t;           /* [width]: a group's T, or the gradient by it */
-  uint64_t *reached; /* [group][block]: a bit for each moment; the top bits run into the next */
+  line *risen, *rising; /* all zero between groups */
+  line *by_risen, *by_rising;
+  line *t;      /* [width]: T, or the gradient by it */
+  int *reached; /* [group][kind]: the number of moments in use */
 } moments_work;
 
-static int block_count_of(const dpf_spline *spline) {
-  return divide_up(spline->interval_count + DEGREE, BLOCK_MOMENTS);
-}
-
-static bool plan_blocks(moments_plan *plan, const dpf_spline *spline, dpf_pool *pool) {
+static bool plan_rises(linear_map *map, const dpf_spline *spline, int width, dpf_pool *pool) {
   const int count = spline->interval_count + DEGREE;
-  for (int first = 0; first < count; first += BLOCK_MOMENTS)
-    if (!plan_linear_map(&plan->blocks[plan->block_count++],
-                         spline->coefficients + (size_t)first * plan->width,
-                         smaller(BLOCK_MOMENTS, count - first), plan->width, pool))
-      return false;
-  return true;
+  double *rises = malloc((size_t)count * width * sizeof *rises);
+  for (int i = 0; rises && i < count * width; i++)
+    rises[i] = spline->coefficients[i] - (i < width ? 0 : spline->coefficients[i - width]);
+  const bool ok = rises && plan_linear_map(map, rises, count, width, pool);
+  free(rises);
+  return ok;
 }
 
 static bool plan_moments(moments_plan *plan, const dpf_model *model, const dpf_kinds *kinds,
                          const dpf_tables *tables, int centre_kind, dpf_pool *pool) {
   const dpf_descriptor *descriptor = &model->descriptor;
   const int kind_count = kinds->kind_count, width = descriptor->width;
-  const dpf_spline *splines = &tables->splines[centre_kind * kind_count];
-  int block_count = 0;
-  for (int kind = 0; kind < kind_count; kind++) block_count += block_count_of(&splines[kind]);
   *plan = (moments_plan){.kind_count = kind_count,
                          .width = width,
                          .neighbours = dpf_pool_take(pool, kind_count, sizeof *plan->neighbours),
-                         .blocks = dpf_pool_take(pool, block_count, sizeof *plan->blocks),
                          .constants = dpf_pool_take(pool, width, sizeof *plan->constants)};
-  if (!plan->neighbours || !plan->blocks || !plan->constants) return false;
+  if (!plan->neighbours || !plan->constants) return false;
   for (int m = 0; m < width; m++)
     for (int c = 0; c < 4; c++)
       plan->constants[m][c] = (real)tables->constants[(centre_kind * width + m) * 4 + c];
@@ -67,66 +65,77 @@ static bool plan_moments(moments_plan *plan, const dpf_model *model, const dpf_k
     const int type = kinds->type_of_kind[kind];
     const dpf_type_pair *pair =
         &descriptor->pairs[kinds->type_of_kind[centre_kind] * model->type_count + type];
-    neighbour_plan *neighbour = &plan->neighbours[kind];
-    neighbour->sel = descriptor->sel[type];
-    neighbour->first_moment = plan->block_count * BLOCK_MOMENTS;
+    const dpf_spline *spline = &tables->splines[centre_kind * kind_count + kind];
+    neighbour_plan *seen = &plan->neighbours[kind];
     for (int c = 0; c < 4; c++) {
-      neighbour->avg[c] = (real)pair->avg[c];
-      neighbour->inverse_std[c] = (real)(1 / pair->std[c]);
+      seen->avg[c] = (real)pair->avg[c];
+      seen->inverse_std[c] = (real)(1 / pair->std[c]);
     }
-    if (!plan_basis(&neighbour->basis, &splines[kind], pool) ||
-        !plan_blocks(plan, &splines[kind], pool))
+    seen->sel = descriptor->sel[type];
+    seen->first_line = plan->line_count;
+    plan->line_count += whole_panels(spline->interval_count + DEGREE);
+    if (!plan_ramps(&seen->ramps, spline, pool) || !plan_rises(&seen->rises, spline, width, pool))
       return false;
   }
   return true;
 }
 
-static bool allocate_moments_work(moments_work *work, int width, int most_blocks, dpf_pool *pool) {
-  *work = (moments_work){dpf_pool_take(pool, most_blocks, BLOCK_MOMENTS * sizeof(line)),
-                         dpf_pool_take(pool, most_blocks, BLOCK_MOMENTS * sizeof(line)),
-                         dpf_pool_take(pool, whole_panels(width), sizeof(line)),
-                         dpf_pool_take(pool, 4 * (size_t)most_blocks, sizeof(uint64_t))};
-  return work->moments && work->by_moments && work->t && work->reached;
+static bool allocate_moments_work(moments_work *work, const moments_plan *largest, dpf_pool *pool) {
+  *work = (moments_work){.risen = dpf_pool_take(pool, largest->line_count, sizeof(line)),
+                         .rising = dpf_pool_take(pool, largest->line_count, sizeof(line)),
+                         .by_risen = dpf_pool_take(pool, largest->line_count, sizeof(line)),
+                         .by_rising = dpf_pool_take(pool, largest->line_count, sizeof(line)),
+                         .t = dpf_pool_take(pool, whole_panels(largest->width), sizeof(line)),
+                         .reached = dpf_pool_take(
+                             pool, LINE_LANES / GROUP_CENTRES * largest->kind_count, sizeof(int))};
+  return work->risen && work->rising && work->by_risen && work->by_rising && work->t &&
+         work->reached;
 }
 
-static uint64_t *reached_by(const moments_plan *plan, const moments_work *work, int group) {
-  return work->reached + group * plan->block_count;
-}
-
-/* The moments of a block from the first to the last that a group has reached. */
-static range reached_part(const uint64_t *reached, int block) {
-  const uint64_t carried = block > 0 ? reached[block - 1] >> BLOCK_MOMENTS : 0;
-  const uint64_t bits = (reached[block] | carried) & ((UINT64_C(1) << BLOCK_MOMENTS) - 1);
-  return bits ? (range){__builtin_ctzll(bits), 64 - __builtin_clzll(bits)} : (range){0, 0};
+static int *reached_by(const moments_plan *plan, const moments_work *work, int group) {
+  return work->reached + group * plan->kind_count;
 }
 
 /* Adds the rows of the batch's centre i to its group's moments, and notes their intervals. */
 static void add_moments(const moments_plan *plan, moments_work *work, pair_list *pairs, int i,
                         const quad *rows) {
   const int place = i % GROUP_CENTRES;
-  uint64_t *reached = reached_by(plan, work, i / GROUP_CENTRES);
+  int *reached = reached_by(plan, work, i / GROUP_CENTRES);
   int *intervals = pairs->intervals + pairs->starts[i];
   for (int kind = 0; kind < plan->kind_count; kind++) {
     const neighbour_plan seen = plan->neighbours[kind];
     const int count = pairs->counts[i * plan->kind_count + kind];
-    line *moments = work->moments + seen.first_moment;
-    moments[0].quads[place] = (real)(count - seen.sel) * seen.avg * seen.inverse_std;
-    reached[seen.first_moment / BLOCK_MOMENTS] |= 1;
+    line *risen = work->risen + seen.first_line, *rising = work->rising + seen.first_line;
+    int highest = 0;
     for (int n = 0; n < count; n++) {
-      intervals[n] = find_interval(&seen.basis, rows[n][0]);
-      const unsigned first = seen.first_moment + intervals[n];
-      reached[first / BLOCK_MOMENTS] |= ((UINT64_C(1) << ORDER) - 1) << first % BLOCK_MOMENTS;
+      intervals[n] = find_interval(&seen.ramps, rows[n][0]);
+      highest = larger(highest, intervals[n]);
     }
+    reached[kind] = larger(reached[kind], highest + ORDER);
+    risen[0].quads[place] = (real)(count - seen.sel) * seen.avg * seen.inverse_std;
     for (int n = 0; n < count; n++) {
-      functions basis;
-      evaluate_piece(&seen.basis.pieces[intervals[n]], rows[n][0], &basis, NULL);
+      const int interval = intervals[n];
       const quad normalised = (rows[n] - seen.avg) * seen.inverse_std;
-      line *alive = moments + intervals[n];
-      for (int k = 0; k < ORDER; k++) alive[k].quads[place] += basis.values[k] * normalised;
+      ramps shares;
+      evaluate_ramps(&seen.ramps, interval, rows[n][0], &shares, NULL);
+      risen[interval].quads[place] += normalised;
+      for (int k = 1; k < ORDER; k++)
+        rising[interval + k].quads[place] += shares.values[k] * normalised;
     }
     rows += count;
     intervals += count;
   }
+}
+
+/* Leaves the whole moments in `rising`, and clears `risen`. */
+static void complete_moments(line *risen, line *rising, int count) {
+  line sum = {0};
+  for (int k = count - 1; k >= 0; k--)
+    for (int v = 0; v < LINE_VECTORS; v++) {
+      sum.vectors[v] += risen[k].vectors[v];
+      rising[k].vectors[v] += sum.vectors[v];
+      risen[k].vectors[v] = broadcast(0);
+    }
 }
 
 /* Fills a group's lanes of the batch's T, which is [width][4], and clears the moments. */
@@ -135,13 +144,16 @@ static void moments_to_t(const moments_plan *plan, moments_work *work, int group
   for (int m = 0; m < plan->width; m++)
     for (int place = 0; place < GROUP_CENTRES; place++)
       work->t[m].quads[place] = plan->constants[m];
-  for (int block = 0; block < plan->block_count; block++) {
-    const range part = reached_part(reached_by(plan, work, group), block);
-    if (part.begin == part.end) continue;
-    line *moments = work->moments + block * BLOCK_MOMENTS;
-    multiply_part(&plan->blocks[block].forward, (range){0, plan->width}, part, moments, work->t,
-                  divide_up(4 * centre_count, LANES), ADD);
-    memset(moments + part.begin, 0, (part.end - part.begin) * sizeof *moments);
+  for (int kind = 0; kind < plan->kind_count; kind++) {
+    const neighbour_plan *seen = &plan->neighbours[kind];
+    const int count = reached_by(plan, work, group)[kind];
+    line *moments = work->rising + seen->first_line;
+    complete_moments(work->risen + seen->first_line, moments, count);
+    for (int k = 0; k < count; k += BLOCK_MOMENTS)
+      multiply_part(&seen->rises.forward, plan->width,
+                    (range){k, smaller(k + BLOCK_MOMENTS, count)}, moments, work->t,
+                    divide_up(4 * centre_count, LANES), ADD);
+    memset(moments, 0, count * sizeof *moments);
   }
   for (int m = 0; m < plan->width; m++) {
     const real *from = work->t[m].lanes;
@@ -161,12 +173,16 @@ static void t_to_moments_gradient(const moments_plan *plan, moments_work *work, 
     for (int place = 0; place < GROUP_CENTRES; place++)
       for (int c = 0; c < 4; c++) to[4 * place + c] = from[c].lanes[group * GROUP_CENTRES + place];
   }
-  for (int block = 0; block < plan->block_count; block++) {
-    range part = reached_part(reached_by(plan, work, group), block);
-    part.begin -= part.begin % PANEL_ROWS;
-    multiply_part(&plan->blocks[block].backward, part, (range){0, plan->width}, work->t,
-                  work->by_moments + block * BLOCK_MOMENTS, divide_up(4 * centre_count, LANES),
-                  OVERWRITE);
+  for (int kind = 0; kind < plan->kind_count; kind++) {
+    const neighbour_plan *seen = &plan->neighbours[kind];
+    const int count = reached_by(plan, work, group)[kind];
+    line *by_risen = work->by_risen + seen->first_line;
+    line *by_rising = work->by_rising + seen->first_line, sum = {0};
+    multiply_part(&seen->rises.backward, count, (range){0, plan->width}, work->t, by_rising,
+                  divide_up(4 * centre_count, LANES), OVERWRITE);
+    for (int k = 0; k < count; k++)
+      for (int v = 0; v < LINE_VECTORS; v++)
+        by_risen[k].vectors[v] = sum.vectors[v] += by_rising[k].vectors[v];
   }
 }
 
@@ -177,14 +193,16 @@ static void find_row_gradients(const moments_plan *plan, const moments_work *wor
   const int *intervals = pairs->intervals + pairs->starts[i];
   for (int kind = 0, n = 0; kind < plan->kind_count; kind++) {
     const neighbour_plan seen = plan->neighbours[kind];
+    const line *by_risen = work->by_risen + seen.first_line;
+    const line *by_rising = work->by_rising + seen.first_line;
     for (const int end = n + pairs->counts[i * plan->kind_count + kind]; n < end; n++) {
-      functions basis, steps;
-      evaluate_piece(&seen.basis.pieces[intervals[n]], rows[n][0], &basis, &steps);
-      const line *alive = work->by_moments + seen.first_moment + intervals[n];
-      quad value = basis.values[0] * alive[0].quads[place], slope = {0};
+      const int interval = intervals[n];
+      ramps shares, slopes;
+      evaluate_ramps(&seen.ramps, interval, rows[n][0], &shares, &slopes);
+      quad value = by_risen[interval].quads[place], slope = {0};
       for (int k = 1; k < ORDER; k++) {
-        value += basis.values[k] * alive[k].quads[place];
-        slope += steps.values[k - 1] * (alive[k].quads[place] - alive[k - 1].quads[place]);
+        value += shares.values[k] * by_rising[interval + k].quads[place];
+        slope += slopes.values[k] * by_rising[interval + k].quads[place];
       }
       slope *= (rows[n] - seen.avg) * seen.inverse_std;
       by_rows[n] = value * seen.inverse_std + (quad){slope[0] + slope[1] + slope[2] + slope[3]};

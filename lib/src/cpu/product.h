@@ -69,13 +69,13 @@ ALWAYS_INLINE void multiply_tile(const real *panel, int depth, const line *in, l
   }
 }
 
-/* out[r] takes the sum of entry [r][c] times in[c], over part of the matrix and in the first
- * `vectors` of each line. The rows begin at a panel. */
-static void multiply_part(const matrix *by, range rows, range columns, const line *in, line *out,
+/* out[r] takes the sum of entry [r][c] times in[c], for the first `rows` and some columns, in
+ * the first `vectors` of each line. */
+static void multiply_part(const matrix *by, int rows, range columns, const line *in, line *out,
                           int vectors, product_mode mode) {
   const int depth = columns.end - columns.begin;
   in += columns.begin;
-  for (int r = rows.begin; r < rows.end; r += PANEL_ROWS) {
+  for (int r = 0; r < rows; r += PANEL_ROWS) {
     const real *panel = by->panels[(size_t)(r / PANEL_ROWS) * by->columns + columns.begin];
     int v = 0;
     for (; v + TILE_VECTORS <= vectors; v += TILE_VECTORS)
@@ -87,7 +87,7 @@ static void multiply_part(const matrix *by, range rows, range columns, const lin
 }
 
 static void multiply(const matrix *by, const line *in, line *out, int vectors, product_mode mode) {
-  multiply_part(by, (range){0, by->rows}, (range){0, by->columns}, in, out, vectors, mode);
+  multiply_part(by, by->rows, (range){0, by->columns}, in, out, vectors, mode);
 }
 
 #endif
