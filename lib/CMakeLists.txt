@@ -19,6 +19,7 @@ add_library(dpforce STATIC
   src/engine.c
   src/error.c
   src/formatter.c
+  src/key_sort.c
   src/model.c
   src/neighbours.c
   src/net.c

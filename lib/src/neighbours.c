@@ -1,5 +1,7 @@
 #include "neighbours.h"
 
+#include "key_sort.h"
+
 dpf_selection dpf_selection_by_kind(const dpf_model *model, const dpf_kinds *kinds) {
   dpf_selection selection = {.type_count = kinds->kind_count,
                              .rcut = model->descriptor.cutoff.radius};
@@ -8,41 +10,63 @@ dpf_selection dpf_selection_by_kind(const dpf_model *model, const dpf_kinds *kin
   return selection;
 }
 
-static dpf_status make_keys(const dpf_scene *scene, double rcut, int centre, dpf_key *keys,
-                            int *count, double *nearest_r2, dpf_error *error) {
-  const dpf_site *sites = scene->sites;
-  const dpf_list *list = &scene->list;
-  const double steps_per_r2 = DPF_KEY_STEPS / (rcut * rcut);
-  *count = 0;
-  *nearest_r2 = rcut * rcut;
-  if (sites[centre].type < 0) return DPF_OK;
-  for (int e = 0; e < list->row_lengths[centre]; e++) {
-    const int other = list->rows[centre][e] & ~list->flag_bits;
-    if (other < 0 || other >= scene->count)
-      return dpf_scene_fault(scene, DPF_FAULT_LIST, centre, error);
+typedef struct {
+  double r2;
+  int index;
+} nearby_atom;
+
+/* Keeps the candidates within rcut. It does not branch on the distance, which is unpredictable. */
+static dpf_status find_nearby(const dpf_scene *scene, double rcut, int centre, nearby_atom *nearby,
+                              int *count, dpf_error *error) {
+  const dpf_site *sites = scene->sites, own = sites[centre];
+  const int length = own.type < 0 ? 0 : scene->list.row_lengths[centre];
+  const int *row = length > 0 ? scene->list.rows[centre] : NULL;
+  const unsigned index_bits = ~(unsigned)scene->list.flag_bits, atom_count = scene->count;
+  size_t kept = 0;
+  for (int e = 0; e < length; e++) {
+    const unsigned other = row[e] & index_bits;
+    if (other >= atom_count) return dpf_scene_fault(scene, DPF_FAULT_LIST, centre, error);
     double d[3];
-    const double r2 = dpf_separation(&sites[centre], &sites[other], d);
-    if (sites[other].type < 0 || r2 > rcut * rcut) continue;
-    if (r2 < DPF_MIN_DISTANCE * DPF_MIN_DISTANCE)
-      return dpf_scene_fault(scene, DPF_FAULT_COINCIDENT, centre, error);
-    if (r2 < *nearest_r2) *nearest_r2 = r2;
-    keys[(*count)++] = dpf_make_key(sites[other].type, r2, steps_per_r2, other);
+    const double r2 = dpf_separation(&own, &sites[other], d);
+    nearby[kept] = (nearby_atom){r2, (int)other};
+    kept += r2 <= rcut * rcut;
   }
+  *count = (int)kept;
   return DPF_OK;
 }
 
-static int compare_keys(const void *left, const void *right) {
-  const dpf_key a = *(const dpf_key *)left, b = *(const dpf_key *)right;
-  return (a > b) - (a < b);
+/* Returns the number of keys. */
+static int make_keys(const dpf_site *sites, double rcut, const nearby_atom *nearby,
+                     int nearby_count, dpf_key *keys, double *nearest_r2) {
+  const double steps_per_r2 = DPF_KEY_STEPS / (rcut * rcut);
+  double nearest = rcut * rcut;
+  int count = 0;
+  for (const nearby_atom *atom = nearby; atom < nearby + nearby_count; atom++) {
+    const int type = sites[atom->index].type;
+    if (type < 0) continue;
+    nearest = atom->r2 < nearest ? atom->r2 : nearest;
+    keys[count++] = dpf_make_key(type, atom->r2, steps_per_r2, atom->index);
+  }
+  *nearest_r2 = nearest;
+  return count;
 }
 
 dpf_status dpf_select_neighbours(const dpf_scene *scene, const dpf_selection *selection, int centre,
                                  dpf_neighbours *neighbours, dpf_error *error) {
-  DPF_TRY(dpf_reserve(&neighbours->buffer, (size_t)scene->longest_row, sizeof(dpf_key), error));
-  dpf_key *keys = neighbours->buffer.data;
-  int count;
-  DPF_TRY(make_keys(scene, selection->rcut, centre, keys, &count, &neighbours->nearest_r2, error));
-  qsort(keys, (size_t)count, sizeof *keys, compare_keys);
+  const size_t longest = (size_t)scene->longest_row;
+  const size_t size =
+      longest * (2 * sizeof(dpf_key) + sizeof(nearby_atom)) +
+      dpf_key_sort_scratch_size(scene->longest_row, selection->type_count) * sizeof(int);
+  DPF_TRY(dpf_reserve(&neighbours->buffer, size, 1, error));
+  dpf_key *keys = neighbours->buffer.data, *unsorted = keys + longest;
+  nearby_atom *nearby = (nearby_atom *)(unsorted + longest);
+  int count = 0;
+  DPF_TRY(find_nearby(scene, selection->rcut, centre, nearby, &count, error));
+  count =
+      make_keys(scene->sites, selection->rcut, nearby, count, unsorted, &neighbours->nearest_r2);
+  if (count > 0 && neighbours->nearest_r2 < DPF_MIN_DISTANCE * DPF_MIN_DISTANCE)
+    return dpf_scene_fault(scene, DPF_FAULT_COINCIDENT, centre, error);
+  dpf_sort_keys(unsorted, count, selection->type_count, (int *)(nearby + longest), keys);
   for (int type = 0, end = 0; type < selection->type_count; type++) {
     const int begin = end, sel = selection->sel[type];
     while (end < count && DPF_KEY_TYPE(keys[end]) == type) end++;
