@@ -32,8 +32,7 @@ static dpf_status evaluate(dpp_style *style, int model, const dpp_force_call *ca
   const bool renew = !style->has_candidates || (call->reneighbored && model == 0);
   /* Candidates found between LAMMPS's builds must last while atoms swing from half a skin on one
    * side of where they were to half a skin on the other. */
-  if (renew)
-    style->candidate_skin = (call->reneighbored ? 1 : 2) * call->skin / style->units.length;
+  if (renew) style->candidate_skin = (call->just_built ? 1 : 2) * call->skin / style->units.length;
   frame->change = renew ? DPF_ATOMS_NEW : DPF_ATOMS_MOVED;
   frame->skin = style->candidate_skin;
   const dpf_status status = dpf_evaluate(style->engine, model, frame, result, error);

@@ -10,6 +10,7 @@ typedef struct {
   dpf_atoms atoms;
   int capacity;        /* the atoms that LAMMPS's arrays have room for */
   bool reneighbored;   /* since the last call */
+  bool just_built;     /* and the atoms are still where that found them */
   bool first_of_run;   /* the same on every rank */
   bool skin_unchecked; /* LAMMPS does not watch how far atoms move */
   bool newton;         /* LAMMPS adds ghosts' forces and virials to their owners' */

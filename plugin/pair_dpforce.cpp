@@ -128,6 +128,7 @@ void PairDPForce::compute(int eflag, int vflag) {
   dpp_force_call call{};
   call.step = update->ntimestep;
   call.reneighbored = update_neighbors();
+  call.just_built = neighbor->ago == 0;
   call.atoms.owned_count = atom->nlocal;
   call.atoms.count = atom->nlocal + atom->nghost;
   call.atoms.positions = flat(atom->x);
