@@ -2,6 +2,7 @@
 #include "library.h"
 #include "session.h"
 
+SUITE_EXTERN(trajectories);
 SUITE_EXTERN(drop_in);
 SUITE_EXTERN(neighbors);
 SUITE_EXTERN(identities);
@@ -19,6 +20,7 @@ static bool has_no_gpu(void) {
 
 static int run_suites(int argc, char **argv) {
   GREATEST_MAIN_BEGIN();
+  RUN_SUITE(trajectories);
   RUN_SUITE(drop_in);
   RUN_SUITE(neighbors);
   RUN_SUITE(identities);

@@ -179,6 +179,24 @@ TEST rerun_equals_separate_runs(void) {
   PASS();
 }
 
+TEST box_relaxes_to_zero_force(void) {
+  if (precision_is_mixed()) SKIPm("mixed precision cannot resolve 1e-6 eV/A");
+  if (session_rank_count() > 1)
+    SKIPm("thousands of force calls are slow on ranks that share a GPU");
+  session_start();
+  RUN("units metal\nregion cell prism 0 3.1 0 3.0 0 3.2 0.4 -0.3 0.2\ncreate_box 2 cell\n"
+      "mass 1 16\nmass 2 1\ncreate_atoms 1 single 1.5 1.6 1.4\ncreate_atoms 2 single 2.35 1.9 1.7\n"
+      "create_atoms 2 single 1.0 2.4 1.55\n"
+      "pair_style deepmd examples/water/water.pb\npair_coeff * * O H\n"
+      "thermo_style custom pe fmax press pxy\nfix relax all box/relax tri 0 vmax 0.01");
+  /* fix box/relax measures strain from the box at the start, so it takes more than one round. */
+  for (int round = 0; round < 4; round++) RUN("minimize 0 1e-7 1000 10000");
+  ASSERT_NEAR(0, session_value("fmax"), 1e-6);
+  ASSERT_NEAR(0, session_value("press*vol/1.6e6"), 1e-5);
+  ASSERT_NEAR(0, session_value("pxy*vol/1.6e6"), 1e-5);
+  PASS();
+}
+
 TEST dynamical_matrix_is_the_slope_of_the_forces(void) {
   session_start();
   RUN(CELL WATER_PAIR
@@ -222,5 +240,6 @@ SUITE(identities) {
   RUN_TEST(names_follow_their_types);
   RUN_TEST(lone_atoms_feel_nothing);
   RUN_TEST(rerun_equals_separate_runs);
+  RUN_TEST(box_relaxes_to_zero_force);
   RUN_TEST(dynamical_matrix_is_the_slope_of_the_forces);
 }

@@ -13,6 +13,12 @@ static void run_decks(const char *const *decks, int count, double slack) {
   for (int k = 0; k < count; k++) RUN_TESTp(matches_deepmd, decks[k], slack);
 }
 
+SUITE(trajectories) {
+  static const char *const decks[] = {"nve",  "nvt",  "npt",  "triclinic",
+                                      "thin", "null", "slab", "minimize"};
+  run_decks(decks, COUNT(decks), TRAJECTORY_SLACK);
+}
+
 SUITE(drop_in) {
   static const char *const frames[] = {
       "frame",         "heat_flux",         "swap",       "scaled",
