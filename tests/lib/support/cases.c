@@ -59,9 +59,11 @@ TEST matches_deepmd_and_the_reference(const char *path) {
   printf("\n  against DeePMD-kit:   ");
   ASSERT(agree_within(&loaded.deepmd, &folded, tolerance_against_deepmd(loaded.model), true));
   if (tested_device == DPF_DEVICE_REFERENCE) PASS();
-  const outcome reference = reference_outcome(loaded.model, &loaded.atoms);
+  outcome reference = reference_outcome(loaded.model, &loaded.atoms);
+  ASSERT(agree(&reference, &got));
+  reference = fold_ghosts(&loaded.atoms, &reference);
   printf("\n  against the reference:");
-  ASSERT(agree_within(&reference, &got, tolerance_against_reference(), true));
+  ASSERT(agree_within(&reference, &folded, tolerance_against_reference(), true));
   PASS();
 }
 

@@ -150,7 +150,8 @@ bool agree_within(const outcome *expected, const outcome *got, tolerance limit, 
     double error, limit;
   } checks[] = {
       {"force", force.largest, limit.force},
-      {"RMS force", force.rms, limit.rms_force},
+      /* Over owned atoms, so that ghosts with no force do not thin it out. */
+      {"RMS force", force.rms * sqrt(got->count / atoms), limit.rms_force},
       {"energy", fabs(a->energy - b->energy) / atoms, limit.energy},
       {"atom energy",
        deviation_of(a->atom_energies, b->atom_energies, got->owned_count, 1, false).largest,
