@@ -55,6 +55,8 @@ TEST copies_of_a_cell_with_the_longest_list(const char *name) {
   return check_sizes(name, 3000, 43000);
 }
 
+TEST copies_of_a_cell_with_wide_nets(const char *name) { return check_sizes(name, 190, 3000); }
+
 TEST no_atoms(bool with_list) {
   const test_case loaded = load_case("water-0");
   dpf_engine *engine = tested_engine(loaded.model);
@@ -122,10 +124,12 @@ SUITE(tests) {
   const char *const names[] = {"five-elements", "odd-widths", "wide-axis", "overflow",
                                "fparam-aparam"};
   for (int n = 0; n < COUNT_OF(names); n++) RUN_NAMED(copies_of_a_cell, names[n]);
+  RUN_NAMED(copies_of_a_cell_with_wide_nets, "trained");
   RUN_TEST1(no_atoms, false);
   RUN_TEST1(no_atoms, true);
   RUN_TEST1(lone_atom, 0);
   RUN_TEST1(lone_atom, 1);
   RUN_NAMED(dimer_from_contact_to_past_the_cutoff, "water-0");
   RUN_NAMED(dimer_from_contact_to_past_the_cutoff, "odd-widths");
+  RUN_NAMED(dimer_from_contact_to_past_the_cutoff, "trained");
 }

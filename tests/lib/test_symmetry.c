@@ -104,6 +104,7 @@ SUITE(tests) {
     RUN_TEST1(translation, names[n]);
     RUN_TEST1(permutation, names[n]);
   }
+  RUN_NAMED(rotation, "trained");
   RUN_TEST1(permutation_of_a_perfect_crystal_that_overflows, 1);
   RUN_TEST1(permutation_of_a_perfect_crystal_that_overflows, 3);
 }
