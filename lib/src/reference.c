@@ -88,7 +88,8 @@ static double fit(centre *self, const dpf_frame *frame) {
   return energy;
 }
 
-static bool tally_neighbour(const centre *self, int type, int neighbour, dpf_result *result) {
+static void tally_neighbour(const centre *self, int type, int neighbour, dpf_centre_sums *sums,
+                            dpf_result *result) {
   const dpf_descriptor *descriptor = &self->model->descriptor;
   const slot s = embed(self, type, neighbour);
   double by_row[4] = {0}, by_d[3];
@@ -102,18 +103,19 @@ static bool tally_neighbour(const centre *self, int type, int neighbour, dpf_res
   by_row[0] += *dpf_net_backward(s.embedding, self->by_g, self->scratch);
   for (int c = 0; c < 4; c++) by_row[c] /= s.pair->std[c] * descriptor->slot_count;
   dpf_environment_gradient(s.d, s.row[0], s.inverse_r, s.s_slope, by_row, by_d);
-  return dpf_tally_pair(result, self->index, neighbour, s.d, by_d);
+  dpf_tally_pair(result, sums, neighbour, s.d, by_d);
 }
 
 /* False if the energy or a force is not finite. */
 static bool evaluate_centre(centre *self, const dpf_frame *frame, dpf_result *result) {
   sum_slots(self);
-  bool finite = dpf_tally_energy(result, self->index, fit(self, frame));
+  const double energy = fit(self, frame);
+  dpf_centre_sums sums = {0};
   for (int k = 0; k < self->kinds->kind_count; k++)
     for (int n = 0; n < self->neighbours->of_type[k].count; n++)
-      finite &= tally_neighbour(self, self->kinds->type_of_kind[k],
-                                DPF_KEY_INDEX(self->neighbours->of_type[k].keys[n]), result);
-  return finite;
+      tally_neighbour(self, self->kinds->type_of_kind[k],
+                      DPF_KEY_INDEX(self->neighbours->of_type[k].keys[n]), &sums, result);
+  return dpf_tally_centre(result, &sums, self->index, energy);
 }
 
 static dpf_status lay_out_work(dpf_buffer *work, centre *arrays, dpf_error *error) {

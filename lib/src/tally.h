@@ -15,25 +15,38 @@ static inline void dpf_tally_begin(dpf_result *result, const dpf_atoms *atoms) {
     memset(result->atom_virials, 0, (size_t)atoms->count * 9 * sizeof(double));
 }
 
-/* Both calls below return false if what they add is not finite. */
-static inline bool dpf_tally_energy(dpf_result *result, int centre, double energy) {
-  result->energy += energy;
-  if (result->atom_energies) result->atom_energies[centre] = energy;
-  return isfinite(result->energy);
-}
+/* A centre's own sums over its pairs. They start at zero. */
+typedef struct {
+  double force[3], virial[3][3];
+} dpf_centre_sums;
 
 /* `d` is the vector from the centre to the neighbour, and `by_d` the centre's dE/dd. */
-static inline bool dpf_tally_pair(dpf_result *result, int centre, int neighbour, const double d[3],
-                                  const double by_d[3]) {
+static inline void dpf_tally_pair(dpf_result *result, dpf_centre_sums *sums, int neighbour,
+                                  const double d[3], const double by_d[3]) {
+  const double scale = result->force_scale;
   for (int c = 0; c < 3; c++) {
-    result->forces[3 * (size_t)centre + c] += result->force_scale * by_d[c];
-    result->forces[3 * (size_t)neighbour + c] -= result->force_scale * by_d[c];
+    sums->force[c] += by_d[c];
+    result->forces[3 * (size_t)neighbour + c] -= scale * by_d[c];
   }
-  for (int a = 0; a < 3 && result->want_virial; a++)
-    for (int b = 0; b < 3; b++) result->virial[a][b] -= d[a] * by_d[b];
-  for (int ab = 0; ab < 9 && result->atom_virials; ab++)
-    result->atom_virials[9 * (size_t)neighbour + ab] -= d[ab / 3] * by_d[ab % 3];
-  return isfinite(by_d[0] + by_d[1] + by_d[2]);
+  if (result->want_virial)
+    for (int a = 0; a < 3; a++)
+      for (int b = 0; b < 3; b++) sums->virial[a][b] -= d[a] * by_d[b];
+  if (result->atom_virials)
+    for (int a = 0; a < 3; a++)
+      for (int b = 0; b < 3; b++)
+        result->atom_virials[9 * (size_t)neighbour + 3 * a + b] -= d[a] * by_d[b];
+}
+
+/* After the centre's pairs. False if the energy or one of their forces is not finite. */
+static inline bool dpf_tally_centre(dpf_result *result, const dpf_centre_sums *sums, int centre,
+                                    double energy) {
+  result->energy += energy;
+  if (result->atom_energies) result->atom_energies[centre] = energy;
+  for (int a = 0; a < 3; a++) {
+    result->forces[3 * (size_t)centre + a] += result->force_scale * sums->force[a];
+    for (int b = 0; b < 3; b++) result->virial[a][b] += sums->virial[a][b];
+  }
+  return isfinite(result->energy) && isfinite(sums->force[0] + sums->force[1] + sums->force[2]);
 }
 
 #endif

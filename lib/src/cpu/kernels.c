@@ -101,8 +101,8 @@ static void find_group_forces(dpf_workspace *work, const dpf_batch *batch, int g
   }
 }
 
-static dpf_status evaluate(dpf_workspace *work, const dpf_batch *batch, dpf_neighbours *neighbours,
-                           dpf_error *error) {
+static dpf_status evaluate_batch(dpf_workspace *work, const dpf_batch *batch,
+                                 dpf_neighbours *neighbours, dpf_error *error) {
   const int group_count = divide_up(batch->count, GROUP_CENTRES);
   memset(work->pairs.sel_needed, 0, sizeof work->pairs.sel_needed);
   for (int group = 0; group < group_count; group++)
@@ -113,18 +113,22 @@ static dpf_status evaluate(dpf_workspace *work, const dpf_batch *batch, dpf_neig
   return DPF_OK;
 }
 
-static dpf_status tally(const dpf_workspace *work, const dpf_batch *batch, dpf_result *result,
-                        dpf_centres *too_close, dpf_error *error) {
+static dpf_status tally_batch(const dpf_workspace *work, const dpf_batch *batch, dpf_result *result,
+                              dpf_centres *too_close, dpf_error *error) {
   for (int type = 0; type < work->plan->model->type_count; type++)
     result->sel_needed[type] = larger(result->sel_needed[type], work->pairs.sel_needed[type]);
   for (int i = 0; i < batch->count; i++) {
     const int centre = batch->centres[i];
-    if (work->too_close[i]) too_close->centres[too_close->count++] = centre;
-    else if (!dpf_tally_energy(result, centre, work->fitting.energies[i]) ||
-             !tally_pairs(&work->pairs, i, centre, result))
+    if (work->too_close[i]) {
+      too_close->centres[too_close->count++] = centre;
+      continue;
+    }
+    const dpf_centre_sums sums = tally_pairs(&work->pairs, i, result);
+    if (!dpf_tally_centre(result, &sums, centre, work->fitting.energies[i]))
       return dpf_scene_fault(batch->scene, DPF_FAULT_FORCE, centre, error);
   }
   return DPF_OK;
 }
 
-const dpf_kernels DPF_KERNELS = {LANES, LINE_LANES, make_plan, make_workspace, evaluate, tally};
+const dpf_kernels DPF_KERNELS = {LANES,          LINE_LANES,     make_plan,
+                                 make_workspace, evaluate_batch, tally_batch};

@@ -103,18 +103,17 @@ static void find_pair_forces(const environment *from, pair_list *pairs, int i) {
   }
 }
 
-/* False if a force is not finite. */
-static bool tally_pairs(const pair_list *pairs, int i, int centre, dpf_result *result) {
+static dpf_centre_sums tally_pairs(const pair_list *pairs, int i, dpf_result *result) {
   int end = pairs->starts[i];
   for (int kind = 0; kind < pairs->kind_count; kind++)
     end += pairs->counts[i * pairs->kind_count + kind];
-  bool finite = true;
+  dpf_centre_sums sums = {0};
   for (int p = pairs->starts[i]; p < end; p++) {
     const double d[3] = {pairs->d[0][p], pairs->d[1][p], pairs->d[2][p]};
     const double by_d[3] = {pairs->by_d[0][p], pairs->by_d[1][p], pairs->by_d[2][p]};
-    finite &= dpf_tally_pair(result, centre, pairs->neighbours[p], d, by_d);
+    dpf_tally_pair(result, &sums, pairs->neighbours[p], d, by_d);
   }
-  return finite;
+  return sums;
 }
 
 #endif
