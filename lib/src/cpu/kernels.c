@@ -49,10 +49,11 @@ static dpf_workspace *make_workspace(const dpf_plan *plan, dpf_pool *pool) {
   const moments_plan *largest = plan->moments;
   for (int kind = 0; kind < plan->kinds->kind_count; kind++)
     if (plan->moments[kind].line_count > largest->line_count) largest = &plan->moments[kind];
-  const bool ok = allocate_pairs(&work->pairs, &plan->selection, pool) &&
-                  allocate_environment(&work->environment, &plan->selection, pool) &&
-                  allocate_moments_work(&work->moments, largest, pool) &&
-                  allocate_fitting_work(&work->fitting, plan->model, pool);
+  const bool ok =
+      allocate_pairs(&work->pairs, &plan->selection, pool) &&
+      allocate_environment(&work->environment, &plan->selection, pool) &&
+      allocate_moments_work(&work->moments, largest, most_pairs(&plan->selection), pool) &&
+      allocate_fitting_work(&work->fitting, plan->model, pool);
   return ok ? work : NULL;
 }
 

@@ -37,6 +37,8 @@ typedef struct {
   line *by_risen, *by_rising;
   line *t;      /* [width]: T, or the gradient by it */
   int *reached; /* [group][kind]: the number of moments in use */
+  /* By neighbour. Finding these in a loop of their own halves the chains of dependent steps. */
+  ramps *shares, *slopes;
 } moments_work;
 
 static bool plan_rises(linear_map *map, const dpf_spline *spline, int width, dpf_pool *pool) {
@@ -80,16 +82,19 @@ static bool plan_moments(moments_plan *plan, const dpf_model *model, const dpf_k
   return true;
 }
 
-static bool allocate_moments_work(moments_work *work, const moments_plan *largest, dpf_pool *pool) {
-  *work = (moments_work){.risen = dpf_pool_take(pool, largest->line_count, sizeof(line)),
-                         .rising = dpf_pool_take(pool, largest->line_count, sizeof(line)),
-                         .by_risen = dpf_pool_take(pool, largest->line_count, sizeof(line)),
-                         .by_rising = dpf_pool_take(pool, largest->line_count, sizeof(line)),
-                         .t = dpf_pool_take(pool, whole_panels(largest->width), sizeof(line)),
-                         .reached = dpf_pool_take(
-                             pool, LINE_LANES / GROUP_CENTRES * largest->kind_count, sizeof(int))};
+static bool allocate_moments_work(moments_work *work, const moments_plan *largest,
+                                  int pair_capacity, dpf_pool *pool) {
+  *work = (moments_work){
+      .risen = dpf_pool_take(pool, largest->line_count, sizeof(line)),
+      .rising = dpf_pool_take(pool, largest->line_count, sizeof(line)),
+      .by_risen = dpf_pool_take(pool, largest->line_count, sizeof(line)),
+      .by_rising = dpf_pool_take(pool, largest->line_count, sizeof(line)),
+      .t = dpf_pool_take(pool, whole_panels(largest->width), sizeof(line)),
+      .reached = dpf_pool_take(pool, LINE_LANES / GROUP_CENTRES * largest->kind_count, sizeof(int)),
+      .shares = dpf_pool_take(pool, pair_capacity, sizeof(ramps)),
+      .slopes = dpf_pool_take(pool, pair_capacity, sizeof(ramps))};
   return work->risen && work->rising && work->by_risen && work->by_rising && work->t &&
-         work->reached;
+         work->reached && work->shares && work->slopes;
 }
 
 static int *reached_by(const moments_plan *plan, const moments_work *work, int group) {
@@ -102,6 +107,7 @@ static void add_moments(const moments_plan *plan, moments_work *work, pair_list 
   const int place = i % GROUP_CENTRES;
   int *reached = reached_by(plan, work, i / GROUP_CENTRES);
   int *intervals = pairs->intervals + pairs->starts[i];
+  ramps *shares = work->shares;
   for (int kind = 0; kind < plan->kind_count; kind++) {
     const neighbour_plan seen = plan->neighbours[kind];
     const int count = pairs->counts[i * plan->kind_count + kind];
@@ -113,14 +119,14 @@ static void add_moments(const moments_plan *plan, moments_work *work, pair_list 
     }
     reached[kind] = larger(reached[kind], highest + ORDER);
     risen[0].quads[place] = (real)(count - seen.sel) * seen.avg * seen.inverse_std;
+    for (int n = 0; n < count; n++)
+      evaluate_ramps(&seen.ramps, intervals[n], rows[n][0], &shares[n], NULL);
     for (int n = 0; n < count; n++) {
       const int interval = intervals[n];
       const quad normalised = (rows[n] - seen.avg) * seen.inverse_std;
-      ramps shares;
-      evaluate_ramps(&seen.ramps, interval, rows[n][0], &shares, NULL);
       risen[interval].quads[place] += normalised;
       for (int k = 1; k < ORDER; k++)
-        rising[interval + k].quads[place] += shares.values[k] * normalised;
+        rising[interval + k].quads[place] += shares[n].values[k] * normalised;
     }
     rows += count;
     intervals += count;
@@ -191,22 +197,28 @@ static void find_row_gradients(const moments_plan *plan, const moments_work *wor
                                const pair_list *pairs, int i, const quad *rows, quad *by_rows) {
   const int place = i % GROUP_CENTRES;
   const int *intervals = pairs->intervals + pairs->starts[i];
-  for (int kind = 0, n = 0; kind < plan->kind_count; kind++) {
+  ramps *shares = work->shares, *slopes = work->slopes;
+  for (int kind = 0; kind < plan->kind_count; kind++) {
     const neighbour_plan seen = plan->neighbours[kind];
+    const int count = pairs->counts[i * plan->kind_count + kind];
     const line *by_risen = work->by_risen + seen.first_line;
     const line *by_rising = work->by_rising + seen.first_line;
-    for (const int end = n + pairs->counts[i * plan->kind_count + kind]; n < end; n++) {
-      const int interval = intervals[n];
-      ramps shares, slopes;
-      evaluate_ramps(&seen.ramps, interval, rows[n][0], &shares, &slopes);
-      quad value = by_risen[interval].quads[place], slope = {0};
+    for (int n = 0; n < count; n++)
+      evaluate_ramps(&seen.ramps, intervals[n], rows[n][0], &shares[n], &slopes[n]);
+    for (int n = 0; n < count; n++) {
+      const line *by_shares = by_rising + intervals[n];
+      quad value = by_risen[intervals[n]].quads[place], slope = {0};
       for (int k = 1; k < ORDER; k++) {
-        value += shares.values[k] * by_rising[interval + k].quads[place];
-        slope += slopes.values[k] * by_rising[interval + k].quads[place];
+        value += shares[n].values[k] * by_shares[k].quads[place];
+        slope += slopes[n].values[k] * by_shares[k].quads[place];
       }
       slope *= (rows[n] - seen.avg) * seen.inverse_std;
-      by_rows[n] = value * seen.inverse_std + (quad){slope[0] + slope[1] + slope[2] + slope[3]};
+      const real by_s = (slope[0] + slope[2]) + (slope[1] + slope[3]);
+      by_rows[n] = value * seen.inverse_std + (quad){by_s};
     }
+    rows += count;
+    by_rows += count;
+    intervals += count;
   }
 }
 

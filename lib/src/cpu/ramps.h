@@ -31,9 +31,9 @@ typedef struct {
   uint16_t *guides;       /* by cell: an interval that is not past the cell's first */
 } ramp_table;
 
-/* Cells are even in the bits of the float s + GUIDE_OFFSET, so about even in its logarithm, as
- * knots are. Few cells hold more than one knot. */
-#define GUIDE_OFFSET 0.03125F
+/* Cells are even in the bits of the float s + GUIDE_OFFSET, so about even in its logarithm.
+ * Few cells hold more than one knot. */
+#define GUIDE_OFFSET 0x1p-12F
 enum { GUIDE_SHIFT = 15 };
 
 static inline int guide_cell(real s) {
