@@ -23,6 +23,7 @@ foreach(name IN ITEMS engine faults fixtures own_models sizes slopes symmetry)
   add_library_test(${name} reference.double ${on_cpu} ${on_gpu})
 endforeach()
 add_library_test(formatter ${on_cpu} ${on_gpu})
+add_library_test(cpu ${on_cpu})
 add_library_test(reader reference.double)
 add_library_test(arguments reference.double)
 

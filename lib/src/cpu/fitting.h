@@ -104,10 +104,10 @@ static void describe(const dpf_descriptor *descriptor, range rows, fitting_work 
   for (int m = rows.begin; m < rows.end; m++) {
     const int count = entries_in_row(descriptor, m);
     for (int v = 0; v < vectors; v++) {
-      vector own[4];
+      simd own[4];
       for (int c = 0; c < 4; c++) own[c] = t[m][c].vectors[v];
       for (int a = 0; a < count; a++) {
-        vector sum = own[0] * t[a][0].vectors[v];
+        simd sum = own[0] * t[a][0].vectors[v];
         for (int c = 1; c < 4; c++) sum += own[c] * t[a][c].vectors[v];
         entries[a].vectors[v] = sum;
       }
@@ -124,14 +124,14 @@ static void describe_gradient(const dpf_descriptor *descriptor, range rows, fitt
   for (int m = rows.begin; m < rows.end; m++) {
     const int count = entries_in_row(descriptor, m), earlier = smaller(count, m);
     for (int v = 0; v < vectors; v++) {
-      const vector by_square = count > m ? 2 * by_entries[m].vectors[v] : broadcast(0);
-      vector own[4], by_own[4];
+      const simd by_square = count > m ? 2 * by_entries[m].vectors[v] : broadcast(0);
+      simd own[4], by_own[4];
       for (int c = 0; c < 4; c++) {
         own[c] = t[m][c].vectors[v];
         by_own[c] = by_square * own[c];
       }
       for (int a = 0; a < earlier; a++) {
-        const vector by_entry = by_entries[a].vectors[v];
+        const simd by_entry = by_entries[a].vectors[v];
         for (int c = 0; c < 4; c++) {
           by_own[c] += by_entry * t[a][c].vectors[v];
           by_t[a][c].vectors[v] += by_entry * own[c];
@@ -170,7 +170,7 @@ static void activate(const dpf_layer *layer, line *gains, line *state, int vecto
   for (int n = 0; n < layer->outputs; n++) {
     const real idt = layer->idt ? (real)layer->idt[n] : 1;
     for (int v = 0; v < vectors; v++) {
-      const vector sum = gains[n].vectors[v], value = squashed ? vector_tanh(sum) : sum;
+      const simd sum = gains[n].vectors[v], value = squashed ? simd_tanh(sum) : sum;
       gains[n].vectors[v] = (squashed ? 1 - value * value : broadcast(1)) * idt;
       state[n].vectors[v] = value * idt + (residual ? state[n].vectors[v] : broadcast(0));
     }

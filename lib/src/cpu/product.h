@@ -51,7 +51,7 @@ typedef enum { OVERWRITE, ADD } product_mode;
 /* `width` must be a constant, so that the sums stay in registers. */
 ALWAYS_INLINE void multiply_tile(const real *panel, int depth, const line *in, line *out, int first,
                                  int width, product_mode mode) {
-  vector sums[PANEL_ROWS][TILE_VECTORS] = {0};
+  simd sums[PANEL_ROWS][TILE_VECTORS] = {0};
   for (int k = 0; k < depth; k++, panel += PANEL_ROWS) {
     DPF_UNROLL
     for (int r = 0; r < PANEL_ROWS; r++) {
@@ -63,7 +63,7 @@ ALWAYS_INLINE void multiply_tile(const real *panel, int depth, const line *in, l
   for (int r = 0; r < PANEL_ROWS; r++) {
     DPF_UNROLL
     for (int v = 0; v < width; v++) {
-      vector *target = &out[r].vectors[first + v];
+      simd *target = &out[r].vectors[first + v];
       *target = mode == ADD ? *target + sums[r][v] : sums[r][v];
     }
   }

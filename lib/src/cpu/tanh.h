@@ -13,33 +13,33 @@ enum { MANTISSA_BITS = 23, EXPONENT_BIAS = 127, EXPM1_TERMS = 7 };
 typedef uint64_t real_bits;
 enum { MANTISSA_BITS = 52, EXPONENT_BIAS = 1023, EXPM1_TERMS = 13 };
 #endif
-typedef real_bits vector_bits __attribute__((vector_size(VECTOR_BYTES)));
+typedef real_bits simd_bits __attribute__((vector_size(VECTOR_BYTES)));
 
 /* exp(x) - 1 for x from 0 to 40, as 2^n (exp(rest) - 1) + 2^n - 1 with |rest| <= ln(2) / 2. */
-ALWAYS_INLINE vector vector_expm1(vector x) {
+ALWAYS_INLINE simd simd_expm1(simd x) {
   /* Adding this rounds to an integer, and leaves the biased exponent in the lowest bits. */
   const real shifter = (real)((real_bits)3 << (MANTISSA_BITS - 1)) + EXPONENT_BIAS;
-  const vector shifted = x * (real)M_LOG2E + shifter;
-  const vector power = (vector)((vector_bits)shifted << MANTISSA_BITS);
+  const simd shifted = x * (real)M_LOG2E + shifter;
+  const simd power = (simd)((simd_bits)shifted << MANTISSA_BITS);
   /* One word of ln(2) will do: its error grows with n, but tanh's slope falls as 2^-n. */
-  const vector rest = x - (shifted - shifter) * (real)M_LN2;
+  const simd rest = x - (shifted - shifter) * (real)M_LN2;
   double taylor[EXPM1_TERMS + 1] = {1};
   DPF_UNROLL
   for (int term = 1; term <= EXPM1_TERMS; term++) taylor[term] = taylor[term - 1] / term;
-  vector series = broadcast((real)taylor[EXPM1_TERMS]);
+  simd series = broadcast((real)taylor[EXPM1_TERMS]);
   DPF_UNROLL
   for (int term = EXPM1_TERMS - 1; term >= 2; term--) series = series * rest + (real)taylor[term];
   return power * (series * rest * rest + rest) + (power - 1);
 }
 
 /* NaN stays NaN. */
-ALWAYS_INLINE vector vector_tanh(vector x) {
-  const vector saturated = broadcast(20);
-  const vector_bits sign = (vector_bits)x & (vector_bits)broadcast(-(real)0);
-  const vector_bits size = (vector_bits)x ^ sign;
-  const vector_bits past = (vector_bits)((vector)size > saturated);
-  const vector grown = vector_expm1(2 * (vector)((past & (vector_bits)saturated) | (~past & size)));
-  return (vector)((vector_bits)(grown / (grown + 2)) | sign);
+ALWAYS_INLINE simd simd_tanh(simd x) {
+  const simd saturated = broadcast(20);
+  const simd_bits sign = (simd_bits)x & (simd_bits)broadcast(-(real)0);
+  const simd_bits size = (simd_bits)x ^ sign;
+  const simd_bits past = (simd_bits)((simd)size > saturated);
+  const simd grown = simd_expm1(2 * (simd)((past & (simd_bits)saturated) | (~past & size)));
+  return (simd)((simd_bits)(grown / (grown + 2)) | sign);
 }
 
 #endif

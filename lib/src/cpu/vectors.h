@@ -24,12 +24,12 @@ enum {
   LINE_LANES = LINE_BYTES / sizeof(real)
 };
 
-typedef real vector __attribute__((vector_size(VECTOR_BYTES)));
+typedef real simd __attribute__((vector_size(VECTOR_BYTES)));
 /* The four components of a row of the environment matrix. */
 typedef real quad __attribute__((vector_size(4 * sizeof(real)), aligned(4 * sizeof(real))));
 
 typedef union {
-  vector vectors[LINE_VECTORS];
+  simd vectors[LINE_VECTORS];
   quad quads[LINE_LANES / 4];
   real lanes[LINE_LANES];
 } line;
@@ -52,7 +52,7 @@ static inline int larger(int a, int b) { return a > b ? a : b; }
 static inline int divide_up(int count, int size) { return (count + size - 1) / size; }
 static inline int round_up(int count, int size) { return divide_up(count, size) * size; }
 
-static inline vector broadcast(real x) { return x - (vector){0}; }
+static inline simd broadcast(real x) { return x - (simd){0}; }
 
 static inline void fill(line *target, real x) {
   for (int v = 0; v < LINE_VECTORS; v++) target->vectors[v] = broadcast(x);

@@ -1,0 +1,161 @@
+/* What only the CPU back end has: instruction sets, threads, and a second pass for close atoms. */
+#include <float.h>
+#include <stdlib.h>
+
+#include "cpu/tanh.h"
+#include "support/cases.h"
+
+static const char *const instruction_sets[] = {"avx512", "avx2", "portable"};
+
+static bool processor_has(const char *instructions) {
+#ifdef __x86_64__
+  if (strcmp(instructions, "avx512") == 0) return __builtin_cpu_supports("avx512vl");
+  if (strcmp(instructions, "avx2") == 0) return __builtin_cpu_supports("avx2");
+#endif
+  return strcmp(instructions, "portable") == 0;
+}
+
+static void set_variable(const char *name, const char *value) {
+  if (value ? setenv(name, value, 1) : unsetenv(name)) give_up("cannot set %s", name);
+}
+
+/* NULL leaves a variable unset. */
+static dpf_engine *engine_under(const dpf_model *model, const char *instructions,
+                                const char *threads) {
+  set_variable("DPFORCE_INSTRUCTIONS", instructions);
+  set_variable("OMP_NUM_THREADS", threads);
+  return tested_engine(model);
+}
+
+static const char *hardware_of(const dpf_engine *engine) {
+  return dpf_engine_describe(engine, 0).hardware;
+}
+
+/* Moves an atom to this distance from the one before it. */
+static void bring_close(const sample *atoms, int atom, double distance) {
+  for (int c = 0; c < 3; c++) atoms->x[atom][c] = atoms->x[atom - 1][c] + distance / sqrt(3);
+}
+
+TEST instruction_set_matches_the_reference(const char *instructions) {
+  if (!processor_has(instructions)) SKIPm("this processor lacks it");
+  const char *const names[] = {"water-0",  "five-elements", "odd-widths",   "wide-axis",
+                               "overflow", "resnet-dt",     "fparam-aparam"};
+  for (int n = 0; n < COUNT_OF(names); n++) {
+    const test_case loaded = load_case(names[n]);
+    dpf_engine *engine = engine_under(loaded.model, instructions, NULL);
+    ASSERT_STR_EQ(text("CPU, %s, 1 thread", instructions), hardware_of(engine));
+    const outcome expected = reference_outcome(loaded.model, &loaded.atoms);
+    const outcome got = evaluate(engine, &loaded.atoms, NULL);
+    ASSERT(agree(&expected, &got));
+  }
+  PASS();
+}
+
+TEST takes_the_widest_instruction_set(void) {
+  int widest = 0;
+  while (!processor_has(instruction_sets[widest])) widest++;
+  const dpf_engine *engine = engine_under(load_case("water-0").model, NULL, NULL);
+  ASSERT(strstr(hardware_of(engine), instruction_sets[widest]));
+  PASS();
+}
+
+TEST refuses_an_unknown_instruction_set(void) {
+  const dpf_model *model = load_case("water-0").model;
+  const dpf_engine_options options = tested_options();
+  dpf_engine *engine;
+  dpf_error error;
+  set_variable("DPFORCE_INSTRUCTIONS", "avx3");
+  const dpf_status status = dpf_engine_create(&model, 1, &options, &engine, &error);
+  ASSERT(failed_with(DPF_ERROR_ARGUMENT, "'avx3'", status, &error));
+  ASSERT(strstr(error.message, "portable"));
+  PASS();
+}
+
+TEST reads_the_thread_count(void) {
+  const char *const cases[][2] = {{NULL, ", 1 thread"}, {"", ", 1 thread"},
+                                  {"0", ", 1 thread"},  {"many", ", 1 thread"},
+                                  {"3", ", 3 threads"}, {"2,4", ", 2 threads"}};
+  const dpf_model *model = load_case("water-0").model;
+  for (int c = 0; c < COUNT_OF(cases); c++)
+    ASSERT_STR_EQ(cases[c][1], strrchr(hardware_of(engine_under(model, NULL, cases[c][0])), ','));
+  PASS();
+}
+
+/* Each count cuts the atoms into other batches, of every number of vectors. */
+TEST any_thread_count_gives_the_same_bits(const char *instructions) {
+  if (!processor_has(instructions)) SKIPm("this processor lacks it");
+  const char *const names[] = {"five-elements", "overflow", "fparam-aparam"};
+  const char *const thread_counts[] = {"2", "3", "5", "16"};
+  for (int n = 0; n < COUNT_OF(names); n++) {
+    const test_case loaded = load_case(names[n]);
+    sample big = replicate(&loaded.cell, (const int[]){3, 3, 1});
+    shake(&big, 0.1);
+    bring_close(&big, 7, 0.3);
+    const sample atoms = with_ghosts(&big, reach_of(loaded.model));
+    const outcome one = evaluate(engine_under(loaded.model, instructions, "1"), &atoms, NULL);
+    for (int t = 0; t < COUNT_OF(thread_counts); t++) {
+      dpf_engine *engine = engine_under(loaded.model, instructions, thread_counts[t]);
+      const outcome many = evaluate(engine, &atoms, NULL);
+      ASSERT(same_bits(&one, &many));
+      ASSERT_MEM_EQ(one.result.sel_needed, many.result.sel_needed, sizeof one.result.sel_needed);
+    }
+  }
+  PASS();
+}
+
+TEST threads_name_the_first_fault_and_recover(void) {
+  const test_case loaded = load_case("water-0");
+  const sample sound = replicate(&loaded.cell, (const int[]){3, 3, 1});
+  const sample faulty = replicate(&loaded.cell, (const int[]){3, 3, 1});
+  for (int atom = 101; atom < faulty.count; atom += 50) bring_close(&faulty, atom, 0);
+  const dpf_frame frame = frame_of(&faulty, NULL);
+  const outcome expected = evaluate(engine_under(loaded.model, NULL, "1"), &sound, NULL);
+  dpf_error errors[2];
+  for (int run = 0; run < 2; run++) {
+    dpf_engine *engine = engine_under(loaded.model, NULL, run == 0 ? "1" : "4");
+    outcome got = new_outcome(faulty.owned_count, faulty.count);
+    const dpf_status status = dpf_evaluate(engine, 0, &frame, &got.result, &errors[run]);
+    ASSERT(failed_with(DPF_ERROR_NUMERIC, "coincides", status, &errors[run]));
+    got = evaluate(engine, &sound, NULL);
+    ASSERT(same_bits(&expected, &got));
+  }
+  ASSERT_STR_EQ(errors[0].message, errors[1].message);
+  PASS();
+}
+
+TEST close_pair_among_other_atoms(void) {
+  const double distances[] = {0.501, 0.499, 0.05, 1e-4};
+  const test_case loaded = load_case("overflow");
+  dpf_engine *engine = engine_under(loaded.model, NULL, NULL);
+  for (int d = 0; d < COUNT_OF(distances); d++) {
+    bring_close(&loaded.atoms, 17, distances[d]);
+    const outcome expected = reference_outcome(loaded.model, &loaded.atoms);
+    const outcome got = evaluate(engine, &loaded.atoms, NULL);
+    ASSERT(agree(&expected, &got));
+  }
+  PASS();
+}
+
+TEST tanh_is_accurate_and_keeps_nan(void) {
+  for (int step = -4000; step < 700; step++) {
+    const double x = exp(step / 100.), expected = tanh(x);
+    ASSERT(is_near(expected, simd_tanh(broadcast(x))[0], 4 * DBL_EPSILON * expected));
+    ASSERT(is_near(-expected, simd_tanh(broadcast(-x))[0], 4 * DBL_EPSILON * expected));
+  }
+  ASSERT(simd_tanh(broadcast(0))[0] == 0 && simd_tanh(broadcast(-INFINITY))[0] == -1);
+  ASSERT(isnan(simd_tanh(broadcast(NAN))[0]));
+  PASS();
+}
+
+SUITE(tests) {
+  for (int i = 0; i < COUNT_OF(instruction_sets); i++) {
+    RUN_NAMED(instruction_set_matches_the_reference, instruction_sets[i]);
+    RUN_NAMED(any_thread_count_gives_the_same_bits, instruction_sets[i]);
+  }
+  RUN_TEST(takes_the_widest_instruction_set);
+  RUN_TEST(refuses_an_unknown_instruction_set);
+  RUN_TEST(reads_the_thread_count);
+  RUN_TEST(threads_name_the_first_fault_and_recover);
+  RUN_TEST(close_pair_among_other_atoms);
+  RUN_TEST(tanh_is_accurate_and_keeps_nan);
+}
