@@ -5,7 +5,6 @@
 
 #include "arguments.h"
 #include "backend.h"
-#include "buffer.h"
 
 struct dpf_engine {
   dpf_setup setup;
@@ -14,10 +13,6 @@ struct dpf_engine {
   char hardware[256];
   bool knows_atoms; /* the last call succeeded, with these counts */
   int owned_count, count;
-  /* For the calls that mixed precision refuses; made at the first. */
-  dpf_setup double_setup;
-  dpf_backend *double_backend;
-  dpf_buffer saved_forces;
 };
 
 static dpf_status check_models(const dpf_model *const *models, int count, dpf_error *error) {
@@ -96,18 +91,14 @@ static dpf_status fill_setup(const dpf_model *const *models, int count,
   return find_kinds(options, models[0]->type_count, &setup->kinds, error);
 }
 
-static dpf_status create_backend(dpf_device device, const dpf_setup *setup, dpf_backend **backend,
-                                 dpf_error *error) {
-  if (device == DPF_DEVICE_GPU) return dpf_gpu_create(setup, backend, error);
-  if (device == DPF_DEVICE_CPU) return dpf_cpu_create(setup, backend, error);
-  return dpf_reference_create(setup, backend, error);
-}
-
 static dpf_status start_backend(dpf_engine *engine, dpf_device device, dpf_error *error) {
   const char *absence = device == DPF_DEVICE_AUTO ? dpf_gpu_absence() : NULL;
   if (device == DPF_DEVICE_AUTO) device = absence ? DPF_DEVICE_CPU : DPF_DEVICE_GPU;
   engine->device = device;
-  DPF_TRY(create_backend(device, &engine->setup, &engine->backend, error));
+  if (device == DPF_DEVICE_GPU) DPF_TRY(dpf_gpu_create(&engine->setup, &engine->backend, error));
+  else if (device == DPF_DEVICE_CPU)
+    DPF_TRY(dpf_cpu_create(&engine->setup, &engine->backend, error));
+  else DPF_TRY(dpf_reference_create(&engine->setup, &engine->backend, error));
   const char *hardware = engine->backend->hardware;
   if (absence)
     (void)snprintf(engine->hardware, sizeof engine->hardware, "%s (%s)", hardware, absence);
@@ -178,43 +169,6 @@ static dpf_status check_frame(const dpf_engine *engine, const dpf_frame *frame, 
   return DPF_OK;
 }
 
-static dpf_status run(dpf_backend *backend, int model, const dpf_frame *frame, dpf_result *result,
-                      dpf_error *error) {
-  result->energy = 0;
-  memset(result->virial, 0, sizeof result->virial);
-  memset(result->sel_needed, 0, sizeof result->sel_needed);
-  result->moved_past_half_skin = false;
-  return backend->evaluate(backend, model, frame, result, error);
-}
-
-static dpf_status start_double_backend(dpf_engine *engine, dpf_error *error) {
-  dpf_setup *setup = &engine->double_setup;
-  free(setup->precisions);
-  *setup = engine->setup;
-  setup->precisions = malloc((size_t)setup->model_count * sizeof *setup->precisions);
-  if (!setup->precisions) return DPF_OUT_OF_MEMORY(error);
-  for (int m = 0; m < setup->model_count; m++) setup->precisions[m] = DPF_PRECISION_DOUBLE;
-  return create_backend(engine->device, setup, &engine->double_backend, error);
-}
-
-/* Float32 cannot hold its tolerances near contact, and FP16 can overflow. The back ends report
- * both as faults, and then the call runs again in double. */
-static dpf_status run_mixed(dpf_engine *engine, int model, const dpf_frame *frame,
-                            dpf_result *result, dpf_error *error) {
-  /* The CPU adds forces as it goes. The GPU adds none unless all are good. */
-  const size_t saved = engine->device == DPF_DEVICE_CPU ? 3 * (size_t)frame->atoms.count : 0;
-  DPF_TRY(dpf_reserve(&engine->saved_forces, saved, sizeof(double), error));
-  if (saved) memcpy(engine->saved_forces.data, result->forces, saved * sizeof(double));
-  const dpf_status status = run(engine->backend, model, frame, result, error);
-  if (status != DPF_ERROR_NUMERIC) return status;
-  if (saved) memcpy(result->forces, engine->saved_forces.data, saved * sizeof(double));
-  if (!engine->double_backend) DPF_TRY(start_double_backend(engine, error));
-  dpf_frame whole = *frame;
-  whole.change = DPF_ATOMS_NEW;
-  whole.lockable_count = 0;
-  return run(engine->double_backend, model, &whole, result, error);
-}
-
 static dpf_status evaluate(dpf_engine *engine, int model, const dpf_frame *frame,
                            dpf_result *result, dpf_error *error) {
   DPF_REQUIRE(frame && result, error, "dpf_evaluate was given a null pointer");
@@ -226,9 +180,11 @@ static dpf_status evaluate(dpf_engine *engine, int model, const dpf_frame *frame
   DPF_REQUIRE(isfinite(result->force_scale), error, "force_scale is %g", result->force_scale);
   engine->owned_count = frame->atoms.owned_count;
   engine->count = frame->atoms.count;
-  if (engine->setup.precisions[model] == DPF_PRECISION_MIXED)
-    return run_mixed(engine, model, frame, result, error);
-  return run(engine->backend, model, frame, result, error);
+  result->energy = 0;
+  memset(result->virial, 0, sizeof result->virial);
+  memset(result->sel_needed, 0, sizeof result->sel_needed);
+  result->moved_past_half_skin = false;
+  return engine->backend->evaluate(engine->backend, model, frame, result, error);
 }
 
 dpf_status dpf_evaluate(dpf_engine *engine, int model, const dpf_frame *frame, dpf_result *result,
@@ -246,9 +202,6 @@ void dpf_engine_unlock_arrays(dpf_engine *engine) {
 void dpf_engine_free(dpf_engine *engine) {
   if (!engine) return;
   if (engine->backend) engine->backend->destroy(engine->backend);
-  if (engine->double_backend) engine->double_backend->destroy(engine->double_backend);
-  free(engine->double_setup.precisions);
-  free(engine->saved_forces.data);
   free(engine->setup.models);
   free(engine->setup.precisions);
   free(engine->setup.kinds.kind_of_caller_type);

@@ -16,9 +16,9 @@ typedef struct {
   double largest_s;
 } error_budget;
 
-static const error_budget double_budget = {2e-9, 5e-11, 1e-13, 1 / DPF_MIN_DISTANCE};
-/* Closer than about 0.5 A, float32 misses its tolerances whatever the table holds. */
-static const error_budget mixed_budget = {1.5e-6, 1e-7, 5e-9, 2};
+static const error_budget double_budget = {8e-10, 5e-11, 1e-13, 1 / DPF_MIN_DISTANCE};
+/* Closer than about 0.65 A, float32 misses its tolerances whatever the table holds. */
+static const error_budget mixed_budget = {1.5e-6, 1e-7, 5e-9, 1 / 0.65};
 
 /* One pair of types, as the spline fit sees it. */
 typedef struct {

@@ -16,7 +16,7 @@ DPF_BEGIN_C
 
 typedef struct {
   int kind_count;
-  /* The splines reach this s. Past it, a pair is a DPF_FAULT_FORCE, if not already coincident. */
+  /* The splines reach this s. Closer pairs are coincident or, in mixed precision, need double. */
   double largest_s;
   dpf_spline *splines; /* [centre kind][neighbour kind]; they include the 1 / sum(sel) */
   /* [centre kind][neighbour kind][width]. Slopes come from differences of the gradients by nearby
