@@ -1,4 +1,4 @@
-#include <cub/device/device_radix_sort.cuh>
+#include <cub/device/device_merge_sort.cuh>
 
 #include "arrangement.cuh"
 #include "columns.h"
@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kThreads = 256;
 
-// Entries past the count get the largest key. The sort is stable, so they stay last.
+// Entries past the count get the largest key, and so end up last.
 __global__ void make_column_keys(const Step *step, const dpf_site *sites, int capacity,
                                  uint64_t *keys, int *order) {
   const int atom = blockIdx.x * kThreads + threadIdx.x;
@@ -122,11 +122,11 @@ void Arrangement::reserve(int tile_rows, bool own_candidates) {
   tile_rows_ = tile_rows;
   row_count_ = static_cast<int>(round_up(owned, tile_rows)) + (kind_count_ - 1) * tile_rows;
   rows_.reserve(row_count_);
-  keys_.reserve(2 * capacity);
-  order_.reserve(2 * capacity);
+  keys_.reserve(capacity);
+  order_.reserve(capacity);
   size_t bytes = 0;
-  check(cub::DeviceRadixSort::SortPairs(nullptr, bytes, keys_.get(), keys_.get(), order_.get(),
-                                        order_.get(), atoms_.capacity(), 0, DPF_COLUMN_KEY_BITS),
+  check(cub::DeviceMergeSort::StableSortPairs(nullptr, bytes, keys_.get(), order_.get(),
+                                              atoms_.capacity(), KeyLess()),
         "sizing a sort");
   sort_scratch_.reserve(bytes);
   if (!own_candidates) return;
@@ -143,11 +143,10 @@ dpf_list Arrangement::candidate_list(int owned_count) const {
   return {owned_count, nullptr, candidate_counts_.get(), candidate_rows_.get(), 0};
 }
 
-void Arrangement::sort(int count, int bits, cudaStream_t stream) const {
+void Arrangement::sort(int count, cudaStream_t stream) const {
   size_t bytes = sort_scratch_.capacity();
-  check(cub::DeviceRadixSort::SortPairs(sort_scratch_.get(), bytes, keys_.get(),
-                                        keys_.get() + atoms_.capacity(), order_.get(),
-                                        order_.get() + atoms_.capacity(), count, 0, bits, stream),
+  check(cub::DeviceMergeSort::StableSortPairs(sort_scratch_.get(), bytes, keys_.get(), order_.get(),
+                                              count, KeyLess(), stream),
         "sorting atoms");
 }
 
@@ -155,9 +154,9 @@ void Arrangement::enqueue_candidates(cudaStream_t stream) const {
   const int capacity = atoms_.capacity();
   launch(make_column_keys, divide_up(capacity, kThreads), kThreads, stream, atoms_.device_step(),
          atoms_.sites(), capacity, keys_.get(), order_.get());
-  sort(capacity, DPF_COLUMN_KEY_BITS, stream);
+  sort(capacity, stream);
   launch(find_candidates, divide_up(atoms_.owned_capacity(), kThreads / kWarp), kThreads, stream,
-         atoms_.device_step(), atoms_.sites(), sorted_keys(), sorted_atoms(),
+         atoms_.device_step(), atoms_.sites(), keys_.get(), order_.get(),
          CandidateRows{candidates_.get(), candidate_counts_.get(), candidate_rows_.get(),
                        candidate_room_});
 }
@@ -166,11 +165,9 @@ void Arrangement::enqueue_rows(cudaStream_t stream) const {
   const int capacity = atoms_.owned_capacity();
   launch(make_kind_keys, divide_up(capacity, kThreads), kThreads, stream, atoms_.device_step(),
          atoms_.sites(), kind_count_, capacity, keys_.get(), order_.get());
-  int bits = 1;
-  while (kind_count_ >> bits) bits++;
-  sort(capacity, bits, stream);
-  launch(place_rows, divide_up(row_count_, kThreads), kThreads, stream, sorted_keys(),
-         sorted_atoms(), capacity, kind_count_, tile_rows_, rows_.get(), row_count_);
+  sort(capacity, stream);
+  launch(place_rows, divide_up(row_count_, kThreads), kThreads, stream, keys_.get(), order_.get(),
+         capacity, kind_count_, tile_rows_, rows_.get(), row_count_);
 }
 
 }  // namespace dpf

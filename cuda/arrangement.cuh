@@ -23,10 +23,8 @@ class Arrangement {
   int row_count() const { return row_count_; }
 
  private:
-  // Sorts the first `count` keys and their atoms from the first half of each buffer to the second.
-  void sort(int count, int bits, cudaStream_t stream) const;
-  const uint64_t *sorted_keys() const { return keys_.get() + atoms_.capacity(); }
-  const int *sorted_atoms() const { return order_.get() + atoms_.capacity(); }
+  // Sorts the first `count` keys, and their atoms in `order_` with them.
+  void sort(int count, cudaStream_t stream) const;
 
   const Atoms &atoms_;
   const int kind_count_;

@@ -201,11 +201,10 @@ void Atoms::enqueue_load(cudaStream_t stream) const {
                        negative_types_hide_, sites_.get(), moves_.get()});
 }
 
-const Report &Atoms::report(const dpf_atoms &atoms) const {
-  const Report &report = host_report_[0];
-  const auto fault = static_cast<dpf_fault>(~report.fault >> 32);
-  if (!report.fault || (report.retry && fault == DPF_FAULT_FORCE)) return report;
-  const int atom = static_cast<int>(~report.fault & UINT32_MAX);
+void Atoms::throw_any_fault(const dpf_atoms &atoms) const {
+  const dpf_fault fault = report().fault_kind();
+  if (!report().fault || (report().retry && fault == DPF_FAULT_FORCE)) return;
+  const int atom = report().faulty_atom();
   int64_t id = atom;
   if (atoms.ids && atom >= 0 && atom < atoms.count) {
     const char *stored = static_cast<const char *>(atoms.ids) + size_t{1} * atom * atoms.id_size;

@@ -19,8 +19,10 @@ class Atoms {
   void begin_attempt();
   void enqueue_load(cudaStream_t stream) const;
 
-  // After synchronising. Throws if the report holds a fault that a retry could not clear.
-  const Report &report(const dpf_atoms &atoms) const;
+  // After synchronising.
+  const Report &report() const { return host_report_[0]; }
+  // Throws if the report holds a fault that a retry could not clear.
+  void throw_any_fault(const dpf_atoms &atoms) const;
   void unlock() { locked_positions_.unlock(); }
 
   Step &step() const { return host_step_[0]; }

@@ -16,18 +16,19 @@ namespace {
 // the next one's first.
 constexpr int kLanes = 2;
 constexpr size_t kLaneBytes = size_t{768} << 20;
-constexpr int kMostChunksInGraph = 16;  // past that, launches hide behind the kernels anyway
+constexpr int kMostChunksInGraph = 32;  // past that, launches hide behind the kernels anyway
 constexpr long kCallsBetweenShrinks = 20000;
+constexpr int kCallsInDouble = 50;  // after mixed precision has refused one
 
 // What a call's kernels do. Each variant has its own graph.
 struct Variant {
-  int model;
+  int pipeline;
   bool find_candidates, arrange_rows;
   Virial virial;
 
   bool operator<(const Variant &other) const {
-    return std::tie(model, find_candidates, arrange_rows, virial) <
-           std::tie(other.model, other.find_candidates, other.arrange_rows, other.virial);
+    return std::tie(pipeline, find_candidates, arrange_rows, virial) <
+           std::tie(other.pipeline, other.find_candidates, other.arrange_rows, other.virial);
   }
 };
 
@@ -62,27 +63,56 @@ class Backend : public dpf_backend {
           setup.precisions[m] == DPF_PRECISION_MIXED ? make_pipeline<float> : make_pipeline<double>;
       pipelines_.push_back(make(device_, *setup.models[m], setup.kinds));
     }
-    chunk_rows_.resize(setup.model_count);
+    calls_left_in_double_.resize(setup.model_count);
+    double_twins_.resize(setup.model_count);
   }
 
  private:
   void run(int model, const dpf_frame &frame, dpf_result &result) {
     device_.enter(frame.atoms.on_device);
-    const bool replan = !planned_;
-    planned_ = false;  // until this call succeeds: a failure may leave buffers half made
-    const Variant variant = stage(model, frame, result, replan);
-    const Report *report;
-    while ((report = &attempt(variant, frame))->retry) {
-      arrangement_.make_room_for_candidates(report->longest_candidates);
-      pipelines_[model]->grow(*report);
-      plan();
+    Variant variant = stage(model, frame, result);
+    int &calls_left = calls_left_in_double_[model];
+    if (calls_left > 0) {
+      calls_left--;
+      variant.pipeline = double_twins_[model];
+    }
+    for (attempt(variant, frame); !atoms_.report().sound(); attempt(variant, frame)) {
+      const Report &report = atoms_.report();
+      // Mixed precision blames pairs that are too close for it, and values too large for FP16.
+      const bool mixed =
+          variant.pipeline == model && setup_.precisions[model] == DPF_PRECISION_MIXED;
+      if (!mixed || report.fault_kind() != DPF_FAULT_FORCE) atoms_.throw_any_fault(frame.atoms);
+      if (report.retry) {
+        grow(*pipelines_[variant.pipeline], report);
+      } else {
+        variant.pipeline = double_twin(model);
+        calls_left = kCallsInDouble;
+      }
     }
     results_.deliver(frame, result);
-    read(*report, result);
-    planned_ = true;
+    read(atoms_.report(), result);
   }
 
-  Variant stage(int model, const dpf_frame &frame, const dpf_result &result, bool replan) {
+  void grow(Pipeline &pipeline, const Report &report) {
+    planned_ = false;
+    arrangement_.make_room_for_candidates(report.longest_candidates);
+    pipeline.grow(report);
+    plan();
+  }
+
+  int double_twin(int model) {
+    int &twin = double_twins_[model];
+    if (twin > 0) return twin;
+    planned_ = false;
+    pipelines_.push_back(make_pipeline<double>(device_, *setup_.models[model], setup_.kinds));
+    twin = static_cast<int>(pipelines_.size()) - 1;
+    plan();
+    return twin;
+  }
+
+  Variant stage(int model, const dpf_frame &frame, const dpf_result &result) {
+    bool replan = !planned_;
+    planned_ = false;
     const bool new_atoms = frame.change == DPF_ATOMS_NEW;
     if (new_atoms) {
       replan |= own_candidates_ != !frame.atoms.list;
@@ -97,6 +127,7 @@ class Backend : public dpf_backend {
       replan = true;
     }
     if (replan) plan();
+    planned_ = true;
     Step &step = atoms_.step();
     step.reach = setup_.rcut + frame.skin;
     step.half_skin = frame.skin / 2;
@@ -123,21 +154,29 @@ class Backend : public dpf_backend {
     const int row_count = arrangement_.row_count();
     size_t lane_bytes = 0;
     int most_chunks = 1;
+    chunk_rows_.resize(pipelines_.size());
     for (size_t m = 0; m < pipelines_.size(); m++) {
-      const size_t tiles_that_fit = kLaneBytes / pipelines_[m]->workspace_bytes(tile_rows_);
-      const int most_rows =
-          tile_rows_ * std::clamp<size_t>(tiles_that_fit, 1, 256 * sms / tile_rows_);
-      chunk_rows_[m] = std::min(
-          most_rows >= 128 * sms ? most_rows / (128 * sms) * 128 * sms : most_rows, row_count);
+      chunk_rows_[m] = rows_in_chunk(*pipelines_[m], row_count);
       most_chunks = std::max(most_chunks, divide_up(row_count, chunk_rows_[m]));
       lane_bytes = std::max(lane_bytes, pipelines_[m]->workspace_bytes(chunk_rows_[m]));
     }
     for (int lane = 0; lane < std::min(kLanes, most_chunks); lane++)
       workspaces_[lane].reserve(lane_bytes);
     use_graphs_ = most_chunks <= kMostChunksInGraph && !clock_.running();
+    planned_ = true;
   }
 
-  const Report &attempt(const Variant &variant, const dpf_frame &frame) {
+  // Whole waves of thread blocks, if a wave fits in a lane and there are rows for every lane.
+  int rows_in_chunk(const Pipeline &pipeline, int row_count) const {
+    const size_t wave = 128 * device_.properties.multiProcessorCount;
+    const size_t tiles = std::max<size_t>(kLaneBytes / pipeline.workspace_bytes(tile_rows_), 1);
+    const size_t rows = std::min(tiles * tile_rows_, 2 * wave);
+    const int lanes = row_count < static_cast<int>(wave / 8) ? 1 : kLanes;
+    return std::min<size_t>(rows < wave ? rows : rows - rows % wave,
+                            round_up(divide_up(row_count, lanes), tile_rows_));
+  }
+
+  void attempt(const Variant &variant, const dpf_frame &frame) {
     if (own_candidates_) atoms_.step().list = arrangement_.candidate_list(frame.atoms.owned_count);
     if (use_graphs_) {
       Graph &graph = graphs_[variant];
@@ -150,7 +189,6 @@ class Backend : public dpf_backend {
     }
     device_.synchronise();
     clock_.collect();
-    return atoms_.report(frame.atoms);
   }
 
   Graph capture(const Variant &variant) {
@@ -176,16 +214,20 @@ class Backend : public dpf_backend {
     if (variant.arrange_rows) arrangement_.enqueue_rows(stream);
     clock_.mark("candidates and rows", stream);
 
-    const int row_count = arrangement_.row_count(), chunk_rows = chunk_rows_[variant.model];
-    const int lanes = row_count > chunk_rows && !clock_.running() ? kLanes : 1;
-    const cudaStream_t streams[kLanes] = {stream, second_lane_.get()};
-    if (lanes > 1) join(streams[1], stream);
+    const int row_count = arrangement_.row_count(), chunk_rows = chunk_rows_[variant.pipeline];
+    const int lanes = clock_.running() ? 1 : std::min(kLanes, divide_up(row_count, chunk_rows));
+    cudaStream_t streams[kLanes] = {stream};
+    for (int lane = 1; lane < lanes; lane++) {
+      if (!lane_streams_[lane]) lane_streams_[lane] = make_stream();
+      streams[lane] = lane_streams_[lane].get();
+      join(streams[lane], stream);
+    }
     for (int first = 0, lane = 0; first < row_count; first += chunk_rows, lane = (lane + 1) % lanes)
-      pipelines_[variant.model]->enqueue(
-          {arrangement_.rows() + first, std::min(chunk_rows, row_count - first), tile_rows_,
+      pipelines_[variant.pipeline]->enqueue(
+          {arrangement_.rows() + first, std::min(chunk_rows, row_count - first), tile_rows_, lanes,
            atoms_.device_step(), atoms_.sites(), fparam_.get(), aparam_.get(), results_.sums(),
            variant.virial, workspaces_[lane].get(), streams[lane], &clock_});
-    if (lanes > 1) join(stream, streams[1]);
+    for (int lane = 1; lane < lanes; lane++) join(stream, streams[lane]);
 
     results_.enqueue(stream);
     clock_.mark("forces out", stream);
@@ -212,16 +254,18 @@ class Backend : public dpf_backend {
   Arrangement arrangement_;
   Results results_;
   StageClock clock_;
-  std::vector<std::unique_ptr<Pipeline>> pipelines_;
+  std::vector<std::unique_ptr<Pipeline>> pipelines_;      // the models', then twins in double
+  std::vector<int> double_twins_, calls_left_in_double_;  // by model; 0 until needed
   Buffer<double> fparam_, aparam_;
   Buffer<char> workspaces_[kLanes];
-  Stream second_lane_ = make_stream();
+  Stream lane_streams_[kLanes];  // but the first, which is the device's
   Event joined_ = make_event();
   std::map<Variant, Graph> graphs_;
-  std::vector<int> chunk_rows_;  // by model
+  std::vector<int> chunk_rows_;  // by pipeline
   int tile_rows_ = 0;
   long calls_ = 0;
-  bool planned_ = false, own_candidates_ = false, use_graphs_ = false;
+  bool planned_ = false;  // false while buffers may be half made, in case getting memory fails
+  bool own_candidates_ = false, use_graphs_ = false;
 };
 
 }  // namespace

@@ -28,6 +28,8 @@ __global__ void descriptor_gradient(const Row *rows, Interleaved<real> t, Descri
       reinterpret_cast<const Quad<real> *>(by_entries.data + row * by_entries.row_stride);
   real *out = by_t.data + row * by_t.row_stride;
   const int padded_width = by_t.row_stride / 4;
+  prefetch(columns, padded_width);
+  prefetch(quads, by_entries.row_stride / 4);
 
   for (int first_quad = 0; first_quad < blocks.axis_quads; first_quad += 4) {
     const int quad = first_quad + lane % 4;

@@ -47,7 +47,7 @@ class Embedding {
   }
 
   int padded_width() const { return round_up(width_, kBlock); }
-  int moment_stride() const { return kBlock * weights.forward().room.x; }
+  int moment_stride() const { return kBlock * weights.forward.matrix.room.x; }
   const PairTable<real> *pairs() const { return pairs_.get(); }
   const int *moment_counts() const { return moment_counts_.get(); }
   int *intervals_needed() const { return needed_.get(); }
@@ -83,24 +83,30 @@ class Embedding {
   }
 
   void pack() {
-    std::vector<std::vector<const double *>> coefficients(kind_count_);  // [kind][moment]
+    struct Coefficient {
+      const double *values, *pivot;  // a pivot's own row has no values, and padding has neither
+    };
+    std::vector<std::vector<Coefficient>> coefficients(kind_count_);  // [kind][moment]
     std::vector<int2> sizes;
     std::vector<int> moment_counts;
     for (int kind = 0; kind < kind_count_; kind++) {
-      std::vector<const double *> &rows = coefficients[kind];
+      std::vector<Coefficient> &rows = coefficients[kind];
       for (int p = (kind + 1) * kind_count_ - 1; p >= kind * kind_count_; p--) {
+        const double *pivot = tables_.pivots + p * width_;
+        rows.push_back({nullptr, pivot});
         host_pairs_[p].first_moment = static_cast<int>(rows.size());
         for (int k = 0; k < host_pairs_[p].active + DPF_SPLINE_DEGREE; k++)
-          rows.push_back(tables_.splines[p].coefficients + k * width_);
+          rows.push_back({tables_.splines[p].coefficients + k * width_, pivot});
       }
-      rows.resize(round_up(rows.size(), kBlock), nullptr);
+      rows.resize(round_up(rows.size(), kBlock));
       moment_counts.push_back(static_cast<int>(rows.size()));
       sizes.push_back({moment_counts.back() / kBlock, padded_width() / kBlock});
     }
-    const auto coefficient = [&](int kind, int input, int output) {
-      const double *row = coefficients[kind][interleaved_column(input)];
+    const auto coefficient = [&](int kind, int input, int output, bool back) -> double {
+      const auto [values, pivot] = coefficients[kind][interleaved_column(input)];
       const int m = interleaved_column(output);
-      return row && m < width_ ? row[m] : 0;
+      if (!pivot || m >= width_) return 0;
+      return !back ? (values ? values[m] : 0) : values ? values[m] - pivot[m] : pivot[m];
     };
     weights.pack(sizes, coefficient, stream_);
     pairs_.upload(host_pairs_, stream_);

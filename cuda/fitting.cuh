@@ -83,7 +83,7 @@ struct Fitting {
     packed.residual = layer(0, l).residual;
 
     const std::vector<int2> entries = descriptor_entries();
-    const auto weight = [&](int kind, int input, int n) -> double {
+    const auto weight = [&](int kind, int input, int n, bool) -> double {
       if (n >= width) return 0;
       if (l > 0) return input < inputs ? layer(kind, l).weights[input * width + n] : 0;
       const auto [m, a] = entries[input];

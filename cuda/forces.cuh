@@ -57,19 +57,22 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(f
   if (centre < 0) return;
   const int count = in.neighbor_counts[row];
   const dpf_site origin = load_site(sites, centre);
-  const double energy = atom_energy(output, row, kind);
-  bool fits = fabs(energy) < 1e8;
+  const Neighbor *neighbors = in.neighbors + row * in.neighbor_stride;
+  const Quad<real> *by_moments = in.moments + row * in.moment_stride;
+  Neighbor next = count > 0 ? neighbors[min(lane, count - 1)] : Neighbor{};
+  prefetch(output.inputs.data + row * output.inputs.row_stride, output.inputs.row_stride);
+  bool fits = true;
   Fixed on_centre[3] = {};
   double virial[6] = {};
 
   for (int first = 0; first < count; first += kWarp) {
     const bool present = first + lane < count;
-    const Neighbor neighbor = in.neighbors[row * in.neighbor_stride + min(first + lane, count - 1)];
+    const Neighbor neighbor = next;
+    next = neighbors[min(first + kWarp + lane, count - 1)];
     const Geometry<real> geometry(origin, load_site(sites, neighbor.atom), in.cutoff);
     const PairTable<real> &pair = in.pairs[kind * in.kind_count + geometry.kind];
     const Basis<real> basis(pair, neighbor.interval, geometry.row);
-    const Quad<real> *touched =
-        in.moments + row * in.moment_stride + pair.first_moment + neighbor.interval;
+    const Quad<real> *touched = by_moments + pair.first_moment + neighbor.interval;
     real by_moment[DPF_SPLINE_ORDER][4], by_row[4], by_d[3];
     for (int i = 0; i < DPF_SPLINE_ORDER; i++) {
       const Quad<real> loaded = touched[i];
@@ -78,6 +81,8 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(f
     const Quad<real> inverse_std = pair.inverse_std;
     dpf_moment_gradient(by_moment, basis.values, basis.steps, basis.normalised, inverse_std.v,
                         by_row);
+    const Quad<real> by_pivot = by_moments[pair.first_moment - 1];
+    for (int c = 0; c < 4; c++) by_row[c] += by_pivot[c] * inverse_std[c];
     dpf_environment_gradient(geometry.d, geometry.row[0], geometry.inverse_r, geometry.s_slope,
                              by_row, by_d);
 
@@ -108,6 +113,8 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(f
   }
   if (lane < 3)
     atomicAdd(sums.forces + static_cast<size_t>(centre) * Sums::kForceStride + lane, own);
+  const double energy = atom_energy(output, row, kind);
+  fits &= fabs(energy) < 1e8;
   if (lane == 0) sums.atom_energies[centre] = energy;
   double total = energy;
   if constexpr (kVirial != Virial::kNone)

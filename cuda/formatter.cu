@@ -28,7 +28,7 @@ __device__ void fill_environment(const dpf_site *sites, const dpf_cutoff &cutoff
 }
 
 template <typename real>
-__global__ void __launch_bounds__(kWarpsPerBlock *kWarp, 8)
+__global__ void __launch_bounds__(kWarpsPerBlock *kWarp, 7)
     fill_slots(KeySource source, dpf_cutoff cutoff, int slot_count, dpf_formatted out) {
   __shared__ KeyTile tiles[kWarpsPerBlock];
   const Step &step = *source.step;
@@ -130,9 +130,9 @@ class Formatter : public dpf_formatter {
       launch(finish, 1, kReportThreads, device_.stream(), atoms_.step().tallies,
              atoms_.host_report());
       device_.synchronise();
-      const Report &report = atoms_.report(atoms);
-      if (!report.retry) break;
-      spill_size_ = report.longest_keys;
+      atoms_.throw_any_fault(atoms);
+      if (atoms_.report().sound()) break;
+      spill_size_ = atoms_.report().longest_keys;
     }
     for (const Output &output : outputs_) output.close();
   }

@@ -9,8 +9,11 @@
 
 #include "step.cuh"
 
-#ifndef DPF_MMA_ARCH  // lets a new card test an old card's code
+// Defining this lets a new card test an old card's code.
+#if !defined(DPF_MMA_ARCH) && defined(__CUDA_ARCH__)
 #define DPF_MMA_ARCH __CUDA_ARCH__
+#elif !defined(DPF_MMA_ARCH)
+#define DPF_MMA_ARCH 0
 #endif
 
 namespace dpf {
@@ -42,14 +45,14 @@ __device__ void emulate_product(const Fragment<real> &a, const Quad<real> &b, re
       }
 }
 
-// `sum` is {row g: two columns, row g + 8: two columns} of one half.
+// `add` multiplies several tiles by one block of weights, into sums[tile][column][half], each of
+// which is {row g: two columns, row g + 8: two columns}.
 template <typename real>
 struct Mma;
 
 template <>
 struct Mma<double> {
   using Left = Fragment<double>;
-  using Right = Quad<double>;
   static constexpr int kVectors = 4 * kWarp;  // 16-byte pieces in a block of weights
 
   static double scale_for(double) { return 1; }
@@ -57,43 +60,50 @@ struct Mma<double> {
     for (int v = 0; v < 2; v++) memcpy(block + (2 * half + v) * kWarp + lane, weights + 2 * v, 16);
   }
   __device__ static Left left(const Fragment<double> &values) { return values; }
-  __device__ static Right right(const uint4 *block, int half) {
-    const auto *pairs = reinterpret_cast<const double2 *>(block) + 2 * half * kWarp + lane_index();
-    const double2 low = pairs[0], high = pairs[kWarp];
-    return {{low.x, low.y, high.x, high.y}};
+  template <int kTiles, int kColumns>
+  __device__ static void add(const Left (&left)[kTiles], const uint4 *block,
+                             double (&sums)[kTiles][kColumns][2][4], int column) {
+    const auto *pairs = reinterpret_cast<const double2 *>(block) + lane_index();
+    Quad<double> right[2];
+    for (int half = 0; half < 2; half++) {
+      const double2 low = pairs[2 * half * kWarp], high = pairs[(2 * half + 1) * kWarp];
+      right[half] = {{low.x, low.y, high.x, high.y}};
+    }
+    for (int i = 0; i < 4; i += 2)
+      for (int t = 0; t < kTiles; t++)
+        for (int half = 0; half < 2; half++)
+          add_half(left[t], right[half], i, sums[t][column][half]);
   }
-  __device__ static void add(const Left &a, const Right &b, double (&sum)[4]) {
+
+ private:
+  // Takes values i and i + 1 of each lane.
+  __device__ static void add_half(const Left &a, const Quad<double> &b, int i, double (&sum)[4]) {
 #if DPF_MMA_ARCH >= 900
-    asm("mma.sync.aligned.m16n8k16.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, "
-        "{%4,%5,%6,%7,%8,%9,%10,%11}, {%12,%13,%14,%15}, {%0,%1,%2,%3};"
+    asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+        "{%0,%1,%2,%3};"
         : "+d"(sum[0]), "+d"(sum[1]), "+d"(sum[2]), "+d"(sum[3])
-        : "d"(a.row[0][0]), "d"(a.row[1][0]), "d"(a.row[0][1]), "d"(a.row[1][1]), "d"(a.row[0][2]),
-          "d"(a.row[1][2]), "d"(a.row[0][3]), "d"(a.row[1][3]), "d"(b[0]), "d"(b[1]), "d"(b[2]),
-          "d"(b[3]));
+        : "d"(a.row[0][i]), "d"(a.row[1][i]), "d"(a.row[0][i + 1]), "d"(a.row[1][i + 1]), "d"(b[i]),
+          "d"(b[i + 1]));
 #elif DPF_MMA_ARCH >= 800
-    for (int i = 0; i < 4; i++)
+    for (int k = i; k < i + 2; k++)
       for (int h = 0; h < 2; h++)
         asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
             : "+d"(sum[2 * h]), "+d"(sum[2 * h + 1])
-            : "d"(a.row[h][i]), "d"(b[i]));
+            : "d"(a.row[h][k]), "d"(b[k]));
 #else
-    emulate_product(a, b, sum);
+    if (i == 0) emulate_product(a, b, sum);
 #endif
   }
 };
 
 // A float is a high and a low FP16 part, and a product is the three largest of the four terms.
-// Weights are scaled up, and the left operand's low part is, so that low parts keep their bits.
+// Both operands are scaled up first, so that their low parts keep their bits.
 template <>
 struct Mma<float> {
   struct Left {
     unsigned high[4], low[4];
   };
-  struct Right {
-    unsigned high[2], low[2], shrunk[2];  // shrunk = high / kLowScale
-  };
   static constexpr int kVectors = 2 * kWarp;
-  static constexpr float kLowScale = 2048;
 
   static double scale_for(double largest) {
     return largest > 1e-20 ? exp2(14 - ceil(log2(largest))) : 1;
@@ -114,35 +124,30 @@ struct Mma<float> {
       const __half2 high = __floats2half2_rn(x, y);
       const float2 kept = __half22float2(high);
       split.high[r] = bits(high);
-      split.low[r] = bits(__floats2half2_rn((x - kept.x) * kLowScale, (y - kept.y) * kLowScale));
+      split.low[r] = bits(__floats2half2_rn(x - kept.x, y - kept.y));
     }
     return split;
   }
-  __device__ static Right right(const uint4 *block, int half) {
-    const uint4 parts = block[half * kWarp + lane_index()];
-    const __half2 shrink = __float2half2_rn(1 / kLowScale);
-    return {{parts.x, parts.y},
-            {parts.z, parts.w},
-            {bits(__hmul2(halves(parts.x), shrink)), bits(__hmul2(halves(parts.y), shrink))}};
-  }
-  // Tensor cores round sums toward zero. Over a long row that is a bias, so the running sum is
+  // Tensor cores round sums toward zero. Over a long row that is a bias, so the running sums are
   // kept outside them.
-  __device__ static void add(const Left &a, const Right &b, float (&sum)[4]) {
-    float part[4] = {0, 0, 0, 0};
-    add_term(a.high, b.low, part);
-    add_term(a.low, b.shrunk, part);
-    add_term(a.high, b.high, part);
-    for (int i = 0; i < 4; i++) sum[i] += part[i];
+  template <int kTiles, int kColumns>
+  __device__ static void add(const Left (&left)[kTiles], const uint4 *block,
+                             float (&sums)[kTiles][kColumns][2][4], int column) {
+    const uint4 right[2] = {block[lane_index()], block[kWarp + lane_index()]};
+    float parts[kTiles][2][4] = {};
+    for (int term = 0; term < 3; term++)
+      for (int t = 0; t < kTiles; t++)
+        for (int half = 0; half < 2; half++) {
+          const uint4 b = right[half];
+          const unsigned high[2] = {b.x, b.y}, low[2] = {b.z, b.w};
+          add_term(term == 0 ? left[t].low : left[t].high, term == 1 ? low : high, parts[t][half]);
+        }
+    for (int t = 0; t < kTiles; t++)
+      for (int i = 0; i < 8; i++) sums[t][column][i / 4][i % 4] += parts[t][i / 4][i % 4];
   }
 
  private:
-  __device__ static unsigned bits(__half2 pair) {
-    const __half2_raw raw = pair;
-    return raw.x | static_cast<unsigned>(raw.y) << 16;
-  }
-  __device__ static __half2 halves(unsigned word) {
-    return __halves2half2(__ushort_as_half(word & 0xffff), __ushort_as_half(word >> 16));
-  }
+  __device__ static unsigned bits(__half2 pair) { return reinterpret_cast<unsigned &>(pair); }
   __device__ static void add_term(const unsigned (&a)[4], const unsigned (&b)[2], float (&sum)[4]) {
 #if DPF_MMA_ARCH >= 800
     asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
@@ -157,7 +162,8 @@ struct Mma<float> {
           : "r"(a[2 * k]), "r"(a[2 * k + 1]), "r"(b[k]));
 #else
     const auto widen = [](unsigned first, unsigned second) {
-      const float2 low = __half22float2(halves(first)), high = __half22float2(halves(second));
+      const float2 low = __half22float2(reinterpret_cast<__half2 &>(first));
+      const float2 high = __half22float2(reinterpret_cast<__half2 &>(second));
       return Quad<float>{{low.x, low.y, high.x, high.y}};
     };
     emulate_product<float>({{widen(a[0], a[2]), widen(a[1], a[3])}}, widen(b[0], b[1]), sum);

@@ -11,7 +11,8 @@ namespace dpf {
 constexpr int kRowsPerBlock = 4;
 
 // A pair of kinds. Only the first `active` intervals, those that atoms have reached, have moments.
-// Later kinds come first in a row of moments, so sorted neighbours walk down the row.
+// Later kinds come first in a row of moments, so sorted neighbours walk down the row. The slot
+// before a pair's first moment belongs to its pivot.
 template <typename real>
 struct PairTable {
   Quad<real> avg, inverse_std;
@@ -34,7 +35,8 @@ struct MomentRows {
   int kind_count;
   Quad<real> *moments;  // [row][moment_stride]; later, the gradient by them
   int moment_stride;
-  Neighbor *neighbors;  // [row][neighbor_stride]
+  const int *moment_counts;  // [kind]
+  Neighbor *neighbors;       // [row][neighbor_stride]
   int neighbor_stride;
   int *neighbor_counts;  // [row]
 };
@@ -81,12 +83,22 @@ struct Batch {
 template <typename real>
 class MomentWindow {
  public:
-  __device__ MomentWindow(Quad<real> *moments) : component_(&moments[0][lane_index() % 4]) {}
+  __device__ MomentWindow(Quad<real> *moments)
+      : component_(__cvta_generic_to_global(&moments[phase()][lane_index() % 4])) {}
 
-  __device__ void start_at(int first_moment) {
-    held_ = first_moment + ((phase() - first_moment) & 7);
+  __device__ void start_at(int first_moment) { held_ = octet(first_moment); }
+  __device__ void store(bool wanted = true) const {
+    // A branch here would double the cost of a neighbour.
+    const size_t address = component_ + size_t{sizeof(Quad<real>)} * held_;
+    if constexpr (sizeof(real) == sizeof(float))
+      asm volatile(
+          "{.reg .pred p; setp.ne.b32 p, %2, 0; @p st.global.f32 [%0], %1;}" ::"l"(address),
+          "f"(sum_), "r"(int{wanted}));
+    else
+      asm volatile(
+          "{.reg .pred p; setp.ne.b32 p, %2, 0; @p st.global.f64 [%0], %1;}" ::"l"(address),
+          "d"(sum_), "r"(int{wanted}));
   }
-  __device__ void store() const { component_[4 * held_] = sum_; }
   __device__ void add(const Batch<real> &batch, int count) {
     const auto *firsts = reinterpret_cast<const Quad<int> *>(batch.first_moments);
     const auto *bases = reinterpret_cast<const Quad<real> *>(batch.basis[phase()]);
@@ -96,26 +108,29 @@ class MomentWindow {
       const Quad<int> first = firsts[quad];
       const Quad<real> basis = bases[quad], row = rows[quad];
       for (int n = 0; n < 4; n++) {
-        const int previous = held_;
-        start_at(first[n]);
-        if (held_ != previous) component_[4 * previous] = sum_;
-        sum_ = fma(basis[n], row[n], held_ != previous ? 0 : sum_);
+        const unsigned wanted = octet(first[n]);
+        store(wanted != held_);
+        sum_ = fma(basis[n], row[n], wanted != held_ ? 0 : sum_);
+        held_ = wanted;
       }
     }
   }
 
  private:
   __device__ static int phase() { return lane_index() / 4; }
-  real *const component_;
-  int held_ = 0;
+  // This lane's moment, less its phase.
+  __device__ static unsigned octet(int first_moment) { return (first_moment + 7 - phase()) & ~7; }
+  const size_t component_;
+  unsigned held_ = 0;
   real sum_ = 0;
 };
 
 template <typename real>
 __device__ int find_interval(const PairTable<real> &pair, real s, int *intervals_needed,
                              Report &report, int centre) {
-  if (s >= __ldg(pair.knots + DPF_SPLINE_DEGREE + pair.active)) {
-    if (s > pair.largest_s) report.blame(DPF_FAULT_FORCE, centre);
+  if (s > pair.largest_s) {
+    report.blame(DPF_FAULT_FORCE, centre);
+  } else if (s >= __ldg(pair.knots + DPF_SPLINE_DEGREE + pair.active)) {
     const int needed = dpf_spline_interval(pair.knots, pair.interval_count, s) + 1;
     if (needed > pair.active) report.ask_for(intervals_needed, needed);
   }
@@ -131,16 +146,15 @@ __device__ inline int never_rising(int value, int ceiling) {
 }
 
 template <typename real>
-__global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(float) ? 8 : 6)
-    sum_moments(KeySource source, MomentRows<real> out, const int *moment_counts,
-                int *intervals_needed) {
+__global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(float) ? 7 : 6)
+    sum_moments(KeySource source, MomentRows<real> out, int *intervals_needed) {
   __shared__ KeyTile tiles[kRowsPerBlock];
   __shared__ Batch<real> batches[kRowsPerBlock];
   const int row = blockIdx.x * kRowsPerBlock + warp_index(), lane = lane_index();
   const auto [centre, kind] = out.rows[row];
   if (kind < 0) return;
   Quad<real> *moments = out.moments + row * out.moment_stride;
-  const int vector_count = moment_counts[kind] * (sizeof(Quad<real>) / sizeof(uint4));
+  const int vector_count = out.moment_counts[kind] * (sizeof(Quad<real>) / sizeof(uint4));
   const auto clear = [&] {
     for (int v = lane; v < vector_count; v += kWarp) reinterpret_cast<uint4 *>(moments)[v] = {};
   };

@@ -27,6 +27,26 @@ struct Dense {
   __device__ void store(int tile, int block, const Fragment<real> &values) const {
     for (int h = 0; h < 2; h++) quad(0, tile, block, h) = values.row[h];
   }
+
+  // A lane's fragment as the pieces that are copied to shared memory.
+  struct alignas(16) Piece {
+    real v[16 / sizeof(real)];
+  };
+  static constexpr int kPerQuad = sizeof(Quad<real>) / sizeof(Piece);
+  static constexpr bool kSharesSectors = kPerQuad > 1;
+  __device__ const Piece *first_piece(int tile) const {
+    return reinterpret_cast<const Piece *>(&quad(0, tile, 0, 0));
+  }
+  __device__ const Piece *piece(const Piece *first, int tile, int block, int p) const {
+    return first + (2 * (2 * tile + p / kPerQuad) * row_stride + 4 * block) * kPerQuad +
+           p % kPerQuad;
+  }
+  __device__ static Fragment<real> assemble(const Piece *pieces) {
+    constexpr int kCount = 4 / kPerQuad;
+    Fragment<real> values;
+    for (int i = 0; i < 8; i++) values.row[i / 4][i % 4] = pieces[i / kCount].v[i % kCount];
+    return values;
+  }
 };
 
 // Within a block, a lane's value i is column 4i + t here, so that lanes read adjacent memory.
@@ -38,48 +58,66 @@ __host__ __device__ constexpr int interleaved_column(int slot) {
 template <typename real>
 struct Interleaved {
   static constexpr int kAtomsPerTile = kBlock / 4;
-  struct alignas(2 * sizeof(real)) Pair {
+  struct alignas(2 * sizeof(real)) Piece {
     real v[2];
   };
+  static constexpr bool kSharesSectors = sizeof(Piece) < 16;  // such copies must pass through L1
   real *data;
   int row_stride, kind_stride;
 
-  __device__ Pair &pair(int kind, int tile, int block, int i) const {
+  __device__ Piece *first_piece(int tile, int kind = 0) const {
     const int lane = lane_index(), atom = kAtomsPerTile * tile + lane / 8;
-    const int offset = atom * row_stride + kind * kind_stride + 4 * kBlock * block;
-    return reinterpret_cast<Pair *>(data + offset)[8 * i + 2 * (lane % 4) + lane / 4 % 2];
+    return reinterpret_cast<Piece *>(data + atom * row_stride + kind * kind_stride) +
+           2 * (lane % 4) + lane / 4 % 2;
   }
-  __device__ Fragment<real> load(int kind, int tile, int block) const {
+  template <typename Pointer>
+  __device__ Pointer piece(Pointer first, int tile, int block, int i) const {
+    return first + 2 * tile * row_stride + 2 * kBlock * block + 8 * i;
+  }
+  __device__ static Fragment<real> assemble(const Piece *pieces) {
     Fragment<real> values;
-    for (int i = 0; i < 4; i++) {
-      const Pair loaded = pair(kind, tile, block, i);
-      for (int h = 0; h < 2; h++) values.row[h][i] = loaded.v[h];
-    }
+    for (int i = 0; i < 8; i++) values.row[i % 2][i / 2] = pieces[i / 2].v[i % 2];
     return values;
   }
+  __device__ Fragment<real> load(int kind, int tile, int block) const {
+    Piece pieces[4];
+    for (int i = 0; i < 4; i++) pieces[i] = *piece(first_piece(tile, kind), 0, block, i);
+    return assemble(pieces);
+  }
   __device__ void store(int tile, int block, const Fragment<real> &values) const {
-    for (int i = 0; i < 4; i++) pair(0, tile, block, i) = {{values.row[0][i], values.row[1][i]}};
+    for (int i = 0; i < 4; i++)
+      *piece(first_piece(tile), 0, block, i) = {{values.row[0][i], values.row[1][i]}};
   }
 };
 
-// ---- Sources. A Reader fetches one block ahead of the fragment in use. ----
+// ---- Sources. A Former makes each block of the left operand from one stored block. ----
+//
+// In mixed precision, fragments are multiplied by `scale`. Values up to 65504 / scale then fit in
+// FP16, and keep their bits down to 3e-8 / scale.
 
-template <typename real, template <typename> class Layout>
+template <typename real>
+__device__ Quad<real> scaled(Quad<real> quad, float scale) {
+  for (int i = 0; i < 4 && sizeof(real) == sizeof(float); i++) quad[i] *= scale;
+  return quad;
+}
+
+template <typename real, template <typename> class Layout_>
 struct Stored {
-  static constexpr int kAtomsPerTile = Layout<real>::kAtomsPerTile;
-  Layout<real> values;
+  using Layout = Layout_<real>;
+  Layout values;
+  float scale;
+
+  __device__ static int stored_block(int block) { return block; }
 
   template <int kTiles>
-  struct Reader {
-    const Stored &source;
-    const int first_tile;
-    Fragment<real> fetched[kTiles];
+  struct Former {
+    const float scale;
 
-    __device__ Reader(const Stored &from, int tile) : source(from), first_tile(tile) {}
-    __device__ void fetch(int block) {
-      for (int t = 0; t < kTiles; t++) fetched[t] = source.values.load(0, first_tile + t, block);
+    __device__ Former(const Stored &source, int) : scale(source.scale) {}
+    __device__ void move_to(int) {}
+    __device__ Fragment<real> form(int, const Fragment<real> &stored) const {
+      return {{scaled(stored.row[0], scale), scaled(stored.row[1], scale)}};
     }
-    __device__ Fragment<real> fragment(int t) const { return fetched[t]; }
   };
 };
 
@@ -92,48 +130,46 @@ struct DescriptorBlocks {
     return axis_quad * width_quads - axis_quad * (axis_quad - 1) / 2;
   }
   __host__ __device__ int count() const { return first(axis_quads); }
-  __host__ __device__ int width_quad(int block, int axis_quad) const {
-    return block - first(axis_quad) + axis_quad;
+  __device__ int width_quad(int block) const {
+#pragma unroll 1
+    for (int skipped = 1; block >= width_quads; skipped++) block -= width_quads - skipped;
+    return block;
   }
 };
 
-// Forms the descriptor from T as it is needed.
+// Forms the descriptor from T as it is needed. A stored block is four columns m of T.
 template <typename real>
 struct Descriptor {
-  static constexpr int kAtomsPerTile = kBlock;
-  Interleaved<real> t;
+  using Layout = Dense<real>;
+  Layout values;
   DescriptorBlocks blocks;
+  float scale;
+
+  __device__ int stored_block(int block) const { return blocks.width_quad(block); }
 
   template <int kTiles>
-  struct Reader {
+  struct Former {
     const Descriptor &source;
-    const Quad<real> *const first_row;
+    const int first_tile;
     int axis_quad = -1, next_axis_block = 0;
-    Quad<real> axis[2 * kTiles][4], own[2 * kTiles];
+    Quad<real> axis[2 * kTiles][4];
 
-    __device__ Reader(const Descriptor &from, int tile)
-        : source(from),
-          first_row(reinterpret_cast<const Quad<real> *>(
-              from.t.data + (kBlock * tile + lane_index() / 4) * from.t.row_stride)) {}
-    __device__ Quad<real> column(int row, int m) const {
-      return first_row[2 * row * source.t.row_stride + m];
-    }
-    __device__ void fetch(int block) {
-      if (block >= next_axis_block) {
-        while (block >= next_axis_block) next_axis_block = source.blocks.first(++axis_quad + 1);
-        for (int row = 0; row < 2 * kTiles; row++)
-          for (int a = 0; a < 4; a++) axis[row][a] = column(row, 4 * axis_quad + a);
+    __device__ Former(const Descriptor &from, int tile) : source(from), first_tile(tile) {}
+    __device__ void move_to(int block) {
+      if (block < next_axis_block) return;
+      while (block >= next_axis_block) next_axis_block = source.blocks.first(++axis_quad + 1);
+      for (int row = 0; row < 2 * kTiles; row++) {
+        const Quad<real> *own = &source.values.quad(0, first_tile + row / 2, axis_quad, row % 2);
+        for (int a = 0; a < 4; a++) axis[row][a] = scaled(own[a - lane_index() % 4], source.scale);
       }
-      const int m = 4 * (block - next_axis_block + source.blocks.width_quads) + lane_index() % 4;
-      for (int row = 0; row < 2 * kTiles; row++) own[row] = column(row, m);
     }
-    __device__ Fragment<real> fragment(int tile) const {
+    __device__ Fragment<real> form(int tile, const Fragment<real> &own) const {
       Fragment<real> entries;
-      for (int h = 0, row = 2 * tile; h < 2; h++, row++)
+      for (int h = 0; h < 2; h++)
         for (int a = 0; a < 4; a++) {
           // The radial term is by far the largest, so it is added last.
-          real sum = own[row][3] * axis[row][a][3];
-          for (int c = 2; c >= 0; c--) sum = fma(own[row][c], axis[row][a][c], sum);
+          real sum = own.row[h][3] * axis[2 * tile + h][a][3];
+          for (int c = 2; c >= 0; c--) sum = fma(own.row[h][c], axis[2 * tile + h][a][c], sum);
           entries.row[h][a] = sum;
         }
       return entries;

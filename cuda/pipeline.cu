@@ -13,8 +13,13 @@ constexpr bool kMixed = sizeof(real) == sizeof(float);
 // From many atoms to few. The last ones split the inner dimension, to keep every SM busy.
 using TallShape = Shape<4, 1, 2, 8, 2>;  // in double, its sums would not fit in registers
 using WideShape = Shape<4, 1, 1, 8, kMixed ? 3 : 2>;
+template <int kResident>
+using NarrowShape = Shape<4, 1, 1, 5, kResident>;  // for double, where one panel is not enough
 using MiddleShape = Shape<2, 4, 1, 2, kMixed ? 2 : 1>;
 using SmallShape = Shape<1, 8, 1, 1, kMixed ? 2 : 1>;
+
+// See operands.cuh. Moments grow with `sel`; all else is of order 1 or less.
+constexpr float kMomentScale = 4, kScale = 64;
 
 // A chunk's arrays, laid out one after another.
 class Carver {
@@ -92,6 +97,7 @@ class Stages : public Pipeline {
                    kind_count_,
                    reinterpret_cast<Quad<real> *>(arrays.moments.data),
                    embedding_.moment_stride(),
+                   embedding_.moment_counts(),
                    carver.take<Neighbor>(most_neighbors),
                    most_neighbors,
                    carver.take<int>(1)};
@@ -116,14 +122,20 @@ class Stages : public Pipeline {
 
   // Launches the product, unless it would make fewer than `least_blocks` thread blocks.
   template <typename Shape, typename Source, typename Sink>
-  static bool try_shape(const Chunk &chunk, const Source &source, const Matrix &matrix,
-                        const Sink &sink, int least_blocks) {
-    constexpr int kAtoms = Shape::kRowWarps * Shape::kTiles * Source::kAtomsPerTile;
+  bool try_shape(const Chunk &chunk, const Source &source, const Matrix &matrix, const Sink &sink,
+                 int least_blocks) const {
+    constexpr int kAtoms = Shape::kRowWarps * Shape::kTiles * Source::Layout::kAtomsPerTile;
     const dim3 blocks(divide_up(matrix.room.y, Shape::kColumns), chunk.row_count / kAtoms);
-    if (kAtoms > chunk.tile_rows || static_cast<int>(blocks.x * blocks.y) < least_blocks)
+    if (kAtoms > chunk.tile_rows ||
+        static_cast<int>(blocks.x * blocks.y) * chunk.lane_count < least_blocks)
       return false;
-    launch(product<real, Shape, Source, Sink>, blocks, Shape::kThreads, chunk.stream, source,
-           matrix, sink, chunk.rows);
+    const auto kernel = product<real, Shape, Source, Sink>;
+    const int bytes = stage_count<real>(100 * device_.properties.major) * Shape::kStageBlocks *
+                      Mma<real>::kVectors * sizeof(uint4);
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+          "asking for shared memory");
+    kernel<<<blocks, Shape::kThreads, bytes, chunk.stream>>>(source, matrix, sink, chunk.rows);
+    check(cudaGetLastError(), "launching a kernel");
     return true;
   }
 
@@ -132,7 +144,24 @@ class Stages : public Pipeline {
                 const Sink &sink) const {
     const int sms = device_.properties.multiProcessorCount;
     bool done = false;
-    if constexpr (kMixed) done = try_shape<TallShape>(chunk, source, matrix, sink, 3 * sms / 2);
+#ifdef DPF_TUNE
+    static const int pick = getenv("DPF_SHAPE") ? atoi(getenv("DPF_SHAPE")) : 0;
+    if (pick == 1)
+      done =
+          try_shape<Shape<4, 1, kMixed ? 2 : 1, 5, kMixed ? 2 : 3>>(chunk, source, matrix, sink, 0);
+    if (pick == 2)
+      done = try_shape<Shape<4, 1, 1, 8, kMixed ? 3 : 2>>(chunk, source, matrix, sink, 0);
+    if (pick == 3)
+      done =
+          try_shape<Shape<4, 1, 2, kMixed ? 5 : 4, kMixed ? 3 : 2>>(chunk, source, matrix, sink, 0);
+    if (done) return chunk.clock->mark(stage, chunk.stream);
+#endif
+    if constexpr (kMixed) {
+      done = try_shape<TallShape>(chunk, source, matrix, sink, 3 * sms / 2);
+    } else if (matrix.room.y > WideShape::kColumns) {
+      constexpr bool kFormed = std::is_same_v<Source, Descriptor<real>>;
+      done = try_shape<NarrowShape<kFormed ? 2 : 3>>(chunk, source, matrix, sink, 2 * sms / 3);
+    }
     done = done || try_shape<WideShape>(chunk, source, matrix, sink, 2 * sms / 3) ||
            try_shape<MiddleShape>(chunk, source, matrix, sink, 2 * sms / 3) ||
            try_shape<SmallShape>(chunk, source, matrix, sink, 0);
@@ -144,9 +173,10 @@ class Stages : public Pipeline {
     const KeySource keys = {chunk.step, chunk.sites,           sel_.get(),   kind_count_,
                             rcut2,      DPF_KEY_STEPS / rcut2, arrays.spill, spill_size_};
     by_rows(chunk, "keys and moments", sum_moments<real>, keys, arrays.rows,
-            embedding_.moment_counts(), embedding_.intervals_needed());
-    multiply(chunk, "embedding", Stored<real, Interleaved>{arrays.moments},
-             embedding_.weights.forward(), AddConstant<real>{embedding_.constants(), arrays.t});
+            embedding_.intervals_needed());
+    multiply(chunk, "embedding", Stored<real, Interleaved>{arrays.moments, kMomentScale},
+             embedding_.weights.forward.matrix,
+             AddConstant<real>{embedding_.constants(), arrays.t});
   }
 
   void fit(const Chunk &chunk, const Arrays &arrays) const {
@@ -157,8 +187,8 @@ class Stages : public Pipeline {
           layer.gain_factor.dense(), layer.residual ? arrays.outputs[l - 1] : Dense<real>{},
           arrays.outputs[l],         arrays.gains[l]};
       if (l > 0) {
-        multiply(chunk, "hidden layers", Stored<real, Dense>{arrays.outputs[l - 1]},
-                 layer.weights.forward(), sink);
+        multiply(chunk, "hidden layers", Stored<real, Dense>{arrays.outputs[l - 1], kScale},
+                 layer.weights.forward.matrix, sink);
         continue;
       }
       if (fitting_.parameter_weights.get()) {
@@ -167,8 +197,9 @@ class Stages : public Pipeline {
                 fitting_.parameter_weights.get(), chunk.fparam, model_.fparam_count, chunk.aparam,
                 model_.aparam_count, sink.bias);
       }
-      multiply(chunk, "first layer", Descriptor<real>{arrays.t, fitting_.blocks},
-               layer.weights.forward(), sink);
+      multiply(chunk, "first layer",
+               Descriptor<real>{{arrays.t.data, arrays.t.row_stride, 0}, fitting_.blocks, kScale},
+               layer.weights.forward.matrix, sink);
     }
   }
 
@@ -179,19 +210,19 @@ class Stages : public Pipeline {
           fitting_.layers[l].residual ? by_output : Dense<real>{},
           fitting_.layers[l - 1].residual ? arrays.outputs[l - 1] : Dense<real>{},
           arrays.gains[l - 1]};
-      multiply(chunk, "hidden layers, back", Stored<real, Dense>{arrays.gains[l]},
-               fitting_.layers[l].weights.back(), sink);
+      multiply(chunk, "hidden layers, back", Stored<real, Dense>{arrays.gains[l], kScale},
+               fitting_.layers[l].weights.back.matrix, sink);
       by_output = sink.out;
     }
-    multiply(chunk, "first layer, back", Stored<real, Dense>{arrays.gains[0]},
-             fitting_.layers[0].weights.back(), PassBack<real>{{}, arrays.by_descriptor, {}});
+    multiply(chunk, "first layer, back", Stored<real, Dense>{arrays.gains[0], kScale},
+             fitting_.layers[0].weights.back.matrix, PassBack<real>{{}, arrays.by_descriptor, {}});
     by_rows(chunk, "descriptor, back", descriptor_gradient<real>, chunk.rows, arrays.t,
             fitting_.blocks, arrays.by_descriptor, arrays.by_t);
   }
 
   void embed_back(const Chunk &chunk, const Arrays &arrays) const {
-    multiply(chunk, "embedding, back", Stored<real, Interleaved>{arrays.by_t},
-             embedding_.weights.back(), AddConstant<real>{{}, arrays.moments});
+    multiply(chunk, "embedding, back", Stored<real, Interleaved>{arrays.by_t, kScale},
+             embedding_.weights.back.matrix, AddConstant<real>{{}, arrays.moments});
     const auto kernel = chunk.virial == Virial::kNone    ? add_forces<real, Virial::kNone>
                         : chunk.virial == Virial::kTotal ? add_forces<real, Virial::kTotal>
                                                          : add_forces<real, Virial::kPerAtom>;

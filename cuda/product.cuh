@@ -1,8 +1,8 @@
 // The one matrix product: rows of atoms times their kind's weights.
 //
 // A Source makes the left operand in registers, and a Sink finishes the result there, so the
-// descriptor is never stored and activations take no pass of their own. Weights stream through
-// shared memory. No shape needs more than the 48 kB that every card gives without asking.
+// descriptor is never stored and activations take no pass of their own. Both operands stream
+// through a ring in shared memory.
 #pragma once
 
 #include "mma.cuh"
@@ -16,23 +16,37 @@ struct Matrix {
   int2 room;          // inner and column blocks
   const int2 *sizes;  // [kind], or NULL if every kind fills the room
   float unscale;
+
+  // Copies run past a matrix's edges rather than test for them, so this many blocks follow it.
+  static size_t spare_blocks(int2 room) { return size_t{8} * room.y + 8; }
 };
 
 // A thread block is kRowWarps x kInnerWarps warps. Each holds kTiles x kColumns blocks of sums.
+// A stage of the ring has a row of weights for each inner warp, then every warp's left blocks.
 template <int kRowWarps_, int kInnerWarps_, int kTiles_, int kColumns_, int kResident_>
 struct Shape {
   static constexpr int kRowWarps = kRowWarps_, kInnerWarps = kInnerWarps_, kTiles = kTiles_;
   static constexpr int kColumns = kColumns_, kResident = kResident_;
   static constexpr int kThreads = kRowWarps * kInnerWarps * kWarp;
+  static constexpr int kStageBlocks = kInnerWarps * (kColumns + kRowWarps * kTiles);
 };
 
-__device__ inline void start_copy(uint4 *shared, const uint4 *global) {
+// Before Ampere, copies are not asynchronous, and a block has as little as 64 kB.
+template <typename real>
+__host__ __device__ constexpr int stage_count(int architecture) {
+  return architecture < 800 ? 2 : sizeof(real) == sizeof(float) ? 4 : 3;
+}
+
+// `shared` is an address in shared memory's own space.
+template <bool kKeepInL1, typename Piece>
+__device__ void start_copy(unsigned shared, const Piece *global) {
 #if DPF_MMA_ARCH >= 800
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(
-                   static_cast<unsigned>(__cvta_generic_to_shared(shared))),
-               "l"(global));
+  if constexpr (kKeepInL1)
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(shared), "l"(global),
+                 "n"(sizeof(Piece)));
+  else asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared), "l"(global));
 #else
-  *shared = *global;
+  *static_cast<Piece *>(__cvta_shared_to_generic(shared)) = *global;
 #endif
 }
 
@@ -49,6 +63,86 @@ __device__ void await_copies() {
 #endif
   __syncthreads();
 }
+
+// Copies a thread block's operands into the ring, some stages ahead of their use. Loads into
+// registers could not be far enough ahead to hide the wait for memory.
+template <typename real, typename Shape, typename Source>
+class Ring {
+  using Piece = typename Source::Layout::Piece;
+  static constexpr int kThreads = Shape::kThreads, kInner = Shape::kInnerWarps;
+  static constexpr int kRowVectors = Shape::kColumns * Mma<real>::kVectors;
+  static constexpr int kWeightVectors = kInner * kRowVectors;
+  static constexpr int kStageVectors = Shape::kStageBlocks * Mma<real>::kVectors;
+  static constexpr int kPieces = sizeof(Fragment<real>) / sizeof(Piece);
+  static constexpr int kStages = stage_count<real>(DPF_MMA_ARCH);
+  static_assert(kInner == 1 || kThreads % kRowVectors == 0 || kRowVectors % kThreads == 0);
+
+ public:
+  // `weights` is the panel's first block, and `size` the inner dimension in blocks.
+  __device__ Ring(uint4 *memory, const uint4 *weights, int row_stride, const Source &source,
+                  int first_tile, int size)
+      : memory_(memory),
+        source_(source),
+        weights_(weights + threadIdx.x / kRowVectors * row_stride + threadIdx.x % kRowVectors),
+        left_(source.values.first_piece(first_tile)),
+        row_stride_(row_stride),
+        size_(size) {
+    for (int stage = 0; stage < kStages - 1; stage++) start(stage);
+  }
+
+  __device__ static int inner_warp() { return kInner == 1 ? 0 : warp_index() / Shape::kRowWarps; }
+
+  // Waits for the next stage, and starts to refill the one before it.
+  __device__ void advance() {
+    await_copies<kStages - 2>();
+    start(stage_);
+    stage_ = stage_ == kStages - 1 ? 0 : stage_ + 1;
+  }
+  __device__ const uint4 *weights() const {
+    return memory_ + stage_ * kStageVectors + inner_warp() * kRowVectors;
+  }
+  __device__ Fragment<real> left(int tile) const {
+    Piece pieces[kPieces];
+    for (int p = 0; p < kPieces; p++)
+      pieces[p] = own_pieces(stage_)[(tile * kPieces + p) * kThreads];
+    return Source::Layout::assemble(pieces);
+  }
+
+ private:
+  __device__ Piece *own_pieces(int stage) const {
+    return reinterpret_cast<Piece *>(memory_ + stage * kStageVectors + kWeightVectors) +
+           threadIdx.x;
+  }
+
+  __device__ void start(int stage) {
+    if (first_inner_ < size_) {
+      const unsigned target =
+          __cvta_generic_to_shared(memory_ + stage * kStageVectors + threadIdx.x);
+#pragma unroll
+      for (int v = 0; v < kWeightVectors; v += kThreads)
+        if (v + kThreads <= kWeightVectors || v + threadIdx.x < kWeightVectors)
+          start_copy<false>(target + v * sizeof(uint4),
+                            weights_ + v / kRowVectors * row_stride_ + v % kRowVectors);
+      const unsigned own = __cvta_generic_to_shared(own_pieces(stage));
+      const int block = source_.stored_block(min(first_inner_ + inner_warp(), size_ - 1));
+#pragma unroll
+      for (int p = 0; p < Shape::kTiles * kPieces; p++)
+        start_copy<Source::Layout::kSharesSectors>(
+            own + p * kThreads * sizeof(Piece),
+            source_.values.piece(left_, p / kPieces, block, p % kPieces));
+    }
+    end_copy_group();
+    weights_ += kInner * row_stride_;
+    first_inner_ += kInner;
+  }
+
+  uint4 *const memory_;
+  const Source &source_;
+  const uint4 *weights_;
+  const Piece *const left_;
+  const int row_stride_, size_;
+  int first_inner_ = 0, stage_ = kStages - 1;
+};
 
 // Adds up the sums of warps that share rows. The first of them gets the total.
 template <typename Shape, typename real>
@@ -99,13 +193,10 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
     product(Source source, Matrix matrix, Sink sink, const Row *rows) {
   using Unit = Mma<real>;
   constexpr int kTiles = Shape::kTiles, kColumns = Shape::kColumns, kInner = Shape::kInnerWarps;
-  constexpr int kStageVectors = kInner * kColumns * Unit::kVectors;
-  constexpr int kStages = sizeof(real) == sizeof(float) ? 4 : 3;
-  static_assert(kStageVectors % Shape::kThreads == 0);
-  __shared__ uint4 stages[kStages][kStageVectors];
+  extern __shared__ uint4 shared[];
 
   const int block_tile = blockIdx.y * Shape::kRowWarps * kTiles;
-  const int kind = rows[block_tile * Source::kAtomsPerTile].kind;
+  const int kind = rows[block_tile * Source::Layout::kAtomsPerTile].kind;
   if (kind < 0) return;
   const int2 size = matrix.sizes ? matrix.sizes[kind] : matrix.room;
   const int panels = (size.y + kColumns - 1) / kColumns, panel = blockIdx.x;
@@ -113,60 +204,38 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
   const int first_column = panel * size.y / panels;
   const int columns = (panel + 1) * size.y / panels - first_column;
   const int first_tile = block_tile + warp_index() % Shape::kRowWarps * kTiles;
-  const int inner_warp = kInner == 1 ? 0 : warp_index() / Shape::kRowWarps;
 
-  const uint4 *weights =
-      matrix.blocks +
-      (static_cast<size_t>(kind) * matrix.room.x * matrix.room.y + first_column) * Unit::kVectors;
-  const auto start_stage = [&](int first_inner, uint4 *stage) {
-    constexpr int kRowVectors = kColumns * Unit::kVectors;
-#pragma unroll
-    for (int first = 0; first < kStageVectors; first += Shape::kThreads) {
-      const int v = first + threadIdx.x;
-      const int inner = first_inner + (kInner == 1 ? 0 : v / kRowVectors);
-      const int within = kInner == 1 ? v : v % kRowVectors;
-      if (inner < size.x && within < columns * Unit::kVectors)
-        start_copy(stage + v, weights + inner * matrix.room.y * Unit::kVectors + within);
-    }
-    end_copy_group();
-  };
-  for (int s = 0; s < kStages - 1; s++) start_stage(s * kInner, stages[s]);
-
-  typename Source::template Reader<kTiles> reader(source, first_tile);
-  reader.fetch(min(inner_warp, size.x - 1));
+  const size_t first_block =
+      static_cast<size_t>(kind) * matrix.room.x * matrix.room.y + first_column;
+  Ring<real, Shape, Source> ring(shared, matrix.blocks + first_block * Unit::kVectors,
+                                 matrix.room.y * Unit::kVectors, source, first_tile, size.x);
+  typename Source::template Former<kTiles> former(source, first_tile);
   real sums[kTiles][kColumns][2][4] = {};
-  for (int first_inner = 0, s = 0; first_inner < size.x; first_inner += kInner) {
-    const int inner = first_inner + inner_warp;
+  for (int first_inner = 0; first_inner < size.x; first_inner += kInner) {
+    const int inner = first_inner + ring.inner_warp();
+    if (kInner == 1 || inner < size.x) former.move_to(inner);
+    ring.advance();
+    if (kInner > 1 && inner >= size.x) continue;
     typename Unit::Left left[kTiles];
 #pragma unroll
-    for (int t = 0; t < kTiles; t++) left[t] = Unit::left(reader.fragment(t));
-    if (inner + kInner < size.x) reader.fetch(inner + kInner);
-    await_copies<kStages - 2>();
-    start_stage(first_inner + (kStages - 1) * kInner, stages[s == 0 ? kStages - 1 : s - 1]);
-    const uint4 *blocks = stages[s] + inner_warp * kColumns * Unit::kVectors;
-    s = s == kStages - 1 ? 0 : s + 1;
-    if (kInner > 1 && inner >= size.x) continue;
+    for (int t = 0; t < kTiles; t++) left[t] = Unit::left(former.form(t, ring.left(t)));
 #pragma unroll
     for (int j = 0; j < kColumns; j++) {
       // Branches stall the tensor cores, and only a tiny matrix has narrower panels than this.
       if (j > 0 && j == kColumns - 1 && j >= columns) continue;
-#pragma unroll
-      for (int half = 0; half < 2; half++) {
-        const typename Unit::Right right = Unit::right(blocks + j * Unit::kVectors, half);
-#pragma unroll
-        for (int t = 0; t < kTiles; t++) Unit::add(left[t], right, sums[t][j][half]);
-      }
+      Unit::add(left, ring.weights() + j * Unit::kVectors, sums, j);
     }
   }
 
   if constexpr (kInner > 1) {
-    static_assert(sizeof sums * Shape::kThreads <= sizeof stages);
-    gather_inner_warps<Shape>(sums, reinterpret_cast<real *>(stages));
-    if (inner_warp > 0) return;
+    static_assert(kTiles * kColumns * Shape::kThreads / kWarp <= 2 * Shape::kStageBlocks);
+    gather_inner_warps<Shape>(sums, reinterpret_cast<real *>(shared));
+    if (ring.inner_warp() > 0) return;
   }
 #pragma unroll
   for (int t = 0; t < kTiles; t++)
-    drain<Shape, real>(sink, sums[t], matrix.unscale, kind, first_tile + t, first_column, columns);
+    drain<Shape, real>(sink, sums[t], matrix.unscale / source.scale, kind, first_tile + t,
+                       first_column, columns);
 }
 
 }  // namespace dpf

@@ -13,7 +13,7 @@ __device__ double take(Fixed &sum) {
 
 __global__ void store_results(const Step *device_step, Sums sums, Report *host_report) {
   const Step step = *device_step;
-  const bool valid = !step.tallies->report.retry;
+  const bool valid = step.tallies->report.sound();
   const size_t first = blockIdx.x * kReportThreads + threadIdx.x,
                stride = gridDim.x * kReportThreads;
   for (size_t i = first; i < size_t{3} * step.count; i += stride) {

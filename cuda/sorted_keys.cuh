@@ -80,10 +80,6 @@ __device__ inline int gather_keys(const KeySource &source, int centre, dpf_key *
   return count;
 }
 
-struct KeyLess {
-  __device__ bool operator()(dpf_key a, dpf_key b) const { return a < b; }
-};
-
 template <int kPerLane>
 __device__ void sort_with(KeyTile &tile, int count) {
   using Sort = cub::WarpMergeSort<dpf_key, kPerLane, kWarp>;

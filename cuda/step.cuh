@@ -52,6 +52,10 @@ struct Report {
   int sel_needed[DPF_MAX_TYPES + 1];  // by kind
   Total totals[kTotalCount];
 
+  __host__ __device__ bool sound() const { return !fault && !retry; }
+  dpf_fault fault_kind() const { return static_cast<dpf_fault>(~fault >> 32 & 7); }
+  int faulty_atom() const { return static_cast<int>(~fault & UINT32_MAX); }
+
   __device__ void blame(dpf_fault kind, int atom) {
     atomicMax(&fault, ~(static_cast<unsigned long long>(kind) << 32 | static_cast<unsigned>(atom)));
   }
@@ -82,6 +86,10 @@ struct alignas(16) Step {
   Tallies *tallies, *next_tallies;  // they alternate, and each call clears the other one
 };
 
+struct KeyLess {
+  __device__ bool operator()(uint64_t a, uint64_t b) const { return a < b; }
+};
+
 __device__ inline int lane_index() { return threadIdx.x % kWarp; }
 __device__ inline int warp_index() { return threadIdx.x / kWarp; }
 
@@ -89,6 +97,14 @@ template <typename T>
 __device__ T warp_sum(T value) {
   for (int gap = kWarp / 2; gap > 0; gap /= 2) value += __shfl_xor_sync(kAllLanes, value, gap);
   return value;
+}
+
+// The warp starts memory on its way to the L2 cache.
+template <typename T>
+__device__ void prefetch(const T *values, int count) {
+  constexpr int kLine = 128 / sizeof(T);
+  for (int i = lane_index() * kLine; i < count; i += kWarp * kLine)
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(values + i));
 }
 
 __device__ inline dpf_site load_site(const dpf_site *sites, int index) {

@@ -10,78 +10,64 @@
 
 namespace dpf {
 
-// A matrix for each kind, and its transpose for the way back.
+// A matrix for each kind.
 template <typename real>
-class Weights {
+class PackedMatrix {
  public:
-  // `sizes` gives each kind's blocks of inputs and outputs, and weight(kind, input, output) its
-  // entries, padding included.
   template <typename Weight>
   void pack(const std::vector<int2> &sizes, Weight weight, cudaStream_t stream) {
     using Unit = Mma<real>;
     int2 room = {0, 0};
     for (const int2 &size : sizes) room = {std::max(room.x, size.x), std::max(room.y, size.y)};
-    const size_t kind_blocks = static_cast<size_t>(room.x) * room.y;
-    std::vector<double> values(sizes.size() * kind_blocks * kBlock * kBlock);
-    double largest = 0;
-    for_each_block(sizes, [&](int kind, int x, int y) {
-      double *block = &values[(kind * kind_blocks + x * room.y + y) * kBlock * kBlock];
-      for (int i = 0; i < kBlock * kBlock; i++) {
-        block[i] = weight(kind, kBlock * x + i / kBlock, kBlock * y + i % kBlock);
-        largest = std::max(largest, fabs(block[i]));
-      }
-    });
-    const double scale = Unit::scale_for(largest);
+    bool alike = true;
+    for (const int2 &size : sizes) alike &= size.x == room.x && size.y == room.y;
 
-    std::vector<uint4> packed(sizes.size() * kind_blocks * Unit::kVectors);
-    for (const bool back : {false, true}) {
-      for_each_block(sizes, [&](int kind, int x, int y) {
-        const double *block = &values[(kind * kind_blocks + x * room.y + y) * kBlock * kBlock];
-        const size_t place = kind * kind_blocks + (back ? y * room.x + x : x * room.y + y);
-        for (int lane = 0; lane < kWarp; lane++)
-          for (int half = 0; half < 2; half++) {
-            double quad[4];
-            for (int i = 0; i < 4; i++) {
-              const int inner = 4 * (lane % 4) + i, column = weight_column(lane, half);
-              quad[i] = scale * block[back ? kBlock * column + inner : kBlock * inner + column];
-            }
-            Unit::pack(quad, lane, half, &packed[place * Unit::kVectors]);
-          }
-      });
-      ways_[back].upload(packed, sizes, room, back, scale, stream);
+    // Each lane's four weights, in the order of the packed blocks.
+    const size_t block_count = sizes.size() * room.x * room.y;
+    std::vector<Quad<double>> quads(block_count * 2 * kWarp);
+    double largest = 0;
+    for (size_t q = 0; q < quads.size(); q++) {
+      const int lane = q % kWarp, half = q / kWarp % 2, block = static_cast<int>(q / (2 * kWarp));
+      const int kind = block / (room.x * room.y), x = block / room.y % room.x, y = block % room.y;
+      for (int i = 0; i < 4 && x < sizes[kind].x && y < sizes[kind].y; i++) {
+        quads[q][i] =
+            weight(kind, kBlock * x + 4 * (lane % 4) + i, kBlock * y + weight_column(lane, half));
+        largest = std::max(largest, fabs(quads[q][i]));
+      }
     }
+    const double scale = Unit::scale_for(largest);
+    std::vector<uint4> packed((block_count + Matrix::spare_blocks(room)) * Unit::kVectors);
+    for (size_t q = 0; q < quads.size(); q++) {
+      for (double &value : quads[q].v) value *= scale;
+      Unit::pack(quads[q].v, q % kWarp, q / kWarp % 2, &packed[q / (2 * kWarp) * Unit::kVectors]);
+    }
+    blocks_.upload(packed, stream);
+    sizes_.upload(sizes, stream);
+    matrix = {blocks_.get(), room, alike ? nullptr : sizes_.get(), static_cast<float>(1 / scale)};
   }
 
-  const Matrix &forward() const { return ways_[0].matrix; }
-  const Matrix &back() const { return ways_[1].matrix; }
+  Matrix matrix;
 
  private:
-  template <typename Visit>
-  static void for_each_block(const std::vector<int2> &sizes, Visit visit) {
-    for (int kind = 0; kind < static_cast<int>(sizes.size()); kind++)
-      for (int x = 0; x < sizes[kind].x; x++)
-        for (int y = 0; y < sizes[kind].y; y++) visit(kind, x, y);
+  Buffer<uint4> blocks_;
+  Buffer<int2> sizes_;
+};
+
+// A matrix for each kind, and its transpose for the way back.
+template <typename real>
+struct Weights {
+  // `sizes` gives each kind's blocks of inputs and outputs, and weight(kind, input, output, back)
+  // its entries, padding included.
+  template <typename Weight>
+  void pack(std::vector<int2> sizes, Weight weight, cudaStream_t stream) {
+    forward.pack(
+        sizes, [&](int kind, int x, int y) { return weight(kind, x, y, false); }, stream);
+    for (int2 &size : sizes) std::swap(size.x, size.y);
+    back.pack(
+        sizes, [&](int kind, int x, int y) { return weight(kind, y, x, true); }, stream);
   }
 
-  struct Way {
-    Buffer<uint4> blocks;
-    Buffer<int2> kind_sizes;
-    Matrix matrix;
-
-    void upload(const std::vector<uint4> &packed, std::vector<int2> sizes, int2 room, bool back,
-                double scale, cudaStream_t stream) {
-      bool alike = true;
-      for (int2 &size : sizes) {
-        alike &= size.x == room.x && size.y == room.y;
-        if (back) std::swap(size.x, size.y);
-      }
-      if (back) std::swap(room.x, room.y);
-      blocks.upload(packed, stream);
-      kind_sizes.upload(sizes, stream);
-      matrix = {blocks.get(), room, alike ? nullptr : kind_sizes.get(),
-                static_cast<float>(1 / scale)};
-    }
-  } ways_[2];
+  PackedMatrix<real> forward, back;
 };
 
 // A vector for each kind, padded with zeros.
