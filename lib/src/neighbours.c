@@ -70,11 +70,11 @@ dpf_status dpf_select_neighbours(const dpf_scene *scene, const dpf_selection *se
   for (int type = 0, end = 0; type < selection->type_count; type++) {
     const int begin = end, sel = selection->sel[type];
     while (end < count && DPF_KEY_TYPE(keys[end]) == type) end++;
-    const int found = end - begin;
-    if (found > sel)
+    const int found = end - begin, kept = found < sel ? found : sel;
+    if (kept > 0 && kept < found)
       dpf_break_tie_at_cut(keys + begin, found, sel, scene->sites, scene->ids, scene->id_size);
     neighbours->of_type[type].keys = keys + begin;
-    neighbours->of_type[type].count = found < sel ? found : sel;
+    neighbours->of_type[type].count = kept;
     neighbours->of_type[type].found = found;
   }
   return DPF_OK;

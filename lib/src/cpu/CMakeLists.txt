@@ -13,7 +13,8 @@ function(add_instruction_set name)
       DPF_KERNELS=${target} $<$<STREQUAL:${precision},mixed>:DPF_SINGLE>)
     # None of these reorders a sum or assumes that numbers are finite.
     target_compile_options(${target} PRIVATE
-      -O3 -ffp-contract=fast -fno-math-errno -fno-trapping-math ${ARGN})
+      -O3 -ffp-contract=fast -fno-math-errno -fno-trapping-math ${ARGN}
+      $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>) # sanitizers keep loops from being vectorised
     target_sources(dpforce PRIVATE $<TARGET_OBJECTS:${target}>)
   endforeach()
 endfunction()

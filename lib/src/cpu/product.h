@@ -5,9 +5,11 @@
 #include "pool.h"
 #include "vectors.h"
 
-/* A tile of sums, PANEL_ROWS by TILE_VECTORS, takes three quarters of the registers. */
-#if defined(__AVX512F__) || defined(__aarch64__)
+/* A tile of sums, PANEL_ROWS by TILE_VECTORS, stays in registers beside its operands. */
+#if defined(__AVX512F__)
 enum { PANEL_ROWS = 6, TILE_VECTORS = 4 };
+#elif defined(__aarch64__)
+enum { PANEL_ROWS = 4, TILE_VECTORS = 4 };
 #else
 enum { PANEL_ROWS = 6, TILE_VECTORS = 2 };
 #endif

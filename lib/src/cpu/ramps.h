@@ -46,7 +46,7 @@ static inline int guide_cell(real s) {
 static bool plan_ramps(ramp_table *table, const dpf_spline *spline, dpf_pool *pool) {
   const int count = spline->interval_count;
   const double *ends = spline->knots + ORDER;
-  const int cell_count = guide_cell((real)ends[count - 1]) + 1;
+  const int cell_count = guide_cell((real)ends[count - 1]) + 2; /* an s may round past the end */
   *table = (ramp_table){dpf_pool_take(pool, count, sizeof *table->pieces),
                         dpf_pool_take(pool, count, sizeof *table->scales),
                         dpf_pool_take(pool, count, sizeof *table->ends),
@@ -62,6 +62,7 @@ static bool plan_ramps(ramp_table *table, const dpf_spline *spline, dpf_pool *po
     while (cell <= guide_cell(table->ends[interval])) table->guides[cell++] = (uint16_t)interval;
   }
   table->ends[count - 1] = INFINITY;
+  table->guides[cell_count - 1] = (uint16_t)(count - 1);
   return true;
 }
 
