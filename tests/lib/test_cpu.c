@@ -124,13 +124,27 @@ TEST threads_name_the_first_fault_and_recover(void) {
 }
 
 TEST close_pair_among_other_atoms(void) {
-  const double distances[] = {0.501, 0.499, 0.05, 1e-4};
+  const double distances[] = {0.651, 0.65, 0.649, 0.05, 1e-4};
   const test_case loaded = load_case("overflow");
   dpf_engine *engine = engine_under(loaded.model, NULL, NULL);
   for (int d = 0; d < COUNT_OF(distances); d++) {
     bring_close(&loaded.atoms, 17, distances[d]);
     const outcome expected = reference_outcome(loaded.model, &loaded.atoms);
     const outcome got = evaluate(engine, &loaded.atoms, NULL);
+    ASSERT(agree(&expected, &got));
+  }
+  PASS();
+}
+
+/* With forces of tens of eV/A, just outside the distance at which mixed tables end. */
+TEST steep_dimer(void) {
+  const dpf_model *model = load_case("trained").model;
+  dpf_engine *reference = reference_engine(model), *engine = engine_under(model, NULL, NULL);
+  const sample dimer = new_sample(2);
+  for (int step = 0; step < 300; step++) {
+    bring_close(&dimer, 1, 0.65 + 0.002 * step);
+    const outcome expected = evaluate(reference, &dimer, NULL);
+    const outcome got = evaluate(engine, &dimer, NULL);
     ASSERT(agree(&expected, &got));
   }
   PASS();
@@ -157,5 +171,6 @@ SUITE(tests) {
   RUN_TEST(reads_the_thread_count);
   RUN_TEST(threads_name_the_first_fault_and_recover);
   RUN_TEST(close_pair_among_other_atoms);
+  RUN_TEST(steep_dimer);
   RUN_TEST(tanh_is_accurate_and_keeps_nan);
 }

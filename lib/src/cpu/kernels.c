@@ -4,21 +4,18 @@
 #include "fitting.h"
 #include "moments.h"
 
-/* A. Closer than this, energies are too steep for float32 to hold them within tolerance. */
-static const double closest_for_precision = sizeof(real) == sizeof(float) ? 0.5 : 0;
-
 struct dpf_plan {
   const dpf_model *model;
   const dpf_kinds *kinds;
   dpf_selection selection;
-  double closest;         /* A */
+  double closest;         /* A: the tables end here */
   moments_plan *moments;  /* by centre kind */
   fitting_plan *fittings; /* by centre kind */
 };
 
 struct dpf_workspace {
   const dpf_plan *plan;
-  bool too_close[LINE_LANES]; /* by centre; it is then evaluated as if alone */
+  bool too_close[LINE_LANES]; /* by centre */
   pair_list pairs;
   environment environment;
   moments_work moments;
@@ -32,7 +29,7 @@ static dpf_plan *make_plan(const dpf_model *model, const dpf_kinds *kinds, const
   *plan = (dpf_plan){model,
                      kinds,
                      dpf_selection_by_kind(model, kinds),
-                     fmax(closest_for_precision, 1 / tables->largest_s),
+                     1 / tables->largest_s,
                      dpf_pool_take(pool, kinds->kind_count, sizeof *plan->moments),
                      dpf_pool_take(pool, kinds->kind_count, sizeof *plan->fittings)};
   bool ok = plan->moments && plan->fittings;
@@ -64,6 +61,7 @@ static dpf_status embed_centre(dpf_workspace *work, const dpf_batch *batch, int 
   DPF_TRY(dpf_select_neighbours(batch->scene, &plan->selection, centre, neighbours, error));
   dpf_note_overflow(neighbours, plan->kinds, work->pairs.sel_needed);
   work->too_close[i] = neighbours->nearest_r2 < plan->closest * plan->closest;
+  /* Such a centre keeps its lane, as a lone atom. */
   for (int kind = 0; work->too_close[i] && kind < plan->kinds->kind_count; kind++)
     neighbours->of_type[kind].count = 0;
   list_pairs(&work->pairs, batch, i, neighbours);
@@ -89,6 +87,14 @@ static dpf_status embed_group(dpf_workspace *work, const dpf_batch *batch, int g
   return status;
 }
 
+/* Float32 places a pair to a few parts in 1e7. Where atoms are pressed together, that alone can
+ * pass the tolerance on an atom's energy or, among few atoms, on the mean. Overflow counts too. */
+static bool too_steep(const dpf_workspace *work, const dpf_batch *batch, int i) {
+  if (sizeof(real) == sizeof(double)) return false;
+  const double for_an_atom = 100, for_the_mean = 7 * sqrt(batch->scene->list.centre_count); /* eV */
+  return !(steepness(&work->pairs, i) <= fmin(for_an_atom, for_the_mean));
+}
+
 static void find_group_forces(dpf_workspace *work, const dpf_batch *batch, int group) {
   const moments_plan *plan = &work->plan->moments[batch->kind];
   const range centres = centres_of_group(batch, group);
@@ -99,6 +105,7 @@ static void find_group_forces(dpf_workspace *work, const dpf_batch *batch, int g
     find_row_gradients(plan, &work->moments, &work->pairs, i, work->environment.rows,
                        work->environment.by_rows);
     find_pair_forces(&work->environment, &work->pairs, i);
+    work->too_close[i] |= too_steep(work, batch, i);
   }
 }
 

@@ -103,12 +103,27 @@ static void find_pair_forces(const environment *from, pair_list *pairs, int i) {
   }
 }
 
-static dpf_centre_sums tally_pairs(const pair_list *pairs, int i, dpf_result *result) {
+static int end_of_pairs(const pair_list *pairs, int i) {
   int end = pairs->starts[i];
   for (int kind = 0; kind < pairs->kind_count; kind++)
     end += pairs->counts[i * pairs->kind_count + kind];
+  return end;
+}
+
+/* The 2-norm of dE/dln(r) over the pairs of centre i. */
+static real steepness(const pair_list *pairs, int i) {
+  real sum = 0;
+  for (int p = pairs->starts[i], end = end_of_pairs(pairs, i); p < end; p++) {
+    real by_log_r = 0;
+    for (int c = 0; c < 3; c++) by_log_r += pairs->d[c][p] * pairs->by_d[c][p];
+    sum += by_log_r * by_log_r;
+  }
+  return sqrt(sum);
+}
+
+static dpf_centre_sums tally_pairs(const pair_list *pairs, int i, dpf_result *result) {
   dpf_centre_sums sums = {0};
-  for (int p = pairs->starts[i]; p < end; p++) {
+  for (int p = pairs->starts[i], end = end_of_pairs(pairs, i); p < end; p++) {
     const double d[3] = {pairs->d[0][p], pairs->d[1][p], pairs->d[2][p]};
     const double by_d[3] = {pairs->by_d[0][p], pairs->by_d[1][p], pairs->by_d[2][p]};
     dpf_tally_pair(result, &sums, pairs->neighbours[p], d, by_d);
