@@ -61,7 +61,7 @@ class Atoms {
 
 // Of a caller's positions or forces. Small arrays share pages with others, and are quick to copy.
 inline size_t lockable_bytes(const dpf_atoms &atoms, int lockable_count) {
-  return atoms.count < 4096 ? 0 : 3 * sizeof(double) * lockable_count;
+  return atoms.count < 8192 ? 0 : 3 * sizeof(double) * lockable_count;
 }
 
 }  // namespace dpf

@@ -15,7 +15,7 @@ namespace {
 // Chunks alternate between lanes, each a stream with a workspace, so that one's last blocks overlap
 // the next one's first.
 constexpr int kLanes = 2;
-constexpr size_t kLaneBytes = size_t{768} << 20;
+constexpr size_t kLaneBytes = size_t{1} << 30;
 constexpr int kMostChunksInGraph = 32;  // past that, launches hide behind the kernels anyway
 constexpr long kCallsBetweenShrinks = 20000;
 constexpr int kCallsInDouble = 50;  // after mixed precision has refused one
@@ -149,7 +149,7 @@ class Backend : public dpf_backend {
   void plan() {
     graphs_.clear();
     const int sms = device_.properties.multiProcessorCount, owned = atoms_.owned_capacity();
-    tile_rows_ = owned < 4 * sms ? 16 : owned < 16 * sms ? 32 : 128;
+    tile_rows_ = owned < 4 * sms ? 16 : owned < 32 * sms ? 64 : 128;
     arrangement_.reserve(tile_rows_, own_candidates_);
     const int row_count = arrangement_.row_count();
     size_t lane_bytes = 0;
@@ -171,7 +171,7 @@ class Backend : public dpf_backend {
     const size_t wave = 128 * device_.properties.multiProcessorCount;
     const size_t tiles = std::max<size_t>(kLaneBytes / pipeline.workspace_bytes(tile_rows_), 1);
     const size_t rows = std::min(tiles * tile_rows_, 2 * wave);
-    const int lanes = row_count < static_cast<int>(wave / 8) ? 1 : kLanes;
+    const int lanes = row_count < static_cast<int>(wave / 16) ? 1 : kLanes;
     return std::min<size_t>(rows < wave ? rows : rows - rows % wave,
                             round_up(divide_up(row_count, lanes), tile_rows_));
   }

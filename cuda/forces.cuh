@@ -1,5 +1,5 @@
 // From the gradient by the moments to forces and virials, and from the last hidden layer to the
-// energy. One warp works on each row.
+// energy. With few rows, gridDim.y warps share each; otherwise one takes it.
 #pragma once
 
 #include "moments.cuh"
@@ -48,7 +48,8 @@ __device__ double atom_energy(const OutputLayer<real> &output, int row, int kind
 }
 
 template <typename real, Virial kVirial>
-__global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(float) ? 6 : 4)
+__global__ void __launch_bounds__(kRowsPerBlock *kWarp,
+                                  sizeof(real) == sizeof(float) && kVirial == Virial::kNone ? 6 : 4)
     add_forces(const Step *step, const dpf_site *sites, MomentRows<real> in,
                OutputLayer<real> output, Sums sums) {
   __shared__ Fixed shared[kRowsPerBlock][(kVirial == Virial::kPerAtom ? 9 : 3) * kWarp];
@@ -59,16 +60,17 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(f
   const dpf_site origin = load_site(sites, centre);
   const Neighbor *neighbors = in.neighbors + row * in.neighbor_stride;
   const Quad<real> *by_moments = in.moments + row * in.moment_stride;
-  Neighbor next = count > 0 ? neighbors[min(lane, count - 1)] : Neighbor{};
+  const int start = kWarp * blockIdx.y, stride = kWarp * gridDim.y;
+  Neighbor next = count > 0 ? neighbors[min(start + lane, count - 1)] : Neighbor{};
   prefetch(output.inputs.data + row * output.inputs.row_stride, output.inputs.row_stride);
   bool fits = true;
   Fixed on_centre[3] = {};
   double virial[6] = {};
 
-  for (int first = 0; first < count; first += kWarp) {
+  for (int first = start; first < count; first += stride) {
     const bool present = first + lane < count;
     const Neighbor neighbor = next;
-    next = neighbors[min(first + kWarp + lane, count - 1)];
+    next = neighbors[min(first + stride + lane, count - 1)];
     const Geometry<real> geometry(origin, load_site(sites, neighbor.atom), in.cutoff);
     const PairTable<real> &pair = in.pairs[kind * in.kind_count + geometry.kind];
     const Basis<real> basis(pair, neighbor.interval, geometry.row);
@@ -113,9 +115,10 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(f
   }
   if (lane < 3)
     atomicAdd(sums.forces + static_cast<size_t>(centre) * Sums::kForceStride + lane, own);
-  const double energy = atom_energy(output, row, kind);
+  const bool has_energy = blockIdx.y == gridDim.y - 1;
+  const double energy = has_energy ? atom_energy(output, row, kind) : 0;
   fits &= fabs(energy) < 1e8;
-  if (lane == 0) sums.atom_energies[centre] = energy;
+  if (has_energy && lane == 0) sums.atom_energies[centre] = energy;
   double total = energy;
   if constexpr (kVirial != Virial::kNone)
     for (int i = 0; i < 6; i++) {

@@ -34,6 +34,7 @@ struct Dense {
   };
   static constexpr int kPerQuad = sizeof(Quad<real>) / sizeof(Piece);
   static constexpr bool kSharesSectors = kPerQuad > 1;
+  __device__ static int copier(int thread) { return thread; }
   __device__ const Piece *first_piece(int tile) const {
     return reinterpret_cast<const Piece *>(&quad(0, tile, 0, 0));
   }
@@ -65,10 +66,13 @@ struct Interleaved {
   real *data;
   int row_stride, kind_stride;
 
-  __device__ Piece *first_piece(int tile, int kind = 0) const {
-    const int lane = lane_index(), atom = kAtomsPerTile * tile + lane / 8;
-    return reinterpret_cast<Piece *>(data + atom * row_stride + kind * kind_stride) +
-           2 * (lane % 4) + lane / 4 % 2;
+  // Copies are fastest with lanes in the order of memory, so a lane's piece is copied by another.
+  __device__ static int copier(int thread) {
+    return (thread & ~7) + 2 * (thread % 4) + thread / 4 % 2;
+  }
+  __device__ Piece *first_piece(int tile, int kind = 0, int lane = lane_index()) const {
+    const int atom = kAtomsPerTile * tile + lane / 8;
+    return reinterpret_cast<Piece *>(data + atom * row_stride + kind * kind_stride) + lane % 8;
   }
   template <typename Pointer>
   __device__ Pointer piece(Pointer first, int tile, int block, int i) const {
@@ -81,12 +85,14 @@ struct Interleaved {
   }
   __device__ Fragment<real> load(int kind, int tile, int block) const {
     Piece pieces[4];
-    for (int i = 0; i < 4; i++) pieces[i] = *piece(first_piece(tile, kind), 0, block, i);
+    for (int i = 0; i < 4; i++)
+      pieces[i] = *piece(first_piece(tile, kind, copier(lane_index())), 0, block, i);
     return assemble(pieces);
   }
   __device__ void store(int tile, int block, const Fragment<real> &values) const {
     for (int i = 0; i < 4; i++)
-      *piece(first_piece(tile), 0, block, i) = {{values.row[0][i], values.row[1][i]}};
+      *piece(first_piece(tile, 0, copier(lane_index())), 0, block,
+             i) = {{values.row[0][i], values.row[1][i]}};
   }
 };
 
@@ -187,7 +193,7 @@ struct AddConstant {
   __device__ Fetched fetch(int kind, int tile, int block) const {
     return constant.data ? constant.load(kind, tile, block) : Fetched{};
   }
-  __device__ void finish(int, int tile, int block, Fragment<real> sum, const Fetched &added) const {
+  __device__ void finish(int tile, int block, Fragment<real> sum, const Fetched &added) const {
     for (int h = 0; h < 2; h++)
       for (int i = 0; i < 4; i++) sum.row[h][i] += added.row[h][i];
     out.store(tile, block, sum);
@@ -207,22 +213,22 @@ template <typename real>
 struct Activate {
   struct Fetched {
     Fragment<real> bias, residual;
+    Quad<real> idt, gain_factor;
   };
   Dense<real> bias, idt, gain_factor, residual, out, gain;
 
   __device__ Fetched fetch(int kind, int tile, int block) const {
-    return {bias.load(kind, tile, block), residual.load_if_present(kind, tile, block)};
+    return {bias.load(kind, tile, block), residual.load_if_present(kind, tile, block),
+            idt.quad(kind, 0, block, 0), gain_factor.quad(kind, 0, block, 0)};
   }
-  __device__ void finish(int kind, int tile, int block, const Fragment<real> &sum,
+  __device__ void finish(int tile, int block, const Fragment<real> &sum,
                          const Fetched &fetched) const {
-    const Quad<real> scale = idt.quad(kind, 0, block, 0);
-    const Quad<real> factor = gain_factor.quad(kind, 0, block, 0);
     Fragment<real> values, gains;
     for (int h = 0; h < 2; h++)
       for (int i = 0; i < 4; i++) {
         const real value = squash(sum.row[h][i] + fetched.bias.row[h][i]);
-        values.row[h][i] = fma(value, scale[i], fetched.residual.row[h][i]);
-        gains.row[h][i] = fma(-value, value, real{1}) * factor[i];
+        values.row[h][i] = fma(value, fetched.idt[i], fetched.residual.row[h][i]);
+        gains.row[h][i] = fma(-value, value, real{1}) * fetched.gain_factor[i];
       }
     out.store(tile, block, values);
     gain.store(tile, block, gains);
@@ -241,7 +247,7 @@ struct PassBack {
   __device__ Fetched fetch(int kind, int tile, int block) const {
     return {residual.load_if_present(kind, tile, block), gain.load_if_present(kind, tile, block)};
   }
-  __device__ void finish(int, int tile, int block, Fragment<real> sum, Fetched fetched) const {
+  __device__ void finish(int tile, int block, Fragment<real> sum, Fetched fetched) const {
     for (int h = 0; h < 2; h++)
       for (int i = 0; i < 4; i++) {
         sum.row[h][i] += fetched.residual.row[h][i];

@@ -10,13 +10,16 @@ namespace {
 using real = DPF_REAL;
 constexpr bool kMixed = sizeof(real) == sizeof(float);
 
-// From many atoms to few. The last ones split the inner dimension, to keep every SM busy.
-using TallShape = Shape<4, 1, 2, 8, 2>;  // in double, its sums would not fit in registers
+// Thread blocks of the product, from many atoms to few.
+using TallShape =
+    Shape<4, 1, 2, 8, 2>;  // mixed only: in double, its sums would not fit in registers
+template <bool kForming>
+using NarrowShape = Shape<4, 1, 1, 5, kForming ? 2 : 3>;  // double only: more blocks on an SM
 using WideShape = Shape<4, 1, 1, 8, kMixed ? 3 : 2>;
-template <int kResident>
-using NarrowShape = Shape<4, 1, 1, 5, kResident>;  // for double, where one panel is not enough
-using MiddleShape = Shape<2, 4, 1, 2, kMixed ? 2 : 1>;
-using SmallShape = Shape<1, 8, 1, 1, kMixed ? 2 : 1>;
+// These split the inner dimension, to keep every SM busy.
+using MiddleShape = Shape<1, 4, 1, 2, 2>;
+template <bool kForming>
+using SmallShape = Shape<1, 8, 1, 1, kForming && !kMixed ? 1 : 2>;
 
 // See operands.cuh. Moments grow with `sel`; all else is of order 1 or less.
 constexpr float kMomentScale = 4, kScale = 64;
@@ -143,28 +146,16 @@ class Stages : public Pipeline {
   void multiply(const Chunk &chunk, const char *stage, const Source &source, const Matrix &matrix,
                 const Sink &sink) const {
     const int sms = device_.properties.multiProcessorCount;
+    constexpr bool kForming = std::is_same_v<Source, Descriptor<real>>;
+    const auto fits = [&](auto shape, int least_blocks) {
+      return try_shape<decltype(shape)>(chunk, source, matrix, sink, least_blocks);
+    };
     bool done = false;
-#ifdef DPF_TUNE
-    static const int pick = getenv("DPF_SHAPE") ? atoi(getenv("DPF_SHAPE")) : 0;
-    if (pick == 1)
-      done =
-          try_shape<Shape<4, 1, kMixed ? 2 : 1, 5, kMixed ? 2 : 3>>(chunk, source, matrix, sink, 0);
-    if (pick == 2)
-      done = try_shape<Shape<4, 1, 1, 8, kMixed ? 3 : 2>>(chunk, source, matrix, sink, 0);
-    if (pick == 3)
-      done =
-          try_shape<Shape<4, 1, 2, kMixed ? 5 : 4, kMixed ? 3 : 2>>(chunk, source, matrix, sink, 0);
-    if (done) return chunk.clock->mark(stage, chunk.stream);
-#endif
-    if constexpr (kMixed) {
-      done = try_shape<TallShape>(chunk, source, matrix, sink, 3 * sms / 2);
-    } else if (matrix.room.y > WideShape::kColumns) {
-      constexpr bool kFormed = std::is_same_v<Source, Descriptor<real>>;
-      done = try_shape<NarrowShape<kFormed ? 2 : 3>>(chunk, source, matrix, sink, 2 * sms / 3);
-    }
-    done = done || try_shape<WideShape>(chunk, source, matrix, sink, 2 * sms / 3) ||
-           try_shape<MiddleShape>(chunk, source, matrix, sink, 2 * sms / 3) ||
-           try_shape<SmallShape>(chunk, source, matrix, sink, 0);
+    if constexpr (kMixed) done = fits(TallShape(), 3 * sms / 2);
+    else if constexpr (std::is_same_v<typename Source::Layout, Dense<real>>)
+      done = matrix.room.y > WideShape::kColumns && fits(NarrowShape<kForming>(), sms);
+    if (!done && !fits(WideShape(), 2 * sms / 3) && !fits(MiddleShape(), 2 * sms / 3))
+      fits(SmallShape<kForming>(), 0);
     chunk.clock->mark(stage, chunk.stream);
   }
 
@@ -228,7 +219,11 @@ class Stages : public Pipeline {
                                                          : add_forces<real, Virial::kPerAtom>;
     const OutputLayer<real> output = {arrays.outputs.back(), fitting_.output_weights.get(),
                                       fitting_.output_biases.get()};
-    by_rows(chunk, "forces", kernel, chunk.step, chunk.sites, arrays.rows, output, chunk.sums);
+    const int blocks = chunk.row_count / kRowsPerBlock;
+    const int shares = std::clamp(4 * device_.properties.multiProcessorCount / blocks, 1, 4);
+    launch(kernel, dim3(blocks, shares), kRowsPerBlock * kWarp, chunk.stream, chunk.step,
+           chunk.sites, arrays.rows, output, chunk.sums);
+    chunk.clock->mark("forces", chunk.stream);
   }
 
   const Device &device_;

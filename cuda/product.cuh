@@ -104,14 +104,14 @@ class Ring {
   __device__ Fragment<real> left(int tile) const {
     Piece pieces[kPieces];
     for (int p = 0; p < kPieces; p++)
-      pieces[p] = own_pieces(stage_)[(tile * kPieces + p) * kThreads];
+      pieces[p] =
+          left_pieces(stage_, Source::Layout::copier(threadIdx.x))[(tile * kPieces + p) * kThreads];
     return Source::Layout::assemble(pieces);
   }
 
  private:
-  __device__ Piece *own_pieces(int stage) const {
-    return reinterpret_cast<Piece *>(memory_ + stage * kStageVectors + kWeightVectors) +
-           threadIdx.x;
+  __device__ Piece *left_pieces(int stage, int thread) const {
+    return reinterpret_cast<Piece *>(memory_ + stage * kStageVectors + kWeightVectors) + thread;
   }
 
   __device__ void start(int stage) {
@@ -123,7 +123,7 @@ class Ring {
         if (v + kThreads <= kWeightVectors || v + threadIdx.x < kWeightVectors)
           start_copy<false>(target + v * sizeof(uint4),
                             weights_ + v / kRowVectors * row_stride_ + v % kRowVectors);
-      const unsigned own = __cvta_generic_to_shared(own_pieces(stage));
+      const unsigned own = __cvta_generic_to_shared(left_pieces(stage, threadIdx.x));
       const int block = source_.stored_block(min(first_inner_ + inner_warp(), size_ - 1));
 #pragma unroll
       for (int p = 0; p < Shape::kTiles * kPieces; p++)
@@ -165,7 +165,7 @@ __device__ void gather_inner_warps(real (&sums)[Shape::kTiles][Shape::kColumns][
 template <typename Shape, typename real, typename Sink>
 __device__ void drain(const Sink &sink, const real (&sums)[Shape::kColumns][2][4], real unscale,
                       int kind, int tile, int first_column, int columns) {
-  constexpr int kMost = 16 / sizeof(real);
+  constexpr int kMost = 256 / sizeof(typename Sink::Fetched);  // 64 registers
   constexpr int kGroup = Shape::kColumns < kMost ? Shape::kColumns : kMost;
 #pragma unroll
   for (int first = 0; first < Shape::kColumns; first += kGroup) {
@@ -182,7 +182,7 @@ __device__ void drain(const Sink &sink, const real (&sums)[Shape::kColumns][2][4
           result.row[h][i] = sums[first + j][i / 2][2 * h + i % 2];
           if (sizeof(real) == sizeof(float)) result.row[h][i] *= unscale;
         }
-      sink.finish(kind, tile, first_column + first + j, result, fetched[j]);
+      sink.finish(tile, first_column + first + j, result, fetched[j]);
     }
   }
 }
