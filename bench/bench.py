@@ -18,6 +18,14 @@ from cases import CASES, Case
 
 HERE = Path(__file__).resolve().parent
 WARM_UP_BLOCKS = 1
+# A deck may restart the clock just before its pair_style, as ours do.
+START_CLOCK = "variable started timer\n"
+FOOTPRINT = """run 0 post no
+variable now timer
+shell nvidia-smi --query-gpu=memory.used --format=csv,noheader >${memory_file}
+variable memory file ${memory_file}
+print "footprint: $(v_now-v_started:%.2f) s to the first step, ${memory} of GPU memory"
+"""
 
 
 @dataclass
@@ -44,6 +52,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--blocks", type=int, default=5)
     add("--no-stages", action="store_true", help="skip the second run, which times GPU stages")
     add("--kernels", nargs="?", const="", metavar="WIDTH", help="time the GPU kernels alone")
+    add("--footprint", action="store_true", help="also print start-up time and GPU memory")
     add("--peer", metavar="LMP", help="DeePMD-kit's LAMMPS, to run beside ours")
     add("--peer-model", type=Path, help="its model, such as a compressed twin (default: ours)")
     add("--build", type=Path, default=HERE.parent / "build", help=argparse.SUPPRESS)
@@ -70,7 +79,8 @@ def run_lammps(
     launcher = ["mpirun", "--oversubscribe", "-n", str(ranks)] if ranks > 1 else []
     with tempfile.TemporaryDirectory() as scratch:
         script, log = Path(scratch, "in.bench"), Path(scratch, "log")
-        script.write_text(f"include '{deck}'\n{case.commands}{tail}")
+        script.write_text(f"{START_CLOCK}include '{deck}'\n{case.commands}{tail}")
+        variables["memory_file"] = str(Path(scratch, "memory"))
         command = [*launcher, *program, "-in", str(script), "-log", str(log), "-screen", "none"]
         for name, value in variables.items():
             command += ["-var", name, value]
@@ -130,9 +140,13 @@ def time_steps(name: str, case: Case, options: argparse.Namespace) -> None:
         print_row(f"{name}, DeePMD-kit", peer, "")
     for precision in options.precision:
         tail = timed_blocks(options, 3e6)
-        timing = read_timing(run_ours(case, options, tail, DPFORCE_PRECISION=precision), options.blocks)
+        first = FOOTPRINT if options.footprint else ""
+        log = run_ours(case, options, first + tail, DPFORCE_PRECISION=precision)
+        timing = read_timing(log, options.blocks)
         speed_up = f"{peer.step / timing.step:.1f} times faster; " if peer else ""
         print_row(f"{name}, {precision}", timing, speed_up + timing.hardware)
+        for footprint in re.findall(r"^footprint: (.*)", log, re.MULTILINE):
+            print(f"  {footprint}")
         if options.no_stages or not timing.hardware.startswith("GPU"):
             continue
         log = run_ours(case, options, tail, DPFORCE_PRECISION=precision, DPFORCE_STAGES="1")

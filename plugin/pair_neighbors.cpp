@@ -8,6 +8,7 @@
 #include "npair.h"
 #include "nstencil.h"
 #include "pair_dpforce.h"
+#include "timer.h"
 
 using namespace LAMMPS_NS;
 
@@ -37,7 +38,12 @@ static void outdate_stencils(const NeighList *list) {
 
 void PairDPForce::read_list() {
   outdate_stencils(list);
+  // The build belongs under Neigh in the timing table. With `timer sync` a stamp is a barrier,
+  // which a rank on the other route would never reach.
+  const bool timed = !timer->has_sync();
+  if (timed) timer->stamp(Timer::PAIR);
   neighbor->build_one(list);
+  if (timed) timer->stamp(Timer::NEIGH);
   rows = {list->inum, list->ilist, list->numneigh, list->firstneigh, ~NEIGHMASK};
   if (neighbor->nex_group == 0) return;
   // Monte Carlo fixes try a deletion by taking the atom out of the group `all`. As a centre with

@@ -1,3 +1,4 @@
+variable started timer
 pair_style deepmd ${model}
 pair_coeff * *
 neighbor 2.0 bin
