@@ -68,7 +68,12 @@ def model_words(case: Case, options: argparse.Namespace, override: Path | None =
 
 
 def run_lammps(
-    program: list[str], case: Case, options: argparse.Namespace, model: str, tail: str, env: dict[str, str]
+    program: list[str],
+    case: Case,
+    options: argparse.Namespace,
+    model: str,
+    tail: str,
+    env: dict[str, str],
 ) -> str:
     """Runs the case, then the commands in `tail`. Returns the log."""
     own_deck = case.deck not in {named.deck for named in CASES.values()}
@@ -85,7 +90,9 @@ def run_lammps(
         for name, value in variables.items():
             command += ["-var", name, value]
         folder = deck.parent if own_deck else scratch
-        done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            command, cwd=folder, env=env, capture_output=True, text=True, check=False
+        )
         text = log.read_text() if log.exists() else ""
     if done.returncode != 0:
         sys.exit(f"bench: {program[0]} failed:\n{text[-1000:]}{done.stderr[-1000:]}")
@@ -104,10 +111,12 @@ def read_timing(log: str, blocks: int) -> Timing:
         words = block.split()
         per_step, atoms = 1e6 / int(words[5]), int(words[8])
         steps.append(float(words[0]) * per_step)
-        pairs += [float(t) * per_step for t in re.findall(r"^Pair +\| \S+ +\| (\S+)", block, re.M)]
+        pairs += [
+            float(t) * per_step for t in re.findall(r"^Pair +\| \S+ +\| (\S+)", block, re.MULTILINE)
+        ]
         for seconds, name in re.findall(r"stage: (\S+) s in (.+)", block):
             stages.setdefault(name, []).append(float(seconds) * per_step)
-    hardware = re.search(r"^dpforce.*?((?:GPU|CPU).*)", log, re.M)
+    hardware = re.search(r"^dpforce.*?((?:GPU|CPU).*)", log, re.MULTILINE)
     return Timing(
         atoms,
         statistics.median(steps),
@@ -135,7 +144,9 @@ def time_steps(name: str, case: Case, options: argparse.Namespace) -> None:
     peer = None
     if options.peer:
         model = model_words(case, options, options.peer_model)
-        log = run_lammps([options.peer], case, options, model, timed_blocks(options, 3e4), dict(os.environ))
+        log = run_lammps(
+            [options.peer], case, options, model, timed_blocks(options, 3e4), dict(os.environ)
+        )
         peer = read_timing(log, options.blocks)
         print_row(f"{name}, DeePMD-kit", peer, "")
     for precision in options.precision:

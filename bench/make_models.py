@@ -25,7 +25,9 @@ class Water:
     def __init__(self, path: Path) -> None:
         nodes = tf.GraphDef.FromString(path.read_bytes()).node
         constants = (node for node in nodes if node.op == "Const")
-        self.values: dict[str, Floats] = {n.name: tf.make_ndarray(n.attr["value"].tensor) for n in constants}
+        self.values: dict[str, Floats] = {
+            n.name: tf.make_ndarray(n.attr["value"].tensor) for n in constants
+        }
         self.environment = next(node.attr for node in nodes if node.op == "ProdEnvMatA")
         self.sel = list(self.environment["sel_a"].list.i)
         self.embedding = self.widths(r"filter_type_0/matrix_\d+_0")
@@ -63,7 +65,7 @@ def write(path: Path, config: Any, value_of: Callable[[str, list[int]], Floats |
 
 def write_five_elements(water: Water, folder: Path) -> None:
     def value_of(name: str, shape: list[int]) -> Floats | None:
-        if re.search("t_avg|t_std", name):
+        if re.search("descrpt_attr/t_", name):
             return np.tile(water.values[name][FIVE_TYPES, :4], shape[1] // 4)
         if "_type_" not in name:
             return None
@@ -81,7 +83,7 @@ def write_odd_widths(water: Water, folder: Path) -> None:
 
     def value_of(name: str, shape: list[int]) -> Floats | None:
         if name not in water.values or "layer_" not in name:
-            return water.values.get(name) if re.search("filter|t_avg|t_std", name) else None
+            return water.values.get(name) if re.search("filter|descrpt_attr/t_", name) else None
         old = water.values[name]
         if name.startswith("layer_0") and name.endswith("matrix"):
             by_axis = old.reshape(-1, water.axis, old.shape[1])
