@@ -14,6 +14,9 @@ enum { PANEL_ROWS = 4, TILE_VECTORS = 4 };
 enum { PANEL_ROWS = 6, TILE_VECTORS = 2 };
 #endif
 
+/* A model's weights outgrow a core's caches, so products ask for them this many entries early. */
+enum { PREFETCH_DISTANCE = 4096 / sizeof(real) };
+
 /* In the order in which a product reads it. The last panel is padded with zeros, so an array that
  * takes a product needs whole_panels(rows) lines. */
 typedef struct {
@@ -31,7 +34,8 @@ static inline int whole_panels(int rows) { return round_up(rows, PANEL_ROWS); }
 static bool pack(matrix *packed, const double *entries, size_t row_stride, size_t column_stride,
                  dpf_pool *pool) {
   const size_t columns = packed->columns;
-  packed->panels = dpf_pool_take(pool, whole_panels(packed->rows) * columns, sizeof(real));
+  packed->panels =
+      dpf_pool_take(pool, whole_panels(packed->rows) * columns + PREFETCH_DISTANCE, sizeof(real));
   if (!packed->panels) return false;
   for (int r = 0; r < packed->rows; r++)
     for (size_t c = 0; c < columns; c++)
@@ -55,6 +59,7 @@ ALWAYS_INLINE void multiply_tile(const real *panel, int depth, const line *in, l
                                  int width, product_mode mode) {
   simd sums[PANEL_ROWS][TILE_VECTORS] = {0};
   for (int k = 0; k < depth; k++, panel += PANEL_ROWS) {
+    __builtin_prefetch(panel + PREFETCH_DISTANCE);
     DPF_UNROLL
     for (int r = 0; r < PANEL_ROWS; r++) {
       DPF_UNROLL
