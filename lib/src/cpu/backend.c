@@ -25,7 +25,7 @@ typedef struct {
   evaluators *models;
   dpf_neighbours *neighbours; /* by thread */
   dpf_scene scene;
-  dpf_buffer sorted_centres, batches, too_close;
+  dpf_buffer sorted_centres, batches, deferred;
 } cpu;
 
 static evaluator *evaluator_of(const cpu *self, int model, dpf_precision precision) {
@@ -93,7 +93,7 @@ static dpf_status make_batches(cpu *self, const dpf_kernels *kernels, const dpf_
 }
 
 static dpf_status run_batches(cpu *self, const evaluator *with, int batch_count, dpf_result *result,
-                              dpf_centres *too_close, dpf_error *error) {
+                              dpf_centres *deferred, dpf_error *error) {
   const dpf_batch *batches = self->batches.data;
   dpf_status status = DPF_OK; /* of the first batch that fails */
 #pragma omp parallel for ordered schedule(static, 1) num_threads(self->thread_count)
@@ -106,13 +106,13 @@ static dpf_status run_batches(cpu *self, const evaluator *with, int batch_count,
 #pragma omp ordered
     if (status == DPF_OK)
       status = own_status == DPF_OK
-                   ? with->kernels->tally(work, &batches[b], result, too_close, error)
+                   ? with->kernels->tally(work, &batches[b], result, deferred, error)
                    : DPF_FAIL(error, own_status, "%s", own_error.message);
   }
   return status;
 }
 
-/* In mixed precision, the few centres with a very close neighbour get a second pass in double. */
+/* In mixed precision, the few centres that the kernels defer get a second pass in double. */
 static dpf_status evaluate(dpf_backend *base, int model, const dpf_frame *frame, dpf_result *result,
                            dpf_error *error) {
   cpu *self = (cpu *)base;
@@ -120,19 +120,19 @@ static dpf_status evaluate(dpf_backend *base, int model, const dpf_frame *frame,
   dpf_tally_begin(result, &frame->atoms);
   const int *centres = self->scene.list.centres;
   int count = self->scene.list.centre_count, batch_count;
-  DPF_TRY(dpf_reserve(&self->too_close, (size_t)count, sizeof(int), error));
+  DPF_TRY(dpf_reserve(&self->deferred, (size_t)count, sizeof(int), error));
   for (dpf_precision precision = self->setup->precisions[model];;
        precision = DPF_PRECISION_DOUBLE) {
     const evaluator *with = evaluator_of(self, model, precision);
-    dpf_centres too_close = {0, self->too_close.data};
+    dpf_centres deferred = {0, self->deferred.data};
     DPF_TRY(prepare(self, model, precision, error));
     DPF_TRY(make_batches(self, with->kernels, frame, centres, count, &batch_count, error));
-    DPF_TRY(run_batches(self, with, batch_count, result, &too_close, error));
-    if (too_close.count == 0) return DPF_OK;
+    DPF_TRY(run_batches(self, with, batch_count, result, &deferred, error));
+    if (deferred.count == 0) return DPF_OK;
     if (precision == DPF_PRECISION_DOUBLE)
-      return dpf_scene_fault(&self->scene, DPF_FAULT_FORCE, too_close.centres[0], error);
-    centres = too_close.centres;
-    count = too_close.count;
+      return dpf_scene_fault(&self->scene, DPF_FAULT_FORCE, deferred.centres[0], error);
+    centres = deferred.centres;
+    count = deferred.count;
   }
 }
 
@@ -149,7 +149,7 @@ static void destroy(dpf_backend *base) {
   free(self->models);
   free(self->sorted_centres.data);
   free(self->batches.data);
-  free(self->too_close.data);
+  free(self->deferred.data);
   free(self);
 }
 

@@ -15,7 +15,7 @@ struct dpf_plan {
 
 struct dpf_workspace {
   const dpf_plan *plan;
-  bool too_close[LINE_LANES]; /* by centre */
+  bool deferred[LINE_LANES]; /* by centre */
   pair_list pairs;
   environment environment;
   moments_work moments;
@@ -60,9 +60,9 @@ static dpf_status embed_centre(dpf_workspace *work, const dpf_batch *batch, int 
   const int centre = batch->centres[i];
   DPF_TRY(dpf_select_neighbours(batch->scene, &plan->selection, centre, neighbours, error));
   dpf_note_overflow(neighbours, plan->kinds, work->pairs.sel_needed);
-  work->too_close[i] = neighbours->nearest_r2 < plan->closest * plan->closest;
-  /* Such a centre keeps its lane, as a lone atom. */
-  for (int kind = 0; work->too_close[i] && kind < plan->kinds->kind_count; kind++)
+  work->deferred[i] = neighbours->nearest_r2 < plan->closest * plan->closest;
+  /* A deferred centre keeps its lane, as a lone atom. */
+  for (int kind = 0; work->deferred[i] && kind < plan->kinds->kind_count; kind++)
     neighbours->of_type[kind].count = 0;
   list_pairs(&work->pairs, batch, i, neighbours);
   find_environment(&plan->model->descriptor.cutoff, &work->pairs, i, &work->environment);
@@ -105,7 +105,7 @@ static void find_group_forces(dpf_workspace *work, const dpf_batch *batch, int g
     find_row_gradients(plan, &work->moments, &work->pairs, i, work->environment.rows,
                        work->environment.by_rows);
     find_pair_forces(&work->environment, &work->pairs, i);
-    work->too_close[i] |= too_steep(work, batch, i);
+    work->deferred[i] |= too_steep(work, batch, i);
   }
 }
 
@@ -122,13 +122,13 @@ static dpf_status evaluate_batch(dpf_workspace *work, const dpf_batch *batch,
 }
 
 static dpf_status tally_batch(const dpf_workspace *work, const dpf_batch *batch, dpf_result *result,
-                              dpf_centres *too_close, dpf_error *error) {
+                              dpf_centres *deferred, dpf_error *error) {
   for (int type = 0; type < work->plan->model->type_count; type++)
     result->sel_needed[type] = larger(result->sel_needed[type], work->pairs.sel_needed[type]);
   for (int i = 0; i < batch->count; i++) {
     const int centre = batch->centres[i];
-    if (work->too_close[i]) {
-      too_close->centres[too_close->count++] = centre;
+    if (work->deferred[i]) {
+      deferred->centres[deferred->count++] = centre;
       continue;
     }
     const dpf_centre_sums sums = tally_pairs(&work->pairs, i, result);
