@@ -147,7 +147,7 @@ void Atoms::stage_list(const dpf_atoms &atoms) {
                  list.flag_bits};
 }
 
-bool Atoms::stage(const dpf_atoms &atoms, bool new_atoms, int lockable_count) {
+bool Atoms::stage(const dpf_atoms &atoms, bool new_atoms, Locks &locks) {
   const bool moved = reserve(atoms);
   Step &step = this->step();
   step.owned_count = atoms.owned_count;
@@ -164,7 +164,8 @@ bool Atoms::stage(const dpf_atoms &atoms, bool new_atoms, int lockable_count) {
   }
 
   const size_t count = atoms.count, position_size = 3 * (float32_ ? sizeof(float) : sizeof(double));
-  step.positions = locked_positions_.lock(atoms.positions, lockable_bytes(atoms, lockable_count));
+  step.positions =
+      locks.in_place(static_cast<const char *>(atoms.positions), count * position_size);
   if (!step.positions) {
     positions_.reserve(capacity_ * position_size);
     std::copy_n(static_cast<const char *>(atoms.positions), count * position_size,

@@ -1,7 +1,7 @@
 // The caller's atoms and list on the device, for the engine and the formatter alike.
 #pragma once
 
-#include "runtime.cuh"
+#include "locks.cuh"
 #include "step.cuh"
 
 namespace dpf {
@@ -14,7 +14,7 @@ class Atoms {
 
   // Fills in the step's view of the atoms, copying what kernels cannot reach where it lies.
   // Returns true if a buffer that kernels take as an argument has moved.
-  bool stage(const dpf_atoms &atoms, bool new_atoms, int lockable_count);
+  bool stage(const dpf_atoms &atoms, bool new_atoms, Locks &locks);
   // Call before each run of the kernels, of which the load is the first.
   void begin_attempt();
   void enqueue_load(cudaStream_t stream) const;
@@ -23,7 +23,6 @@ class Atoms {
   const Report &report() const { return host_report_[0]; }
   // Throws if the report holds a fault that a retry could not clear.
   void throw_any_fault(const dpf_atoms &atoms) const;
-  void unlock() { locked_positions_.unlock(); }
 
   Step &step() const { return host_step_[0]; }
   const Step *device_step() const { return device_step_.get(); }
@@ -51,17 +50,11 @@ class Atoms {
   PinnedBuffer<Report> host_report_;
   PinnedBuffer<char> positions_, ids_;
   PinnedBuffer<int> types_;
-  LockedArray locked_positions_;
   // A host list, packed: the centres, the row lengths, then the rows' entries.
   PinnedBuffer<int> host_list_;
   Buffer<int> list_;
   PinnedBuffer<const int *> host_rows_;
   Buffer<const int *> rows_;
 };
-
-// Of a caller's positions or forces. Small arrays share pages with others, and are quick to copy.
-inline size_t lockable_bytes(const dpf_atoms &atoms, int lockable_count) {
-  return atoms.count < 8192 ? 0 : 3 * sizeof(double) * lockable_count;
-}
 
 }  // namespace dpf

@@ -51,10 +51,7 @@ class Backend : public dpf_backend {
                   dpf_error *error) {
       return guarded(error, [&] { static_cast<Backend *>(self)->run(model, *frame, *result); });
     };
-    unlock_arrays = [](dpf_backend *self) {
-      static_cast<Backend *>(self)->atoms_.unlock();
-      static_cast<Backend *>(self)->results_.unlock();
-    };
+    unlock_arrays = [](dpf_backend *self) { static_cast<Backend *>(self)->locks_.release(); };
     destroy = [](dpf_backend *self) { delete static_cast<Backend *>(self); };
     std::snprintf(hardware, sizeof hardware, "GPU %d, %.100s", device_.index,
                   device_.properties.name);
@@ -118,8 +115,9 @@ class Backend : public dpf_backend {
       replan |= own_candidates_ != !frame.atoms.list;
       own_candidates_ = !frame.atoms.list;
     }
-    replan |= atoms_.stage(frame.atoms, new_atoms, frame.lockable_count);
-    replan |= results_.stage(frame, result, device_.stream());
+    locks_.offer(frame.lockable);
+    replan |= atoms_.stage(frame.atoms, new_atoms, locks_);
+    replan |= results_.stage(frame, result, locks_, device_.stream());
     replan |= stage_parameters(*setup_.models[model], frame);
     // One close collision would otherwise slow the rest of a run.
     if (++calls_ % kCallsBetweenShrinks == 0) {
@@ -250,6 +248,7 @@ class Backend : public dpf_backend {
 
   const dpf_setup &setup_;
   Device device_;
+  Locks locks_;
   Atoms atoms_;
   Arrangement arrangement_;
   Results results_;

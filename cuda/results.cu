@@ -37,15 +37,19 @@ bool reserve_zeros(Buffer<T> &buffer, size_t count, cudaStream_t stream) {
   return true;
 }
 
-double *stand_in(double *array, PinnedBuffer<double> &buffer, size_t count) {
+// Where kernels write a host array of `count` values, which may come to hold `room`.
+double *target_for(double *array, size_t count, size_t room, Locks &locks,
+                   PinnedBuffer<double> &stand_in) {
   if (!array) return nullptr;
-  buffer.reserve(count);
-  return buffer.get();
+  if (double *in_place = locks.in_place(array, count)) return in_place;
+  stand_in.reserve(room);
+  return stand_in.get();
 }
 
 }  // namespace
 
-bool Results::stage(const dpf_frame &frame, const dpf_result &result, cudaStream_t stream) {
+bool Results::stage(const dpf_frame &frame, const dpf_result &result, Locks &locks,
+                    cudaStream_t stream) {
   const size_t capacity = atoms_.capacity(), owned_capacity = atoms_.owned_capacity();
   bool moved = reserve_zeros(forces_, Sums::kForceStride * capacity, stream);
   moved |= reserve_zeros(atom_energies_, owned_capacity, stream);
@@ -59,14 +63,13 @@ bool Results::stage(const dpf_frame &frame, const dpf_result &result, cudaStream
   step.atom_virials = result.atom_virials;
   if (frame.atoms.on_device) return moved;
 
-  step.atom_energies = stand_in(result.atom_energies, host_energies_, owned_capacity);
-  step.atom_virials = stand_in(result.atom_virials, host_virials_, 9 * capacity);
-  step.forces = static_cast<double *>(
-      locked_forces_.lock(result.forces, lockable_bytes(frame.atoms, frame.lockable_count)));
-  if (!step.forces) {
-    step.forces = stand_in(result.forces, host_forces_, 3 * capacity);
-    step.add_to_forces = false;
-  }
+  const size_t count = frame.atoms.count, owned_count = frame.atoms.owned_count;
+  step.forces = target_for(result.forces, 3 * count, 3 * capacity, locks, host_forces_);
+  step.atom_energies =
+      target_for(result.atom_energies, owned_count, owned_capacity, locks, host_energies_);
+  step.atom_virials =
+      target_for(result.atom_virials, 9 * count, 9 * capacity, locks, host_virials_);
+  step.add_to_forces = step.forces != host_forces_.get();
   return moved;
 }
 
@@ -80,12 +83,14 @@ void Results::enqueue(cudaStream_t stream) const {
 void Results::deliver(const dpf_frame &frame, const dpf_result &result) const {
   if (frame.atoms.on_device) return;
   const size_t count = frame.atoms.count;
-  if (!atoms_.step().add_to_forces)
+  const Step &step = atoms_.step();
+  if (!step.add_to_forces)
     std::transform(result.forces, result.forces + 3 * count, host_forces_.get(), result.forces,
                    std::plus<>());
-  if (result.atom_energies)
+  if (result.atom_energies && step.atom_energies == host_energies_.get())
     std::copy_n(host_energies_.get(), frame.atoms.owned_count, result.atom_energies);
-  if (result.atom_virials) std::copy_n(host_virials_.get(), 9 * count, result.atom_virials);
+  if (result.atom_virials && step.atom_virials == host_virials_.get())
+    std::copy_n(host_virials_.get(), 9 * count, result.atom_virials);
 }
 
 }  // namespace dpf

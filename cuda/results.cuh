@@ -12,12 +12,11 @@ class Results {
 
   // Points the step at the caller's arrays, or at stand-ins where kernels cannot reach those.
   // Returns true if the sums have moved.
-  bool stage(const dpf_frame &frame, const dpf_result &result, cudaStream_t stream);
+  bool stage(const dpf_frame &frame, const dpf_result &result, Locks &locks, cudaStream_t stream);
   // The last kernel of a call. It also clears the sums, and sends the report.
   void enqueue(cudaStream_t stream) const;
   // After synchronising: empties the stand-ins.
   void deliver(const dpf_frame &frame, const dpf_result &result) const;
-  void unlock() { locked_forces_.unlock(); }
 
   Sums sums() const { return {forces_.get(), atom_energies_.get(), atom_virials_.get()}; }
 
@@ -26,7 +25,6 @@ class Results {
   Buffer<Fixed> forces_, atom_virials_;
   Buffer<double> atom_energies_;
   PinnedBuffer<double> host_forces_, host_energies_, host_virials_;
-  LockedArray locked_forces_;
 };
 
 }  // namespace dpf

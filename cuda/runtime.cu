@@ -21,23 +21,6 @@ Event make_event(unsigned flags) {
   return Event(event);
 }
 
-void *LockedArray::lock(const void *array, size_t bytes) {
-  if (bytes == 0) return nullptr;  // the lock stays, for a later call with the same array
-  if (array == array_ && bytes == bytes_) return on_device_;
-  unlock();
-  array_ = array;
-  bytes_ = bytes;
-  void *host = const_cast<void *>(array);
-  if (cudaHostRegister(host, bytes, cudaHostRegisterMapped) == cudaSuccess) {
-    locked_.reset(host);
-    check(cudaHostGetDevicePointer(&on_device_, host, 0), "mapping an array");
-  }
-  (void)cudaGetLastError();
-  return on_device_;
-}
-
-void LockedArray::unlock() { *this = LockedArray(); }
-
 namespace {
 
 __global__ void probe() {}

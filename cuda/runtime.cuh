@@ -101,20 +101,6 @@ class Buffer {
 template <typename T>
 using PinnedBuffer = Buffer<T, true>;
 
-// A caller's array, page-locked where it lies.
-class LockedArray {
- public:
-  // The array as kernels see it, or NULL if it cannot be locked (another engine may have it).
-  void *lock(const void *array, size_t bytes);
-  void unlock();
-
- private:
-  Owned<void *, cudaHostUnregister> locked_;
-  const void *array_ = nullptr;
-  void *on_device_ = nullptr;
-  size_t bytes_ = 0;
-};
-
 class Device {
  public:
   Device(int slot, void *caller_stream);

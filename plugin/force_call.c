@@ -27,6 +27,17 @@ static bool make_frame(dpp_style *style, const dpp_force_call *call, dpf_frame *
   return true;
 }
 
+static dpf_allocation allocation_of(const dpp_buffer *buffer) {
+  return (dpf_allocation){buffer->values, buffer->capacity * sizeof *buffer->values};
+}
+
+/* Every array in its own place, used in this call or not, so that it stays locked. */
+static void offer_arrays(const dpp_style *style, const dpp_force_call *call, dpf_frame *frame) {
+  memcpy(frame->lockable, call->allocations, sizeof call->allocations);
+  frame->lockable[DPP_LAMMPS_ALLOCATIONS] = allocation_of(&style->forces);
+  frame->lockable[DPP_LAMMPS_ALLOCATIONS + 1] = allocation_of(&style->atom_virials);
+}
+
 static dpf_status evaluate(dpp_style *style, int model, const dpp_force_call *call,
                            dpf_frame *frame, dpf_result *result, dpf_error *error) {
   const bool renew = !style->has_candidates || (call->reneighbored && model == 0);
@@ -35,6 +46,7 @@ static dpf_status evaluate(dpp_style *style, int model, const dpp_force_call *ca
   if (renew) style->candidate_skin = (call->just_built ? 1 : 2) * call->skin / style->units.length;
   frame->change = renew ? DPF_ATOMS_NEW : DPF_ATOMS_MOVED;
   frame->skin = style->candidate_skin;
+  offer_arrays(style, call, frame);
   const dpf_status status = dpf_evaluate(style->engine, model, frame, result, error);
   style->has_candidates = status == DPF_OK;
   return status;
@@ -98,7 +110,6 @@ static void fold_and_add_forces(const dpp_style *style, const dpp_force_call *ca
 /* The usual case: the engine works on LAMMPS's own arrays. */
 static bool run_in_place(dpp_style *style, dpp_force_call *call, dpf_frame *frame,
                          dpf_result *result, dpf_error *error) {
-  if (frame->atoms.positions == call->atoms.positions) frame->lockable_count = call->capacity;
   result->forces = call->forces;
   result->force_scale = call->scale * style->units.force;
   if (evaluate(style, 0, call, frame, result, error) != DPF_OK) return false;

@@ -4,11 +4,13 @@
 
 #include "style.h"
 
+enum { DPP_LAMMPS_ALLOCATIONS = DPF_MAX_LOCKABLE - 2 }; /* x, f, eatom and cvatom */
+
 /* Everything is in the deck's units, and tensors are in LAMMPS's order. */
 typedef struct {
   int64_t step;
   dpf_atoms atoms;
-  int capacity;        /* the atoms that LAMMPS's arrays have room for */
+  dpf_allocation allocations[DPP_LAMMPS_ALLOCATIONS];
   bool reneighbored;   /* since the last call */
   bool just_built;     /* and the atoms are still where that found them */
   bool first_of_run;   /* the same on every rank */

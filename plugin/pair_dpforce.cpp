@@ -136,7 +136,10 @@ void PairDPForce::compute(int eflag, int vflag) {
   call.atoms.ids = atom->tag_enable ? atom->tag : nullptr;
   call.atoms.id_size = sizeof(tagint);
   call.atoms.list = route.lammps_list ? &rows : nullptr;
-  call.capacity = atom->nmax;
+  call.allocations[0] = {flat(atom->x), 3 * sizeof(double) * atom->nmax};
+  call.allocations[1] = {flat(atom->f), 3 * sizeof(double) * atom->nmax};
+  call.allocations[2] = {eatom, sizeof(double) * maxeatom};
+  call.allocations[3] = {flat(cvatom), 9 * sizeof(double) * maxcvatom};
   call.first_of_run = first_of_run;
   call.skin_unchecked = !neighbor->dist_check || neighbor->build_once;
   call.newton = force->newton_pair;

@@ -152,16 +152,23 @@ typedef enum {
 } dpf_change;
 
 typedef struct {
+  const void *start;
+  size_t bytes;
+} dpf_allocation;
+
+#define DPF_MAX_LOCKABLE 6
+
+typedef struct {
   /* With no list, each owned atom is a centre, and the engine finds its candidates. */
   dpf_atoms atoms;
   dpf_change change;
   double skin;          /* candidates reach this far past the cutoff */
   const double *fparam; /* [fparam_count], always in host memory */
   const double *aparam; /* [owned_count][aparam_count] */
-  /* If not zero: host positions and forces lie in long-lived arrays with room for this many atoms,
-   * which a GPU may page-lock to skip a copy. The lock is renewed when a pointer or this number
-   * changes. Call dpf_engine_unlock_arrays if the arrays were replaced with no such change. */
-  int lockable_count;
+  /* Long-lived host allocations that this call's arrays may lie in. A GPU may page-lock them to
+   * skip a copy, until a call has another entry in their place. Call dpf_engine_unlock_arrays if
+   * one was replaced by another of the same address and size. */
+  dpf_allocation lockable[DPF_MAX_LOCKABLE];
 } dpf_frame;
 
 /* Virials are W[a][b] = sum over centres i and neighbours j of (r_j - r_i)_a (-dE_i/dr_j)_b,

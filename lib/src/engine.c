@@ -158,8 +158,6 @@ static dpf_status check_frame(const dpf_engine *engine, const dpf_frame *frame, 
   if (engine->device != DPF_DEVICE_GPU) DPF_TRY(dpf_check_on_host(atoms, error));
   DPF_REQUIRE(frame->skin >= 0 && frame->skin <= DPF_MAX_COORDINATE, error, "the skin is %g",
               frame->skin);
-  DPF_REQUIRE(frame->lockable_count == 0 || frame->lockable_count >= atoms->count, error,
-              "lockable_count is %d, but there are %d atoms", frame->lockable_count, atoms->count);
   if (frame->change == DPF_ATOMS_NEW) return DPF_OK;
   DPF_REQUIRE(frame->change == DPF_ATOMS_MOVED, error, "%d is not a change", (int)frame->change);
   DPF_REQUIRE(engine->knows_atoms, error,

@@ -92,7 +92,6 @@ TEST refuses_bad_calls(void) {
   ASSERT_CALL_FAILS(frame.fparam = infinite, DPF_ERROR_NUMERIC, "fparam");
   ASSERT_CALL_FAILS(frame.aparam = infinite, DPF_ERROR_NUMERIC, "aparam");
   ASSERT_CALL_FAILS(frame.skin = NAN, DPF_ERROR_ARGUMENT, "skin");
-  ASSERT_CALL_FAILS(frame.lockable_count = 1, DPF_ERROR_ARGUMENT, "lockable_count");
   ASSERT_CALL_FAILS(frame.atoms.count = 1, DPF_ERROR_ARGUMENT, "cannot be owned");
   ASSERT_CALL_FAILS(frame.atoms.types = NULL, DPF_ERROR_ARGUMENT, "no types");
   ASSERT_CALL_FAILS(frame.atoms.id_size = 2, DPF_ERROR_ARGUMENT, "id_size");

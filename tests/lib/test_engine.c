@@ -238,15 +238,13 @@ TEST follows_changing_parameters(void) {
 }
 
 /* Each round asks for other outputs with another scale, in the same arrays. */
-TEST adds_scaled_forces(bool lockable) {
+TEST adds_scaled_forces(void) {
   const test_case loaded = load_case("water-0");
   sample atoms = loaded.atoms;
   const int room = atoms.count + 100;
-  atoms.x = memcpy(zeros(room, sizeof(vector)), atoms.x, atoms.count * sizeof(vector));
   double *forces = zeros(room, sizeof(vector));
   dpf_engine *engine = tested_engine(loaded.model);
   dpf_frame frame = frame_of(&atoms, NULL);
-  frame.lockable_count = lockable ? room : 0;
   for (int round = 0; round < 8; round++) {
     const double scale = 0.75 * round - 2;
     const outcome expected = reference_outcome(loaded.model, &atoms);
@@ -270,7 +268,6 @@ TEST adds_scaled_forces(bool lockable) {
     ASSERT(agree_within(&expected, &got, tolerance_against_reference(), false));
     frame.change = DPF_ATOMS_MOVED;
     shake(&atoms, 0.03 * SKIN);
-    if (round == 4) dpf_engine_unlock_arrays(engine);
   }
   PASS();
 }
@@ -285,6 +282,32 @@ TEST gives_the_same_bits_on_a_rerun(bool with_list) {
   for (int run = 0; run < 3; run++) {
     const outcome again = evaluate(engine, &atoms, list);
     ASSERT(same_bits(&first, &again));
+  }
+  PASS();
+}
+
+/* Large enough for a GPU to work in place. Each round has new arrays, or none that it may lock. */
+TEST lockable_arrays_give_the_same_bits(void) {
+  if (tested_device != DPF_DEVICE_GPU) SKIPm("only a GPU locks arrays");
+  const test_case loaded = load_case("water-0");
+  const int copies[3] = {9, 8, 8};
+  const sample cell = replicate(&loaded.cell, copies);
+  const sample atoms = with_ghosts(&cell, reach_of(loaded.model));
+  dpf_engine *engine = tested_engine(loaded.model);
+  dpf_frame frame = frame_of(&atoms, NULL);
+  const outcome expected = evaluate_model(engine, 0, &frame);
+  for (int round = 0; round < 4; round++) {
+    outcome got = new_outcome(atoms.owned_count, atoms.count);
+    const size_t bytes = round == 2 ? 0 : atoms.count * sizeof(double);
+    frame.lockable[0] = (dpf_allocation){atoms.x, 3 * bytes};
+    frame.lockable[1] = (dpf_allocation){got.result.forces, 3 * bytes};
+    frame.lockable[2] = (dpf_allocation){got.result.atom_virials, 9 * bytes};
+    frame.lockable[3] =
+        (dpf_allocation){got.result.atom_energies, atoms.owned_count * sizeof(double)};
+    dpf_error error;
+    ASSERT(succeeded(dpf_evaluate(engine, 0, &frame, &got.result, &error), &error));
+    ASSERT(same_bits(&expected, &got));
+    if (round % 2) dpf_engine_unlock_arrays(engine);
   }
   PASS();
 }
@@ -307,6 +330,6 @@ SUITE(tests) {
   RUN_TEST(runs_models_of_different_shapes);
   RUN_TEST(runs_models_with_different_cutoffs);
   RUN_TEST(follows_changing_parameters);
-  RUN_TEST1(adds_scaled_forces, false);
-  RUN_TEST1(adds_scaled_forces, true);
+  RUN_TEST(adds_scaled_forces);
+  RUN_TEST(lockable_arrays_give_the_same_bits);
 }
