@@ -39,6 +39,7 @@ function(add_lammps_test name device precision)
   add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set(environment DPFORCE_DEVICE=${device} DPFORCE_PRECISION=${precision} DPFORCE_NEIGHBORS=
     OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+    OMPI_MCA_mpi_yield_when_idle=1
     PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe)
   set_tests_properties(${name} PROPERTIES
     ENVIRONMENT "${environment}" LABELS "lammps;${device}" SKIP_RETURN_CODE 77 TIMEOUT 600)
