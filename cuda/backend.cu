@@ -75,7 +75,8 @@ class Backend : public dpf_backend {
     }
     for (attempt(variant, frame); !atoms_.report().sound(); attempt(variant, frame)) {
       const Report &report = atoms_.report();
-      // Mixed precision blames pairs that are too close for it, and values too large for FP16.
+      // Mixed precision blames pairs that are too close or steep for it, and values too large for
+      // FP16.
       const bool mixed =
           variant.pipeline == model && setup_.precisions[model] == DPF_PRECISION_MIXED;
       if (!mixed || report.fault_kind() != DPF_FAULT_FORCE) atoms_.throw_any_fault(frame.atoms);
@@ -176,15 +177,11 @@ class Backend : public dpf_backend {
 
   void attempt(const Variant &variant, const dpf_frame &frame) {
     if (own_candidates_) atoms_.step().list = arrangement_.candidate_list(frame.atoms.owned_count);
-    if (use_graphs_) {
-      Graph &graph = graphs_[variant];
-      if (!graph) graph = capture(variant);
-      atoms_.begin_attempt();
-      check(cudaGraphLaunch(graph.get(), device_.stream()), "launching a graph");
-    } else {
-      atoms_.begin_attempt();
-      enqueue(variant);
-    }
+    Graph &graph = graphs_[variant];
+    if (use_graphs_ && !graph) graph = capture(variant);
+    atoms_.begin_attempt();
+    if (graph) check(cudaGraphLaunch(graph.get(), device_.stream()), "launching a graph");
+    else enqueue(variant);
     device_.synchronise();
     clock_.collect();
   }

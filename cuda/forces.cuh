@@ -66,6 +66,7 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp,
   bool fits = true;
   Fixed on_centre[3] = {};
   double virial[6] = {};
+  real steepness2 = 0;
 
   for (int first = start; first < count; first += stride) {
     const bool present = first + lane < count;
@@ -95,6 +96,9 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp,
       terms[c] = to_fixed(force[c], fits);
       on_centre[c] -= terms[c];
     }
+    const real by_log_r =
+        geometry.d[0] * force[0] + geometry.d[1] * force[1] + geometry.d[2] * force[2];
+    steepness2 += by_log_r * by_log_r;
     const int target = present ? neighbor.atom : -1;
     scatter<3, Sums::kForceStride>(terms, target, sums.forces, shared[warp_index()]);
     if constexpr (kVirial != Virial::kNone) {
@@ -127,6 +131,8 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp,
     }
   if (lane < (kVirial == Virial::kNone ? 1 : kTotalCount))
     step->tallies->copies[row % kWarp][lane].add(total);
+  if constexpr (sizeof(real) == sizeof(float))
+    fits &= !dpf_too_steep_for_float(warp_sum(steepness2), step->list.centre_count);
   if (!fits) step->tallies->report.blame(DPF_FAULT_FORCE, centre);
 }
 

@@ -1,25 +1,15 @@
-// Compiled once for each precision, with DPF_REAL as double or float.
+// The stages of a model, in order. Compiled once for each precision, with DPF_REAL as double or
+// float.
 #include "descriptor_gradient.cuh"
 #include "embedding.cuh"
 #include "fitting.cuh"
 #include "pipeline.cuh"
+#include "product_launch.cuh"
 
 namespace dpf {
 namespace {
 
 using real = DPF_REAL;
-constexpr bool kMixed = sizeof(real) == sizeof(float);
-
-// Thread blocks of the product, from many atoms to few.
-using TallShape =
-    Shape<4, 1, 2, 8, 2>;  // mixed only: in double, its sums would not fit in registers
-template <bool kForming>
-using NarrowShape = Shape<4, 1, 1, 5, kForming ? 2 : 3>;  // double only: more blocks on an SM
-using WideShape = Shape<4, 1, 1, 8, kMixed ? 3 : 2>;
-// These split the inner dimension, to keep every SM busy.
-using MiddleShape = Shape<1, 4, 1, 2, 2>;
-template <bool kForming>
-using SmallShape = Shape<1, 8, 1, 1, kForming && !kMixed ? 1 : 2>;
 
 // See operands.cuh. Moments grow with `sel`; all else is of order 1 or less.
 constexpr float kMomentScale = 4, kScale = 64;
@@ -53,9 +43,9 @@ struct Arrays {
   size_t bytes;
 };
 
-class Stages : public Pipeline {
+class ModelPipeline : public Pipeline {
  public:
-  Stages(const Device &device, const dpf_model &model, const dpf_kinds &kinds)
+  ModelPipeline(const Device &device, const dpf_model &model, const dpf_kinds &kinds)
       : device_(device),
         model_(model),
         kind_count_(kinds.kind_count),
@@ -123,39 +113,10 @@ class Stages : public Pipeline {
     chunk.clock->mark(stage, chunk.stream);
   }
 
-  // Launches the product, unless it would make fewer than `least_blocks` thread blocks.
-  template <typename Shape, typename Source, typename Sink>
-  bool try_shape(const Chunk &chunk, const Source &source, const Matrix &matrix, const Sink &sink,
-                 int least_blocks) const {
-    constexpr int kAtoms = Shape::kRowWarps * Shape::kTiles * Source::Layout::kAtomsPerTile;
-    const dim3 blocks(divide_up(matrix.room.y, Shape::kColumns), chunk.row_count / kAtoms);
-    if (kAtoms > chunk.tile_rows ||
-        static_cast<int>(blocks.x * blocks.y) * chunk.lane_count < least_blocks)
-      return false;
-    const auto kernel = product<real, Shape, Source, Sink>;
-    const int bytes = stage_count<real>(100 * device_.properties.major) * Shape::kStageBlocks *
-                      Mma<real>::kVectors * sizeof(uint4);
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
-          "asking for shared memory");
-    kernel<<<blocks, Shape::kThreads, bytes, chunk.stream>>>(source, matrix, sink, chunk.rows);
-    check(cudaGetLastError(), "launching a kernel");
-    return true;
-  }
-
   template <typename Source, typename Sink>
   void multiply(const Chunk &chunk, const char *stage, const Source &source, const Matrix &matrix,
                 const Sink &sink) const {
-    const int sms = device_.properties.multiProcessorCount;
-    constexpr bool kForming = std::is_same_v<Source, Descriptor<real>>;
-    const auto fits = [&](auto shape, int least_blocks) {
-      return try_shape<decltype(shape)>(chunk, source, matrix, sink, least_blocks);
-    };
-    bool done = false;
-    if constexpr (kMixed) done = fits(TallShape(), 3 * sms / 2);
-    else if constexpr (std::is_same_v<typename Source::Layout, Dense<real>>)
-      done = matrix.room.y > WideShape::kColumns && fits(NarrowShape<kForming>(), sms);
-    if (!done && !fits(WideShape(), 2 * sms / 3) && !fits(MiddleShape(), 2 * sms / 3))
-      fits(SmallShape<kForming>(), 0);
+    ProductLaunch<real, Source, Sink>{device_, chunk, source, matrix, sink}.enqueue();
     chunk.clock->mark(stage, chunk.stream);
   }
 
@@ -240,7 +201,7 @@ class Stages : public Pipeline {
 template <>
 std::unique_ptr<Pipeline> make_pipeline<real>(const Device &device, const dpf_model &model,
                                               const dpf_kinds &kinds) {
-  return std::make_unique<Stages>(device, model, kinds);
+  return std::make_unique<ModelPipeline>(device, model, kinds);
 }
 
 }  // namespace dpf

@@ -2,6 +2,8 @@
 #ifndef DPF_ENVIRONMENT_H
 #define DPF_ENVIRONMENT_H
 
+#include <stdbool.h>
+
 #include "portable.h"
 
 /* The switch falls from 1 at `start` to 0 at `start + width`. A .pb model rounds the width to
@@ -39,6 +41,13 @@ DPF_FORMULA void dpf_environment_gradient(const real d[3], real s, real inverse_
   const real across = s * inverse_r;
   const real radial = (s_slope * (by_row[0] + along) - across * along) * inverse_r;
   for (int c = 0; c < 3; c++) by_d[c] = radial * d[c] + across * by_row[c + 1];
+}
+
+/* Float32 places a pair to a few parts in 1e7. Where atoms are pressed together, that alone can
+ * pass the tolerance on an atom's energy or, among few atoms, on the mean. Such a centre needs
+ * double. `steepness2` is the sum over its pairs of (dE / d ln r)^2, in eV^2. NaN is too steep. */
+DPF_INLINE bool dpf_too_steep_for_float(float steepness2, int centre_count) {
+  return !(steepness2 <= 100 * 100 && steepness2 <= 7 * 7 * (float)centre_count);
 }
 
 /* The row and its derivative by d, as the formatter returns them. Either may be NULL. */

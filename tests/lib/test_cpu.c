@@ -31,11 +31,6 @@ static const char *hardware_of(const dpf_engine *engine) {
   return dpf_engine_describe(engine, 0).hardware;
 }
 
-/* Moves an atom to this distance from the one before it. */
-static void bring_close(const sample *atoms, int atom, double distance) {
-  for (int c = 0; c < 3; c++) atoms->x[atom][c] = atoms->x[atom - 1][c] + distance / sqrt(3);
-}
-
 TEST instruction_set_matches_the_reference(const char *instructions) {
   if (!processor_has(instructions)) SKIPm("this processor lacks it");
   const char *const names[] = {"water-0",  "five-elements", "odd-widths",   "wide-axis",
@@ -123,33 +118,6 @@ TEST threads_name_the_first_fault_and_recover(void) {
   PASS();
 }
 
-TEST close_pair_among_other_atoms(void) {
-  const double distances[] = {0.651, 0.65, 0.649, 0.05, 1e-4};
-  const test_case loaded = load_case("overflow");
-  dpf_engine *engine = engine_under(loaded.model, NULL, NULL);
-  for (int d = 0; d < COUNT_OF(distances); d++) {
-    bring_close(&loaded.atoms, 17, distances[d]);
-    const outcome expected = reference_outcome(loaded.model, &loaded.atoms);
-    const outcome got = evaluate(engine, &loaded.atoms, NULL);
-    ASSERT(agree(&expected, &got));
-  }
-  PASS();
-}
-
-/* With forces of tens of eV/A, just outside the distance at which mixed tables end. */
-TEST steep_dimer(void) {
-  const dpf_model *model = load_case("trained").model;
-  dpf_engine *reference = reference_engine(model), *engine = engine_under(model, NULL, NULL);
-  const sample dimer = new_sample(2);
-  for (int step = 0; step < 300; step++) {
-    bring_close(&dimer, 1, 0.65 + 0.002 * step);
-    const outcome expected = evaluate(reference, &dimer, NULL);
-    const outcome got = evaluate(engine, &dimer, NULL);
-    ASSERT(agree(&expected, &got));
-  }
-  PASS();
-}
-
 TEST tanh_is_accurate_and_keeps_nan(void) {
   for (int step = -4000; step < 700; step++) {
     const double x = exp(step / 100.), expected = tanh(x);
@@ -170,7 +138,5 @@ SUITE(tests) {
   RUN_TEST(refuses_an_unknown_instruction_set);
   RUN_TEST(reads_the_thread_count);
   RUN_TEST(threads_name_the_first_fault_and_recover);
-  RUN_TEST(close_pair_among_other_atoms);
-  RUN_TEST(steep_dimer);
   RUN_TEST(tanh_is_accurate_and_keeps_nan);
 }

@@ -97,15 +97,16 @@ TEST lone_atom(int type) {
 TEST dimer_from_contact_to_past_the_cutoff(const char *name) {
   const dpf_model *model = load_case(name).model;
   const dpf_model_info info = dpf_model_describe(model);
-  dpf_engine *reference = reference_engine(model), *engine = tested_engine(model);
+  dpf_engine *reference = reference_engine(model);
   const vector direction = {2. / 7, -3. / 7, 6. / 7};
   const sample dimer = new_sample(2), apart = new_sample(2);
   apart.x[1][0] = 10 * info.rcut;
   for (int pair = 0; pair < (info.type_count > 1 ? 3 : 1); pair++) {
     dimer.types[0] = apart.types[0] = pair / 2;
     dimer.types[1] = apart.types[1] = (pair + 1) / 2;
+    dpf_engine *engine = tested_engine(model);
     const outcome unbound = evaluate(reference, &apart, NULL);
-    for (int step = 0; step < 90; step++) {
+    for (int step = 89; step >= 0; step--) {
       const double r = 0.1 * pow(1.05, step);
       for (int c = 0; c < 3; c++) dimer.x[1][c] = r * direction[c];
       const outcome expected =
@@ -119,7 +120,37 @@ TEST dimer_from_contact_to_past_the_cutoff(const char *name) {
   PASS();
 }
 
+TEST close_pair_among_other_atoms(void) {
+  const double distances[] = {0.651, 0.65, 0.649, 0.05, 1e-4};
+  const test_case loaded = load_case("overflow");
+  dpf_engine *engine = tested_engine(loaded.model);
+  for (int d = 0; d < COUNT_OF(distances); d++) {
+    bring_close(&loaded.atoms, 17, distances[d]);
+    const outcome expected = reference_outcome(loaded.model, &loaded.atoms);
+    const outcome got = evaluate(engine, &loaded.atoms, NULL);
+    ASSERT(agree(&expected, &got));
+  }
+  PASS();
+}
+
+/* With forces of tens of eV/A, just outside the distance at which mixed tables end. It closes
+ * in, because a GPU stays in double for a while once it has had to turn to it. */
+TEST steep_dimer(void) {
+  const dpf_model *model = load_case("trained").model;
+  dpf_engine *reference = reference_engine(model), *engine = tested_engine(model);
+  const sample dimer = new_sample(2);
+  for (int step = 299; step >= 0; step--) {
+    bring_close(&dimer, 1, 0.65 + 0.002 * step);
+    const outcome expected = evaluate(reference, &dimer, NULL);
+    const outcome got = evaluate(engine, &dimer, NULL);
+    ASSERT(agree(&expected, &got));
+  }
+  PASS();
+}
+
 SUITE(tests) {
+  RUN_TEST(close_pair_among_other_atoms);
+  RUN_TEST(steep_dimer);
   RUN_NAMED(copies_of_a_cell_with_the_longest_list, "water-0");
   const char *const names[] = {"five-elements", "odd-widths", "wide-axis", "overflow",
                                "fparam-aparam"};

@@ -87,14 +87,6 @@ static dpf_status embed_group(dpf_workspace *work, const dpf_batch *batch, int g
   return status;
 }
 
-/* Float32 places a pair to a few parts in 1e7. Where atoms are pressed together, that alone can
- * pass the tolerance on an atom's energy or, among few atoms, on the mean. Overflow counts too. */
-static bool too_steep(const dpf_workspace *work, const dpf_batch *batch, int i) {
-  if (sizeof(real) == sizeof(double)) return false;
-  const double for_an_atom = 100, for_the_mean = 7 * sqrt(batch->scene->list.centre_count); /* eV */
-  return !(steepness(&work->pairs, i) <= fmin(for_an_atom, for_the_mean));
-}
-
 static void find_group_forces(dpf_workspace *work, const dpf_batch *batch, int group) {
   const moments_plan *plan = &work->plan->moments[batch->kind];
   const range centres = centres_of_group(batch, group);
@@ -105,7 +97,9 @@ static void find_group_forces(dpf_workspace *work, const dpf_batch *batch, int g
     find_row_gradients(plan, &work->moments, &work->pairs, i, work->environment.rows,
                        work->environment.by_rows);
     find_pair_forces(&work->environment, &work->pairs, i);
-    work->deferred[i] |= too_steep(work, batch, i);
+    work->deferred[i] |=
+        sizeof(real) == sizeof(float) && dpf_too_steep_for_float((float)steepness2(&work->pairs, i),
+                                                                 batch->scene->list.centre_count);
   }
 }
 

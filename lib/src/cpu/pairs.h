@@ -110,15 +110,14 @@ static int end_of_pairs(const pair_list *pairs, int i) {
   return end;
 }
 
-/* The 2-norm of dE/dln(r) over the pairs of centre i. */
-static real steepness(const pair_list *pairs, int i) {
+static real steepness2(const pair_list *pairs, int i) {
   real sum = 0;
   for (int p = pairs->starts[i], end = end_of_pairs(pairs, i); p < end; p++) {
     real by_log_r = 0;
     for (int c = 0; c < 3; c++) by_log_r += pairs->d[c][p] * pairs->by_d[c][p];
     sum += by_log_r * by_log_r;
   }
-  return sqrt(sum);
+  return sum;
 }
 
 static dpf_centre_sums tally_pairs(const pair_list *pairs, int i, dpf_result *result) {

@@ -171,3 +171,7 @@ dpf_frame frame_of(const sample *atoms, const test_list *list) {
                      .fparam = atoms->fparam,
                      .aparam = atoms->aparam};
 }
+
+void bring_close(const sample *atoms, int atom, double distance) {
+  for (int c = 0; c < 3; c++) atoms->x[atom][c] = atoms->x[atom - 1][c] + distance / sqrt(3);
+}
