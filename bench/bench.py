@@ -93,7 +93,7 @@ def run_lammps(
         done = subprocess.run(
             command, cwd=folder, env=env, capture_output=True, text=True, check=False
         )
-        text = log.read_text() if log.exists() else ""
+        text: str = log.read_text() if log.exists() else ""
     if done.returncode != 0:
         sys.exit(f"bench: {program[0]} failed:\n{text[-1000:]}{done.stderr[-1000:]}")
     return text

@@ -175,7 +175,7 @@ static dpf_status search(const dpf_spline_target *target, dpf_spline *spline, do
 dpf_status dpf_spline_fit(const dpf_spline_target *target, dpf_spline *spline, dpf_error *error) {
   *spline = (dpf_spline){0};
   double(*band)[BAND] = malloc((MAX_INTERVALS + DEGREE) * sizeof *band);
-  double *shares = malloc(MAX_INTERVALS * sizeof *shares);
+  double *shares = calloc(MAX_INTERVALS, sizeof *shares);
   const dpf_status status =
       band && shares ? search(target, spline, band, shares, error) : DPF_OUT_OF_MEMORY(error);
   free(band);
