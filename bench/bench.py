@@ -7,6 +7,7 @@ After the deck come a warm-up and several timed blocks; the figure is the median
 import argparse
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from cases import CASES, Case
 
 HERE = Path(__file__).resolve().parent
 WARM_UP_BLOCKS = 1
+FAST_WORK, SLOW_WORK = 3e6, 3e4  # atom-steps in a block: ours on a GPU, and all else
 # A deck may restart the clock just before its pair_style, as ours do.
 START_CLOCK = "variable started timer\n"
 FOOTPRINT = """run 0 post no
@@ -52,7 +54,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--blocks", type=int, default=5)
     add("--no-stages", action="store_true", help="skip the second run, which times GPU stages")
     add("--kernels", nargs="?", const="", metavar="WIDTH", help="time the GPU kernels alone")
-    add("--footprint", action="store_true", help="also print start-up time and GPU memory")
+    add("--footprint", action="store_true", help="on a GPU, also print start-up time and memory")
     add("--peer", metavar="LMP", help="DeePMD-kit's LAMMPS, to run beside ours")
     add("--peer-model", type=Path, help="its model, such as a compressed twin (default: ours)")
     add("--build", type=Path, default=HERE.parent / "build", help=argparse.SUPPRESS)
@@ -93,16 +95,23 @@ def run_lammps(
         done = subprocess.run(
             command, cwd=folder, env=env, capture_output=True, text=True, check=False
         )
-        text: str = log.read_text() if log.exists() else ""
+        text = log.read_text() if log.exists() else ""
     if done.returncode != 0:
         sys.exit(f"bench: {program[0]} failed:\n{text[-1000:]}{done.stderr[-1000:]}")
     return text
 
 
+def expects_gpu() -> bool:
+    return bool(shutil.which("nvidia-smi")) and os.getenv("DPFORCE_DEVICE", "auto") in (
+        "auto",
+        "gpu",
+    )
+
+
 def timed_blocks(options: argparse.Namespace, work: float) -> str:
     """Without --steps, a block is about `work` atom-steps, in whole rebuild periods."""
     steps = options.steps or f"$(10*ceil({work / 10:g}/(atoms+1300)))"
-    return f"run {steps}\n" * (WARM_UP_BLOCKS + options.blocks)
+    return f"run {steps}\n" * (WARM_UP_BLOCKS + int(options.blocks))
 
 
 def read_timing(log: str, blocks: int) -> Timing:
@@ -145,12 +154,12 @@ def time_steps(name: str, case: Case, options: argparse.Namespace) -> None:
     if options.peer:
         model = model_words(case, options, options.peer_model)
         log = run_lammps(
-            [options.peer], case, options, model, timed_blocks(options, 3e4), dict(os.environ)
+            [options.peer], case, options, model, timed_blocks(options, SLOW_WORK), dict(os.environ)
         )
         peer = read_timing(log, options.blocks)
         print_row(f"{name}, DeePMD-kit", peer, "")
     for precision in options.precision:
-        tail = timed_blocks(options, 3e6)
+        tail = timed_blocks(options, FAST_WORK if expects_gpu() else SLOW_WORK)
         first = FOOTPRINT if options.footprint else ""
         log = run_ours(case, options, first + tail, DPFORCE_PRECISION=precision)
         timing = read_timing(log, options.blocks)

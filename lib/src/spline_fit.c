@@ -138,11 +138,11 @@ static double plan_shares(const dpf_spline_target *target, const dpf_spline *spl
 
 /* Spreads the new knots so that old interval i gets its share. False if two fall on one float. */
 static bool place_knots(const dpf_spline_target *target, const double *edges, const double *shares,
-                        double total, dpf_spline *spline) {
+                        int old_count, double total, dpf_spline *spline) {
   double *placed = spline->knots + DEGREE, passed = 0;
   for (int k = 1, i = 0; k < spline->interval_count; k++) {
     const double position = total * k / spline->interval_count;
-    while (passed + shares[i] < position) passed += shares[i++];
+    while (i + 1 < old_count && passed + shares[i] < position) passed += shares[i++];
     const double growth = exp(log_width(target, edges, i) * (position - passed) / shares[i]);
     placed[k] = (float)((edges[i] + target->scale) * growth - target->scale);
     if (!(placed[k] > placed[k - 1])) return false;
@@ -158,7 +158,9 @@ static dpf_status search(const dpf_spline_target *target, dpf_spline *spline, do
   for (int round = 0; round < MAX_ROUNDS && total <= MAX_INTERVALS; round++) {
     dpf_spline previous = *spline;
     const bool allocated = allocate(spline, (int)ceil(total), target);
-    const bool placed = allocated && place_knots(target, edges, shares, total, spline);
+    const bool placed =
+        allocated &&
+        place_knots(target, edges, shares, round ? previous.interval_count : 1, total, spline);
     dpf_spline_free(&previous);
     if (!allocated) return DPF_OUT_OF_MEMORY(error);
     if (!placed) break;
