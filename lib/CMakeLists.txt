@@ -16,6 +16,7 @@ add_library(dpforce STATIC
   ${generated}/graph.pb-c.c
   src/candidates.c
   src/descriptor.c
+  src/embedding.c
   src/engine.c
   src/error.c
   src/formatter.c
@@ -25,15 +26,18 @@ add_library(dpforce STATIC
   src/net.c
   src/readers/graph.c
   src/readers/load.c
+  src/readers/parts.c
   src/readers/pb.c
   src/readers/pb_descriptor.c
   src/readers/pb_features.c
   src/readers/pb_fitting.c
   src/readers/pb_net.c
   src/readers/pb_slices.c
+  src/readers/reading.c
   src/reference.c
   src/scene.c
   src/spline_fit.c
+  src/stored_table.c
   src/tables.c)
 add_subdirectory(src/cpu)
 target_include_directories(dpforce PUBLIC include PRIVATE src)

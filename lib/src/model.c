@@ -14,22 +14,24 @@ dpf_model_info dpf_model_describe(const dpf_model *model) {
                           .float32 = model->float32};
 }
 
-static void free_nets(dpf_net *nets, int count) {
-  for (int n = 0; nets && n < count; n++) {
-    for (int l = 0; l < nets[n].layer_count; l++) {
-      free(nets[n].layers[l].weights);
-      free(nets[n].layers[l].bias);
-      free(nets[n].layers[l].idt);
-    }
-    free(nets[n].layers);
+static void free_net(dpf_net *net) {
+  for (int l = 0; l < net->layer_count; l++) {
+    free(net->layers[l].weights);
+    free(net->layers[l].bias);
+    free(net->layers[l].idt);
   }
-  free(nets);
+  free(net->layers);
 }
 
 void dpf_model_free(dpf_model *model) {
   if (!model) return;
-  free_nets(model->fittings, model->type_count);
-  free_nets(model->descriptor.embeddings, model->descriptor.embedding_count);
+  for (int t = 0; model->fittings && t < model->type_count; t++) free_net(&model->fittings[t]);
+  free(model->fittings);
+  for (int e = 0; e < model->descriptor.embedding_count; e++) {
+    free_net(&model->descriptor.embeddings[e].net);
+    free(model->descriptor.embeddings[e].table.coefficients);
+  }
+  free(model->descriptor.embeddings);
   free(model->descriptor.pairs);
   free(model->descriptor.sel);
   for (int t = 0; model->type_names && t < model->type_count; t++) free(model->type_names[t]);

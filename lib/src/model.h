@@ -22,22 +22,42 @@ typedef struct {
   dpf_layer *layers;
 } dpf_net;
 
-/* How a centre of one type sees neighbours of another: R = (row - avg) / std, G = net(R[0]). */
+enum { DPF_QUINTIC_TERMS = 6 };
+
+/* What `dp compress` makes of an embedding net. Each row holds quintics in the distance from the
+ * row's start. Rows are fine from `lower` to `upper`, and coarse from there to `limit`. Outside
+ * that range the table goes on in a straight line. */
+typedef struct {
+  int width, row_count, fine_count;
+  double lower, upper, limit, fine_step, coarse_step;
+  double *coefficients; /* [row][width][power] */
+  bool float32;         /* then the rows meet only to within its rounding */
+} dpf_stored_table;
+
+/* The table if it has coefficients, or else the net. */
+typedef struct {
+  dpf_net net;
+  dpf_stored_table table;
+} dpf_embedding;
+
+/* How a centre of one type sees neighbours of another: R = (row - avg) / std, G = embedding(R[0]).
+ */
 typedef struct {
   double avg[4], std[4];
   int embedding; /* index into the descriptor's embeddings */
 } dpf_type_pair;
 
-/* T = sum over slots of R (x) G / sum(sel), a 4 x width matrix, where an empty slot has row = 0.
+/* T = sum over slots of R (x) G / divisor, a 4 x width matrix, where an empty slot has row = 0.
  * The descriptor is T' T[:, :axis], flattened row by row. */
 typedef struct {
   dpf_cutoff cutoff;
   int *sel;       /* [type_count] */
   int slot_count; /* sum(sel) */
+  int divisor;    /* sum(sel) as it was in training */
   int width, axis;
   dpf_type_pair *pairs; /* [centre type][neighbour type] */
   int embedding_count;
-  dpf_net *embeddings;
+  dpf_embedding *embeddings;
 } dpf_descriptor;
 
 struct dpf_model {

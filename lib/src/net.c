@@ -17,15 +17,6 @@ size_t dpf_net_scratch_size(const dpf_net *net) {
   return widest(net) * (size_t)(FIRST_GAIN_VECTOR + net->layer_count);
 }
 
-size_t dpf_model_scratch_size(const dpf_model *model) {
-  size_t size = dpf_net_scratch_size(&model->fittings[0]);
-  for (int e = 0; e < model->descriptor.embedding_count; e++) {
-    const size_t needed = dpf_net_scratch_size(&model->descriptor.embeddings[e]);
-    if (needed > size) size = needed;
-  }
-  return size;
-}
-
 static void add_product(const dpf_layer *layer, const double *restrict x, double *restrict y) {
   for (int i = 0; i < layer->inputs; i++) {
     const double *row = layer->weights + (size_t)i * layer->outputs;

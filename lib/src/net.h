@@ -8,7 +8,6 @@ DPF_BEGIN_C
 
 /* Doubles of scratch that the calls below need. */
 size_t dpf_net_scratch_size(const dpf_net *net);
-size_t dpf_model_scratch_size(const dpf_model *model); /* enough for any one of its nets */
 
 /* Returns the outputs. They lie in `scratch`, beside what dpf_net_backward reads. */
 const double *dpf_net_forward(const dpf_net *net, const double *inputs, double *scratch);

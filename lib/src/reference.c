@@ -1,6 +1,7 @@
 /* The reference back end: the model's formulas as model.h states them, one atom at a time, in
- * float64 and with no tables. The other back ends are tested against it. */
+ * float64 and with no splines. The other back ends are tested against it. */
 #include "descriptor.h"
+#include "embedding.h"
 #include "neighbours.h"
 #include "net.h"
 #include "tally.h"
@@ -29,7 +30,7 @@ typedef struct {
 /* One slot of the environment matrix. */
 typedef struct {
   const dpf_type_pair *pair;
-  const dpf_net *embedding;
+  const dpf_embedding *embedding;
   double d[3], row[4], inverse_r, s_slope; /* all zero in an empty slot */
   double normalised[4];                    /* R */
   const double *g;                         /* [width]; lies in the centre's scratch */
@@ -46,13 +47,13 @@ static slot embed(const centre *self, int type, int neighbour) {
   }
   for (int c = 0; c < 4; c++) s.normalised[c] = (s.row[c] - s.pair->avg[c]) / s.pair->std[c];
   s.embedding = &descriptor->embeddings[s.pair->embedding];
-  s.g = dpf_net_forward(s.embedding, s.normalised, self->scratch);
+  s.g = dpf_embedding_forward(s.embedding, s.normalised[0], self->scratch);
   return s;
 }
 
 static void add_slots(centre *self, int type, int neighbour, int copies) {
   const int width = self->model->descriptor.width;
-  const double weight = (double)copies / self->model->descriptor.slot_count;
+  const double weight = (double)copies / self->model->descriptor.divisor;
   const slot s = embed(self, type, neighbour);
   for (int c = 0; c < 4; c++)
     for (int m = 0; m < width; m++) self->t[4 * m + c] += weight * s.normalised[c] * s.g[m];
@@ -100,8 +101,8 @@ static void tally_neighbour(const centre *self, int type, int neighbour, dpf_cen
       self->by_g[m] += self->by_t[4 * m + c] * s.normalised[c];
     }
   }
-  by_row[0] += *dpf_net_backward(s.embedding, self->by_g, self->scratch);
-  for (int c = 0; c < 4; c++) by_row[c] /= s.pair->std[c] * descriptor->slot_count;
+  by_row[0] += dpf_embedding_backward(s.embedding, self->by_g, self->scratch);
+  for (int c = 0; c < 4; c++) by_row[c] /= s.pair->std[c] * descriptor->divisor;
   dpf_environment_gradient(s.d, s.row[0], s.inverse_r, s.s_slope, by_row, by_d);
   dpf_tally_pair(result, sums, neighbour, s.d, by_d);
 }

@@ -24,12 +24,29 @@ void dpf_spline_free(dpf_spline *spline) {
   *spline = (dpf_spline){0};
 }
 
-static bool allocate(dpf_spline *spline, int interval_count, const dpf_spline_target *target) {
-  spline->interval_count = interval_count;
-  spline->knots = calloc(interval_count + BAND, sizeof(double));
-  spline->coefficients = malloc((size_t)(interval_count + DEGREE) * target->width * sizeof(double));
+/* The distinct knots. */
+typedef struct {
+  int count; /* of intervals */
+  double edges[MAX_INTERVALS + 1];
+  int repeats[MAX_INTERVALS + 1]; /* over 1 at kinks and at the two ends, which never move */
+  double shares[MAX_INTERVALS];   /* each interval's miss, and then how many are to replace it */
+} mesh;
+
+/* With the empty ones between repeated knots. */
+static int spline_interval_count(const mesh *grid) {
+  int count = 1;
+  for (int i = 1; i < grid->count; i++) count += grid->repeats[i];
+  return count;
+}
+
+static bool allocate(dpf_spline *spline, const mesh *grid, int width) {
+  dpf_spline_free(spline);
+  spline->interval_count = spline_interval_count(grid);
+  spline->knots = calloc(spline->interval_count + BAND, sizeof(double));
+  spline->coefficients = malloc((size_t)(spline->interval_count + DEGREE) * width * sizeof(double));
   if (!spline->knots || !spline->coefficients) return false;
-  for (int i = 0; i < ORDER; i++) spline->knots[interval_count + DEGREE + i] = (float)target->end;
+  for (int i = 0, k = 0; i <= grid->count; i++)
+    for (int copy = 0; copy < grid->repeats[i]; copy++) spline->knots[k++] = grid->edges[i];
   return true;
 }
 
@@ -79,12 +96,11 @@ static void interpolate(const dpf_spline_target *target, dpf_spline *spline, dou
 }
 
 /* The error peaks halfway between matched points. Fills each interval's miss; returns the worst. */
-static double measure(const dpf_spline_target *target, const dpf_spline *spline, double *misses) {
+static double measure(const dpf_spline_target *target, const dpf_spline *spline, mesh *grid) {
   const int intervals = spline->interval_count, width = target->width;
-  const double *edges = spline->knots + DEGREE;
-  double worst = 0;
-  memset(misses, 0, intervals * sizeof *misses);
-  for (int k = 0; k + 1 < intervals + DEGREE; k++) {
+  double worst = 0, *misses = grid->shares;
+  for (int i = 0; i < grid->count; i++) misses[i] = 0;
+  for (int k = 0, passed = 0; k + 1 < intervals + DEGREE; k++) {
     const double left = greville_point(spline, k), right = greville_point(spline, k + 1);
     const double s = (left + right) / 2, *exact = target->value(target->context, s);
     double basis[ORDER], error2 = 0, size2 = 0;
@@ -100,8 +116,8 @@ static double measure(const dpf_spline_target *target, const dpf_spline *spline,
     const double miss = error2 == 0 ? 0 : sqrt(error2) / allowed;
     if (!isfinite(miss)) return INFINITY;
     worst = fmax(worst, miss);
-    for (int i = dpf_spline_interval(spline->knots, intervals, left);
-         i < intervals && edges[i] < right; i++)
+    while (passed + 1 < grid->count && grid->edges[passed + 1] <= left) passed++;
+    for (int i = passed; i < grid->count && grid->edges[i] < right; i++)
       misses[i] = fmax(misses[i], miss);
   }
   return worst;
@@ -111,11 +127,11 @@ static double log_width(const dpf_spline_target *target, const double *edges, in
   return log((edges[interval + 1] + target->scale) / (edges[interval] + target->scale));
 }
 
-/* Turns each interval's miss into the number of new intervals that it needs; returns their sum. */
-static double plan_shares(const dpf_spline_target *target, const dpf_spline *spline,
-                          bool may_coarsen, double *shares) {
-  const double *edges = spline->knots + DEGREE;
-  const int count = spline->interval_count;
+/* Turns each interval's miss into the number of new intervals that it needs. */
+static void plan_shares(const dpf_spline_target *target, mesh *grid, bool may_coarsen) {
+  const double *edges = grid->edges;
+  double *shares = grid->shares;
+  const int count = grid->count;
   /* Interpolation is ill-conditioned where the spacing changes faster than this per interval. */
   const double grading = 0.2, widest = 0.5;
   double *spacings = shares; /* wanted, in log(s + scale) */
@@ -128,59 +144,85 @@ static double plan_shares(const dpf_spline_target *target, const dpf_spline *spl
     spacings[i] = fmin(spacings[i], spacings[i - 1] + grading * log_width(target, edges, i - 1));
   for (int i = count - 2; i >= 0; i--)
     spacings[i] = fmin(spacings[i], spacings[i + 1] + grading * log_width(target, edges, i + 1));
-  double total = 0;
-  for (int i = 0; i < count; i++) {
-    shares[i] = log_width(target, edges, i) / spacings[i];
-    total += shares[i];
-  }
-  return total;
+  for (int i = 0; i < count; i++) shares[i] = log_width(target, edges, i) / spacings[i];
 }
 
-/* Spreads the new knots so that old interval i gets its share. False if two fall on one float. */
-static bool place_knots(const dpf_spline_target *target, const double *edges, const double *shares,
-                        int old_count, double total, dpf_spline *spline) {
-  double *placed = spline->knots + DEGREE, passed = 0;
-  for (int k = 1, i = 0; k < spline->interval_count; k++) {
-    const double position = total * k / spline->interval_count;
-    while (i + 1 < old_count && passed + shares[i] < position) passed += shares[i++];
-    const double growth = exp(log_width(target, edges, i) * (position - passed) / shares[i]);
-    placed[k] = (float)((edges[i] + target->scale) * growth - target->scale);
-    if (!(placed[k] > placed[k - 1])) return false;
+/* Splits the old intervals from `first` to `last` - 1 anew, so that each gets its share. False if
+ * there are too many, or if two knots fall on one float. */
+static bool place_stretch(const dpf_spline_target *target, const mesh *old, int first, int last,
+                          mesh *fresh) {
+  const double *edges = old->edges, *shares = old->shares;
+  double total = 0, passed = 0;
+  for (int i = first; i < last; i++) total += shares[i];
+  if (!(total > 0 && total <= MAX_INTERVALS - fresh->count)) return false;
+  const int count = (int)ceil(total);
+  for (int k = 1, i = first; k <= count; k++) {
+    double edge = edges[last];
+    if (k < count) {
+      const double position = total * k / count;
+      while (i + 1 < last && passed + shares[i] < position) passed += shares[i++];
+      const double growth = exp(log_width(target, edges, i) * (position - passed) / shares[i]);
+      edge = (edges[i] + target->scale) * growth - target->scale;
+    }
+    const int placed = ++fresh->count;
+    fresh->edges[placed] = (float)edge;
+    fresh->repeats[placed] = k < count ? 1 : old->repeats[last];
+    if (!(fresh->edges[placed] > fresh->edges[placed - 1])) return false;
   }
   return true;
 }
 
-static dpf_status search(const dpf_spline_target *target, dpf_spline *spline, double (*band)[BAND],
-                         double *shares, dpf_error *error) {
-  const double whole_range[2] = {0, target->end};
-  const double *edges = whole_range;
-  double total = shares[0] = FIRST_INTERVALS;
-  for (int round = 0; round < MAX_ROUNDS && total <= MAX_INTERVALS; round++) {
-    dpf_spline previous = *spline;
-    const bool allocated = allocate(spline, (int)ceil(total), target);
-    const bool placed =
-        allocated &&
-        place_knots(target, edges, shares, round ? previous.interval_count : 1, total, spline);
-    dpf_spline_free(&previous);
-    if (!allocated) return DPF_OUT_OF_MEMORY(error);
-    if (!placed) break;
-    interpolate(target, spline, band);
-    const double worst = measure(target, spline, shares);
+static bool place_knots(const dpf_spline_target *target, const mesh *old, mesh *fresh) {
+  fresh->count = 0;
+  fresh->edges[0] = 0;
+  fresh->repeats[0] = ORDER;
+  for (int first = 0, last = 1; last <= old->count; last++) {
+    if (old->repeats[last] == 1) continue;
+    if (!place_stretch(target, old, first, last, fresh)) return false;
+    first = last;
+  }
+  return spline_interval_count(fresh) <= MAX_INTERVALS;
+}
+
+/* A zeroed mesh becomes one interval between each two kinks. */
+static void begin_mesh(const dpf_spline_target *target, mesh *grid) {
+  const double whole_width = log_width(target, (const double[2]){0, target->end}, 0);
+  grid->count = target->kink_count + 1;
+  for (int i = 0; i < grid->count; i++) {
+    const bool is_kink = i < target->kink_count;
+    grid->edges[i + 1] = is_kink ? target->kinks[i].s : target->end;
+    grid->repeats[i + 1] = is_kink ? DEGREE - target->kinks[i].smoothness : ORDER;
+    grid->shares[i] = FIRST_INTERVALS * (log_width(target, grid->edges, i) / whole_width);
+  }
+}
+
+typedef struct {
+  mesh meshes[2]; /* one round's and the next's */
+  double band[MAX_INTERVALS + DEGREE][BAND];
+} workspace;
+
+static dpf_status search(const dpf_spline_target *target, dpf_spline *spline, workspace *work,
+                         dpf_error *error) {
+  if (target->kink_count >= MAX_INTERVALS) return DPF_ERROR_UNSUPPORTED;
+  begin_mesh(target, &work->meshes[1]);
+  bool placed = place_knots(target, &work->meshes[1], &work->meshes[0]);
+  for (int round = 0; placed && round < MAX_ROUNDS; round++) {
+    mesh *grid = &work->meshes[round % 2], *next = &work->meshes[1 - round % 2];
+    if (!allocate(spline, grid, target->width)) return DPF_OUT_OF_MEMORY(error);
+    interpolate(target, spline, work->band);
+    const double worst = measure(target, spline, grid);
     if (!isfinite(worst)) break;
-    total = plan_shares(target, spline, round < FREE_ROUNDS, shares);
-    if (worst <= 1 && total > 0.9 * spline->interval_count) return DPF_OK;
-    edges = spline->knots + DEGREE;
+    plan_shares(target, grid, round < FREE_ROUNDS);
+    placed = place_knots(target, grid, next);
+    if (worst <= 1 && (!placed || next->count > 0.9 * grid->count)) return DPF_OK;
   }
   return DPF_ERROR_UNSUPPORTED;
 }
 
 dpf_status dpf_spline_fit(const dpf_spline_target *target, dpf_spline *spline, dpf_error *error) {
   *spline = (dpf_spline){0};
-  double(*band)[BAND] = malloc((MAX_INTERVALS + DEGREE) * sizeof *band);
-  double *shares = calloc(MAX_INTERVALS, sizeof *shares);
-  const dpf_status status =
-      band && shares ? search(target, spline, band, shares, error) : DPF_OUT_OF_MEMORY(error);
-  free(band);
-  free(shares);
+  workspace *work = calloc(1, sizeof *work);
+  const dpf_status status = work ? search(target, spline, work, error) : DPF_OUT_OF_MEMORY(error);
+  free(work);
   return status;
 }

@@ -6,14 +6,23 @@
 
 typedef struct {
   int interval_count;
-  double *knots;        /* [interval_count + 15], as in spline.h; exact in float32 */
+  double *knots; /* [interval_count + 15], as in spline.h; exact in float32. Repeated knots bound
+                    empty intervals. */
   double *coefficients; /* [interval_count + 7][width] */
 } dpf_spline;
+
+/* A place where the function is less smooth than the spline. It gets a repeated knot. */
+typedef struct {
+  double s;       /* exact in float32 */
+  int smoothness; /* how many derivatives the spline keeps continuous there; at most 5 */
+} dpf_kink;
 
 typedef struct {
   int width;
   double end;   /* the spline covers s from 0 to here */
   double scale; /* the first knots are spaced evenly in log(s + scale) */
+  int kink_count;
+  const dpf_kink *kinks; /* in rising order, between 0 and `end` */
   void *context;
   const double *(*value)(void *context, double s); /* [width], valid until the next call */
   /* The error (2-norm) allowed at s, where knots are `spacing` apart and the value's norm is

@@ -4,8 +4,10 @@
 #include <string.h>
 
 #include "descriptor.h"
+#include "embedding.h"
 #include "net.h"
 #include "spline.h"
+#include "stored_table.h"
 
 /* What one neighbour's table error may cost. With some 200 terms in each force, the sums stay
  * several times below the tolerances in docs/accuracy.md. */
@@ -25,14 +27,18 @@ typedef struct {
   const dpf_descriptor *descriptor;
   const dpf_type_pair *pair;
   const error_budget *budget;
-  double sensitivity[2]; /* RMS of dE/dT / sum(sel), in T's radial row and in its angular rows */
+  double sensitivity[2]; /* RMS of dE/dT / divisor, in T's radial row and in its angular rows */
   double *scratch;       /* for any net of the model */
 } pair_fit;
+
+static const dpf_embedding *embedding_of(const pair_fit *fit) {
+  return &fit->descriptor->embeddings[fit->pair->embedding];
+}
 
 static const double *embed(void *context, double s) {
   const pair_fit *fit = context;
   const double input = (s - fit->pair->avg[0]) / fit->pair->std[0];
-  return dpf_net_forward(&fit->descriptor->embeddings[fit->pair->embedding], &input, fit->scratch);
+  return dpf_embedding_forward(embedding_of(fit), input, fit->scratch);
 }
 
 static double distance_at(const dpf_cutoff *cutoff, double s, double *s_slope) {
@@ -60,12 +66,53 @@ static double tolerance(void *context, double s, double spacing, double size) {
   return fmax(allowed, fit->budget->relative * size);
 }
 
+static bool needs_knots(pair_fit *fit, double s, const dpf_seam *seam) {
+  const double *g = embed(fit, s);
+  double size2 = 0;
+  for (int m = 0; m < fit->descriptor->width; m++) size2 += g[m] * g[m];
+  /* A ripple has one sign, so it swings by half its height. */
+  return seam->ripple / 2 > tolerance(fit, s, seam->step * fit->pair->std[0], sqrt(size2));
+}
+
+/* Lists a stored table's two ends, and the seams that a smooth spline would miss by too much. */
+static int find_kinks(pair_fit *fit, const dpf_stored_table *table, dpf_kink *kinks) {
+  int count = 0;
+  for (int row = 0; row <= table->row_count; row++) {
+    const bool is_end = row == 0 || row == table->row_count;
+    const dpf_seam seam = is_end ? (dpf_seam){.input = row == 0 ? table->lower : table->limit}
+                                 : dpf_stored_table_seam(table, row);
+    const double s = (float)(seam.input * fit->pair->std[0] + fit->pair->avg[0]);
+    if (!(s > (count > 0 ? kinks[count - 1].s : 0) && s < (float)fit->budget->largest_s)) continue;
+    /* An end has a smooth slope, but not about the float32 that stands for it. */
+    if (is_end || needs_knots(fit, s, &seam)) kinks[count++] = (dpf_kink){s, is_end ? 0 : 2};
+  }
+  return count;
+}
+
+static dpf_status fit_spline(pair_fit *fit, dpf_spline *spline, dpf_error *error) {
+  const dpf_stored_table *table = &embedding_of(fit)->table;
+  dpf_kink *kinks = malloc(((size_t)table->row_count + 1) * sizeof *kinks);
+  if (!kinks) return DPF_OUT_OF_MEMORY(error);
+  const dpf_spline_target target = {
+      .width = fit->descriptor->width,
+      .end = fit->budget->largest_s,
+      .scale = 0.05,
+      .kink_count = table->coefficients ? find_kinks(fit, table, kinks) : 0,
+      .kinks = kinks,
+      .context = fit,
+      .value = embed,
+      .tolerance = tolerance};
+  const dpf_status status = dpf_spline_fit(&target, spline, error);
+  free(kinks);
+  return status;
+}
+
 /* Adds `count` slots that hold this row to T, which is [width][4]. */
 static void add_slots(pair_fit *fit, const double row[4], int count, double *t) {
   const double *g = embed(fit, row[0]);
   for (int c = 0; c < 4; c++) {
     const double weight =
-        (row[c] - fit->pair->avg[c]) / fit->pair->std[c] * count / fit->descriptor->slot_count;
+        (row[c] - fit->pair->avg[c]) / fit->pair->std[c] * count / fit->descriptor->divisor;
     for (int m = 0; m < fit->descriptor->width; m++) t[4 * m + c] += weight * g[m];
   }
 }
@@ -117,7 +164,7 @@ static void estimate_sensitivity(pair_fit *fit, const dpf_model *model, int cent
   const double least = 0.01;
   for (int part = 0; part < 2; part++) {
     const double rms = sqrt(sums[part] / (PROBES * descriptor->width * (part ? 3 : 1)));
-    fit->sensitivity[part] = fmax(rms, least) / descriptor->slot_count;
+    fit->sensitivity[part] = fmax(rms, least) / descriptor->divisor;
   }
 }
 
@@ -150,16 +197,24 @@ static dpf_status build_centre(pair_fit *fit, const dpf_model *model, const dpf_
     }
     const int pair = kind * kinds->kind_count + other++;
     dpf_spline *spline = &tables->splines[pair];
-    const dpf_spline_target target = {width, tables->largest_s, 0.05, fit, embed, tolerance};
-    const dpf_status status = dpf_spline_fit(&target, spline, error);
+    /* Its rounding noise moves forces by 1e-4 eV/A, and no spline of a workable size follows it. */
+    if (embedding_of(fit)->table.float32)
+      return DPF_FAIL(
+          error, DPF_ERROR_UNSUPPORTED,
+          "%s: a compressed table in float32 is too rough to refit; give the model that "
+          "`dp compress` started from, or use `device reference`",
+          model->name);
+    const dpf_status status = fit_spline(fit, spline, error);
     if (status == DPF_ERROR_UNSUPPORTED)
       return DPF_FAIL(error, status,
-                      "%s: the embedding net of types %d and %d is too rough to tabulate; use "
+                      "%s: the %s of types %d and %d is too rough to tabulate; use "
                       "`device reference`",
-                      model->name, centre, type);
+                      model->name,
+                      embedding_of(fit)->table.coefficients ? "compressed table" : "embedding net",
+                      centre, type);
     DPF_TRY(status);
     for (int i = 0; i < (spline->interval_count + DPF_SPLINE_DEGREE) * width; i++)
-      spline->coefficients[i] /= descriptor->slot_count;
+      spline->coefficients[i] /= descriptor->divisor;
     find_pivot(fit, spline, tables->pivots + (size_t)pair * width);
   }
   return DPF_OK;

@@ -18,7 +18,7 @@ typedef struct {
   int kind_count;
   /* The splines reach this s. Closer pairs are coincident or, in mixed precision, need double. */
   double largest_s;
-  dpf_spline *splines; /* [centre kind][neighbour kind]; they include the 1 / sum(sel) */
+  dpf_spline *splines; /* [centre kind][neighbour kind]; they include the 1 / divisor */
   /* [centre kind][neighbour kind][width]. Slopes come from differences of the gradients by nearby
    * moments, which loses digits. Subtracting the pivot from every coefficient on the way back, and
    * treating it as one more, keeps them. */

@@ -12,7 +12,7 @@ typedef struct {
 static file read_model_file(const char *name) {
   enum { CAPACITY = 1 << 20 };
   file result = {.bytes = zeros(CAPACITY, 1)};
-  FILE *stream = fopen(text(FIXTURES "models/%s.pb", name), "rb");
+  FILE *stream = fopen(text(FIXTURES "models/%s", name), "rb");
   if (!stream) give_up("cannot read the fixture %s", name);
   result.size = fread(result.bytes, 1, CAPACITY, stream);
   (void)fclose(stream);
@@ -62,7 +62,7 @@ TEST describes_models(void) {
 }
 
 TEST reads_a_model_with_no_type_map(void) {
-  file edited = read_model_file("water-0");
+  file edited = read_model_file("water-0.pb");
   replace(&edited, "model_attr/tmap", "model_attr/none", 15, 1);
   dpf_model *model;
   dpf_error error;
@@ -75,7 +75,6 @@ TEST reads_a_model_with_no_type_map(void) {
 
 TEST refuses_features_by_name(void) {
   const char *const features[][2] = {{"atom-ener", "atom_ener"},
-                                     {"compressed", "compression"},
                                      {"dipole", "'dipole' model"},
                                      {"dplr", "DPLR"},
                                      {"exclude-types", "exclude_types"},
@@ -125,7 +124,7 @@ TEST refuses_edited_graphs(void) {
       {"model_version\x12\5Const", "model_version\x12\5Print", "(Print)"},
   };
   for (int e = 0; e < COUNT_OF(edits); e++) {
-    file edited = read_model_file("water-0");
+    file edited = read_model_file("water-0.pb");
     replace(&edited, edits[e].old, edits[e].fresh, strlen(edits[e].old), 100);
     ASSERT(refuses(edited, DPF_ERROR_UNSUPPORTED, edits[e].words));
   }
@@ -134,7 +133,7 @@ TEST refuses_edited_graphs(void) {
 
 TEST refuses_edited_numbers(void) {
   const dpf_descriptor *descriptor = &load_model(FIXTURES "models/water-0.pb")->descriptor;
-  const double weight = descriptor->embeddings[1].layers[1].weights[3];
+  const double weight = descriptor->embeddings[1].net.layers[1].weights[3];
   const struct {
     double old, fresh;
     dpf_status status;
@@ -145,15 +144,38 @@ TEST refuses_edited_numbers(void) {
                {descriptor->pairs[3].avg[0], 0.5, DPF_ERROR_UNSUPPORTED, "differs between"},
                {descriptor->slot_count, 100, DPF_ERROR_UNSUPPORTED, "sum(sel)"}};
   for (int e = 0; e < COUNT_OF(edits); e++) {
-    file edited = read_model_file("water-0");
+    file edited = read_model_file("water-0.pb");
     replace(&edited, &edits[e].old, &edits[e].fresh, sizeof(double), 1);
     ASSERT(refuses(edited, edits[e].status, edits[e].words));
   }
   PASS();
 }
 
+TEST refuses_edited_tables(void) {
+  const dpf_stored_table *table =
+      &load_model(FIXTURES "models/compressed.pb")->descriptor.embeddings[0].table;
+  const double range[] = {table->lower, table->upper, table->limit, table->fine_step,
+                          table->coarse_step};
+  const struct {
+    int entry;
+    double fresh;
+    const char *words;
+  } edits[] = {{0, table->upper, "out of order"},        {0, -1e300, "its range needs"},
+               {2, table->limit + 1, "its range needs"}, {3, 0, "out of order"},
+               {3, 1e-320, "its range needs"},           {4, NAN, "not finite"}};
+  for (int e = 0; e < COUNT_OF(edits); e++) {
+    file edited = read_model_file("compressed.pb");
+    double fresh[COUNT_OF(range)];
+    memcpy(fresh, range, sizeof range);
+    fresh[edits[e].entry] = edits[e].fresh;
+    replace(&edited, range, fresh, sizeof range, 1);
+    ASSERT(refuses(edited, DPF_ERROR_FILE, edits[e].words));
+  }
+  PASS();
+}
+
 TEST refuses_contradictions(void) {
-  file short_map = read_model_file("water-0"), twice = read_model_file("water-0");
+  file short_map = read_model_file("water-0.pb"), twice = read_model_file("water-0.pb");
   replace(&short_map, "\3O H", "\3O_H", 4, 1);
   ASSERT(refuses(short_map, DPF_ERROR_FILE, "names 1 of its 2 types"));
   memcpy(twice.bytes + twice.size, twice.bytes, twice.size);
@@ -211,16 +233,16 @@ TEST refuses_a_file_that_unpacks_too_far(void) {
   PASS();
 }
 
-TEST refuses_cut_off_files(void) {
-  const file whole = read_model_file("odd-widths");
+TEST refuses_cut_off_files(const char *name) {
+  const file whole = read_model_file(name);
   for (size_t size = 1; size + 100 < whole.size; size += 211)
     ASSERT(refuses((file){whole.bytes, size}, DPF_ERROR_FILE, ""));
   PASS();
 }
 
 /* A changed weight is still a model, so not all are refused. */
-TEST survives_changed_bytes(void) {
-  const file edited = read_model_file("fparam-aparam");
+TEST survives_changed_bytes(const char *name) {
+  const file edited = read_model_file(name);
   int refusals = 0;
   for (int round = 0; round < 1000; round++) {
     char *byte = &edited.bytes[(size_t)random_between(0, (double)edited.size)];
@@ -242,10 +264,13 @@ SUITE(tests) {
   RUN_TEST(refuses_features_by_name);
   RUN_TEST(refuses_edited_graphs);
   RUN_TEST(refuses_edited_numbers);
+  RUN_TEST(refuses_edited_tables);
   RUN_TEST(refuses_contradictions);
   RUN_TEST(says_what_other_files_are);
   RUN_TEST(says_why_a_path_cannot_be_read);
   RUN_TEST(refuses_a_file_that_unpacks_too_far);
-  RUN_TEST(refuses_cut_off_files);
-  RUN_TEST(survives_changed_bytes);
+  RUN_NAMED(refuses_cut_off_files, "odd-widths.pb");
+  RUN_NAMED(refuses_cut_off_files, "compressed-float32.pb");
+  RUN_NAMED(survives_changed_bytes, "fparam-aparam.pb");
+  RUN_NAMED(survives_changed_bytes, "compressed-original-sel.pb");
 }

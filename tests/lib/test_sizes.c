@@ -163,4 +163,6 @@ SUITE(tests) {
   RUN_NAMED(dimer_from_contact_to_past_the_cutoff, "water-0");
   RUN_NAMED(dimer_from_contact_to_past_the_cutoff, "odd-widths");
   RUN_NAMED(dimer_from_contact_to_past_the_cutoff, "trained");
+  RUN_NAMED(dimer_from_contact_to_past_the_cutoff, "compressed");
+  RUN_NAMED(dimer_from_contact_to_past_the_cutoff, "compressed-original-sel");
 }

@@ -78,8 +78,8 @@ TEST virial_is_the_slope_under_strain(const char *name) {
 }
 
 SUITE(tests) {
-  const char *const names[] = {"water-0", "resnet-dt", "five-elements", "odd-widths",
-                               "fparam-aparam"};
+  const char *const names[] = {"water-0",    "resnet-dt",     "five-elements",
+                               "odd-widths", "fparam-aparam", "compressed"};
   for (int n = 0; n < COUNT_OF(names); n++) {
     RUN_NAMED(force_and_atom_virial_are_slopes, names[n]);
     RUN_TEST1(virial_is_the_slope_under_strain, names[n]);

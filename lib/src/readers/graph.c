@@ -8,23 +8,10 @@ enum { MAX_PASS_THROUGH = 64, MAX_TREE_DEPTH = 2 * DPF_MAX_TYPES };
 
 static const dpf_node absent = DPF__PB__NODE__INIT;
 
-void *dpf_graph_allocate(dpf_graph *graph, size_t count, size_t size) {
-  if (count > graph->bytes_left / size) {
-    (void)DPF_CORRUPT(graph, "it unpacks to far more than its size");
-    return NULL;
-  }
-  graph->bytes_left -= count * size;
-  void *memory = calloc(count ? count : 1, size);
-  if (!memory) (void)DPF_GRAPH_FAIL(graph, DPF_ERROR_MEMORY, "out of host memory");
-  return memory;
-}
+static void *allocate_for_parser(void *file, size_t size) { return dpf_allocate(file, size, 1); }
 
-static void *allocate_for_parser(void *graph, size_t size) {
-  return dpf_graph_allocate(graph, size, 1);
-}
-
-static void free_for_parser(void *graph, void *memory) {
-  (void)graph;
+static void free_for_parser(void *file, void *memory) {
+  (void)file;
   free(memory);
 }
 
@@ -32,23 +19,23 @@ static int compare_nodes(const void *a, const void *b) {
   return strcmp((*(dpf_node *const *)a)->name, (*(dpf_node *const *)b)->name);
 }
 
-bool dpf_graph_open(dpf_graph *graph, const uint8_t *bytes, size_t size, dpf_error *error) {
-  *graph = (dpf_graph){.bytes_left = 16 * size + ((size_t)64 << 20), .error = error};
-  ProtobufCAllocator allocator = {allocate_for_parser, free_for_parser, graph};
+bool dpf_graph_open(dpf_graph *graph, const uint8_t *bytes, size_t size, dpf_reading *file) {
+  *graph = (dpf_graph){.file = file};
+  ProtobufCAllocator allocator = {allocate_for_parser, free_for_parser, graph->file};
   graph->message = dpf__pb__graph__unpack(&allocator, size, bytes);
   if (!graph->message || graph->message->n_nodes == 0)
-    return DPF_GRAPH_FAIL(graph, DPF_ERROR_FILE,
-                          "this is not a frozen model, or it is cut off or corrupt");
+    return DPF_REFUSE(graph->file, DPF_ERROR_FILE,
+                      "this is not a frozen model, or it is cut off or corrupt");
   dpf_node **nodes = graph->message->nodes;
   qsort(nodes, graph->message->n_nodes, sizeof(dpf_node *), compare_nodes);
   for (size_t n = 1; n < graph->message->n_nodes; n++)
     if (compare_nodes(&nodes[n - 1], &nodes[n]) == 0)
-      return DPF_CORRUPT(graph, "two nodes are named '%.120s'", nodes[n]->name);
+      return DPF_CORRUPT(graph->file, "two nodes are named '%.120s'", nodes[n]->name);
   return true;
 }
 
 void dpf_graph_close(dpf_graph *graph) {
-  ProtobufCAllocator allocator = {allocate_for_parser, free_for_parser, graph};
+  ProtobufCAllocator allocator = {allocate_for_parser, free_for_parser, graph->file};
   dpf__pb__graph__free_unpacked(graph->message, &allocator);
 }
 
@@ -177,7 +164,7 @@ typedef struct {
 
 static bool reach(dpf_graph *graph, search *state, const char *reference) {
   const ptrdiff_t index = index_of(graph, reference);
-  if (index < 0) return DPF_CORRUPT(graph, "node '%.120s' is missing", reference);
+  if (index < 0) return DPF_CORRUPT(graph->file, "node '%.120s' is missing", reference);
   if (!state->reached[index]) state->queue[state->length++] = index;
   state->reached[index] = true;
   return true;
@@ -185,8 +172,8 @@ static bool reach(dpf_graph *graph, search *state, const char *reference) {
 
 bool dpf_graph_check_all_feed(dpf_graph *graph, const char *const *outputs, int output_count) {
   const size_t count = graph->message->n_nodes;
-  search state = {dpf_graph_allocate(graph, count, sizeof(bool)),
-                  dpf_graph_allocate(graph, count, sizeof(ptrdiff_t)), 0};
+  search state = {dpf_allocate(graph->file, count, sizeof(bool)),
+                  dpf_allocate(graph->file, count, sizeof(ptrdiff_t)), 0};
   bool ok = state.reached && state.queue;
   for (int o = 0; ok && o < output_count; o++) ok = reach(graph, &state, outputs[o]);
   for (size_t next = 0; ok && next < state.length; next++) {
@@ -196,10 +183,10 @@ bool dpf_graph_check_all_feed(dpf_graph *graph, const char *const *outputs, int 
   for (size_t n = 0; ok && n < count; n++) {
     const dpf_node *node = graph->message->nodes[n];
     if (!state.reached[n] && !dpf_node_is(node, "Const Identity NoOp Placeholder"))
-      ok = DPF_GRAPH_FAIL(graph, DPF_ERROR_UNSUPPORTED,
-                          "the graph is not supported: node '%.120s' (%.40s) computes something "
-                          "other than the energy and its derivatives",
-                          node->name, node->op);
+      ok = DPF_REFUSE(graph->file, DPF_ERROR_UNSUPPORTED,
+                      "the graph is not supported: node '%.120s' (%.40s) computes something "
+                      "other than the energy and its derivatives",
+                      node->name, node->op);
   }
   free(state.reached);
   free(state.queue);
@@ -284,13 +271,14 @@ double *dpf_graph_read(dpf_graph *graph, const dpf_node *node, int64_t count) {
     (void)DPF_UNEXPECTED(graph, node, "a constant");
     return NULL;
   }
-  double *values = dpf_graph_allocate(graph, (size_t)count, sizeof *values);
+  double *values = dpf_allocate(graph->file, (size_t)count, sizeof *values);
   if (!values) return NULL;
-  bool ok = dpf_constant_values(node, values, count) ||
-            DPF_CORRUPT(graph, "'%.120s' should hold %lld numbers", node->name, (long long)count);
+  bool ok =
+      dpf_constant_values(node, values, count) ||
+      DPF_CORRUPT(graph->file, "'%.120s' should hold %lld numbers", node->name, (long long)count);
   for (int64_t v = 0; ok && v < count; v++)
     if (!isfinite(values[v]))
-      ok = DPF_CORRUPT(graph, "'%.120s' holds a number that is not finite", node->name);
+      ok = DPF_CORRUPT(graph->file, "'%.120s' holds a number that is not finite", node->name);
   if (ok) return values;
   free(values);
   return NULL;

@@ -1,21 +1,18 @@
 /* A frozen TensorFlow graph, and ways to walk it from its outputs toward its inputs.
  *
  * Nothing here returns a null node: what is absent is a node with no name, op or inputs, which
- * matches nothing. The graph keeps its first failure, and functions that return bool give false
- * after recording one, unless they only ask a question. */
+ * matches nothing. */
 #ifndef DPF_GRAPH_H
 #define DPF_GRAPH_H
 
 #include "graph.pb-c.h"
-#include "readers.h"
+#include "reading.h"
 
 typedef Dpf__Pb__Node dpf_node;
 
 typedef struct {
   Dpf__Pb__Graph *message; /* nodes sorted by name */
-  size_t bytes_left;       /* what the parse and the model may still allocate */
-  dpf_status status;
-  dpf_error *error;
+  dpf_reading *file;
 } dpf_graph;
 
 /* TensorFlow's numbers for data types. */
@@ -29,26 +26,15 @@ enum {
 };
 
 /* Close the graph even if this fails. */
-bool dpf_graph_open(dpf_graph *graph, const uint8_t *bytes, size_t size, dpf_error *error);
+bool dpf_graph_open(dpf_graph *graph, const uint8_t *bytes, size_t size, dpf_reading *file);
 void dpf_graph_close(dpf_graph *graph);
 
 /* ---- Failures ---- */
 
-#define DPF_GRAPH_FAIL(graph, failure, ...)                                                \
-  ((graph)->status =                                                                       \
-       (graph)->status ? (graph)->status : DPF_FAIL((graph)->error, failure, __VA_ARGS__), \
-   false)
-#define DPF_CORRUPT(graph, ...) \
-  DPF_GRAPH_FAIL(graph, DPF_ERROR_FILE, "the file is corrupt: " __VA_ARGS__)
-#define DPF_UNSUPPORTED(graph, feature) \
-  DPF_GRAPH_FAIL(graph, DPF_ERROR_UNSUPPORTED, "the model uses %s, which is not supported", feature)
-#define DPF_UNEXPECTED(graph, node, expected)                                               \
-  DPF_GRAPH_FAIL(graph, DPF_ERROR_UNSUPPORTED,                                              \
-                 "the graph is not supported: it has node '%.120s' (%.40s) in place of %s", \
-                 (node)->name, (node)->op, expected)
-
-/* Zeroed memory for the model, or NULL after a failure. */
-void *dpf_graph_allocate(dpf_graph *graph, size_t count, size_t size);
+#define DPF_UNEXPECTED(graph, node, expected)                                           \
+  DPF_REFUSE((graph)->file, DPF_ERROR_UNSUPPORTED,                                      \
+             "the graph is not supported: it has node '%.120s' (%.40s) in place of %s", \
+             (node)->name, (node)->op, expected)
 
 /* ---- Nodes ---- */
 

@@ -36,7 +36,7 @@ static bool check_total_energy(dpf_graph *graph, const dpf_node *energies) {
 static bool read_type_names(dpf_graph *graph, dpf_model *model) {
   const ProtobufCBinaryData text = dpf_constant_text(dpf_graph_find(graph, "model_attr/tmap"));
   if (text.len == 0) return true;
-  model->type_names = dpf_graph_allocate(graph, (size_t)model->type_count, sizeof(char *));
+  model->type_names = dpf_allocate(graph->file, (size_t)model->type_count, sizeof(char *));
   if (!model->type_names) return false;
   size_t end = 0;
   for (int t = 0; t < model->type_count; t++) {
@@ -44,8 +44,9 @@ static bool read_type_names(dpf_graph *graph, dpf_model *model) {
     const size_t begin = end;
     while (end < text.len && text.data[end] > ' ') end++;
     if (end == begin)
-      return DPF_CORRUPT(graph, "its type map names %d of its %d types", t, model->type_count);
-    model->type_names[t] = dpf_graph_allocate(graph, end - begin + 1, 1);
+      return DPF_CORRUPT(graph->file, "its type map names %d of its %d types", t,
+                         model->type_count);
+    model->type_names[t] = dpf_allocate(graph->file, end - begin + 1, 1);
     if (!model->type_names[t]) return false;
     memcpy(model->type_names[t], text.data + begin, end - begin);
   }
@@ -63,8 +64,8 @@ static bool has_float32_product(const dpf_graph *graph) {
 
 static bool require(dpf_graph *graph, const dpf_node *node, const char *name) {
   return dpf_node_exists(node) ||
-         DPF_GRAPH_FAIL(graph, DPF_ERROR_FILE,
-                        "this graph is not a whole Deep Potential model: it has no %s", name);
+         DPF_REFUSE(graph->file, DPF_ERROR_FILE,
+                    "this graph is not a whole Deep Potential model: it has no %s", name);
 }
 
 static bool read_energy(dpf_graph *graph, const dpf_node *environment, dpf_model *model) {
@@ -83,14 +84,15 @@ static bool read_graph(dpf_graph *graph, dpf_model *model) {
   if (!dpf_pb_check_features(graph) || !read_energy(graph, environment, model)) return false;
   for (int o = 0; o < output_count; o++)
     if (!require(graph, dpf_graph_find(graph, outputs[o]), outputs[o])) return false;
-  model->float32 = has_float32_product(graph);
+  model->float32 |= has_float32_product(graph);
   return check_derivatives(graph, environment) && read_type_names(graph, model) &&
          dpf_graph_check_all_feed(graph, outputs, output_count);
 }
 
 dpf_status dpf_read_pb(const uint8_t *bytes, size_t size, dpf_model *model, dpf_error *error) {
+  dpf_reading file = dpf_begin_reading(size, error);
   dpf_graph graph;
-  if (dpf_graph_open(&graph, bytes, size, error)) (void)read_graph(&graph, model);
+  if (dpf_graph_open(&graph, bytes, size, &file)) (void)read_graph(&graph, model);
   dpf_graph_close(&graph);
-  return graph.status;
+  return file.status;
 }

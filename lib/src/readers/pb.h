@@ -6,6 +6,7 @@
 #define DPF_PB_H
 
 #include "graph.h"
+#include "parts.h"
 
 #define DPF_BATCH_PRODUCTS "BatchMatMul BatchMatMulV2 BatchMatMulV3"
 

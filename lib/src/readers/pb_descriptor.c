@@ -6,64 +6,29 @@
 
 enum { COORDINATE_INPUT = 0, TYPE_INPUT = 1, AVG_INPUT = 5, STD_INPUT = 6 };
 
-static bool read_cutoff(dpf_graph *graph, const dpf_node *environment, dpf_cutoff *cutoff) {
+#define TABLE_OPS "TabulateFusion TabulateFusionSeA"
+enum { TERMS_INPUT, RANGE_INPUT, RADIAL_INPUT, ROWS_INPUT };
+
+static bool read_cutoff(dpf_graph *graph, const dpf_node *environment, dpf_model *model) {
   const float radius = dpf_node_attribute(environment, "rcut_r")->number;
   const float start = dpf_node_attribute(environment, "rcut_r_smth")->number;
-  const float width = radius - start;
-  if (!(radius > 0 && radius <= DPF_MAX_RCUT && isfinite(start)))
-    return DPF_CORRUPT(graph, "rcut is %g and rcut_smth is %g", radius, start);
-  if (width <= 0) return DPF_UNSUPPORTED(graph, "an rcut_smth that is not below rcut");
-  *cutoff = (dpf_cutoff){radius, start, width};
-  return true;
+  return dpf_set_cutoff(graph->file, (dpf_cutoff){radius, start, radius - start}, model);
 }
 
 static bool read_sel(dpf_graph *graph, const dpf_node *environment, dpf_model *model) {
-  dpf_descriptor *descriptor = &model->descriptor;
   const Dpf__Pb__List *sel = dpf_node_attribute(environment, "sel_a")->list;
   const Dpf__Pb__List *radial_sel = dpf_node_attribute(environment, "sel_r")->list;
-  if (!sel || sel->n_integers == 0) return DPF_CORRUPT(graph, "it has no sel");
-  if (sel->n_integers > DPF_MAX_TYPES) return DPF_UNSUPPORTED(graph, "over 127 types");
+  if (!sel) return DPF_CORRUPT(graph->file, "it has no sel");
   for (size_t t = 0; radial_sel && t < radial_sel->n_integers; t++)
-    if (radial_sel->integers[t] != 0) return DPF_UNSUPPORTED(graph, "sel_r");
-  model->type_count = (int)sel->n_integers;
-  descriptor->sel = dpf_graph_allocate(graph, sel->n_integers, sizeof *descriptor->sel);
-  if (!descriptor->sel) return false;
-  for (int t = 0; t < model->type_count; t++) {
-    if (sel->integers[t] < 0 || sel->integers[t] > DPF_MAX_SLOTS - descriptor->slot_count)
-      return DPF_CORRUPT(graph, "sel holds %lld", (long long)sel->integers[t]);
-    descriptor->sel[t] = (int)sel->integers[t];
-    descriptor->slot_count += descriptor->sel[t];
-  }
-  return descriptor->slot_count > 0 || DPF_CORRUPT(graph, "sel is all zeros");
-}
-
-/* `avg` and `std` are [centre type][slot][4]. */
-static bool collapse_statistics(dpf_graph *graph, const double *avg, const double *std,
-                                dpf_model *model) {
-  for (int p = 0; p < model->type_count * model->type_count; p++) {
-    dpf_type_pair *pair = &model->descriptor.pairs[p];
-    const int count = 4 * model->descriptor.sel[p % model->type_count];
-    for (int c = 0; c < 4; c++) {
-      pair->avg[c] = count > 0 ? avg[c] : 0;
-      pair->std[c] = count > 0 ? std[c] : 1;
-      if (pair->std[c] <= 0) return DPF_CORRUPT(graph, "t_std holds %g", pair->std[c]);
-    }
-    for (int v = 0; v < count; v++)
-      if (avg[v] != pair->avg[v % 4] || std[v] != pair->std[v % 4])
-        return DPF_UNSUPPORTED(graph, "a t_avg or t_std that differs between one type's slots");
-    avg += count;
-    std += count;
-  }
-  return true;
+    if (radial_sel->integers[t] != 0) return DPF_UNSUPPORTED(graph->file, "sel_r");
+  return dpf_set_sel(graph->file, sel->integers, sel->n_integers, model);
 }
 
 static bool read_statistics(dpf_graph *graph, const dpf_node *environment, dpf_model *model) {
   const int64_t types = model->type_count, count = types * model->descriptor.slot_count * 4;
-  model->descriptor.pairs = dpf_graph_allocate(graph, types * types, sizeof(dpf_type_pair));
   double *avg = dpf_graph_read(graph, dpf_graph_operand(graph, environment, AVG_INPUT), count);
   double *std = dpf_graph_read(graph, dpf_graph_operand(graph, environment, STD_INPUT), count);
-  const bool ok =
-      model->descriptor.pairs && avg && std && collapse_statistics(graph, avg, std, model);
+  const bool ok = dpf_set_statistics(graph->file, avg, std, model);
   free(avg);
   free(std);
   return ok;
@@ -75,8 +40,8 @@ bool dpf_pb_read_environment(dpf_graph *graph, const dpf_node *environment, dpf_
   if (strcmp(coordinates->name, "t_coord") != 0)
     return DPF_UNEXPECTED(graph, coordinates, "the coordinates");
   if (strcmp(types->name, "t_type") != 0) return DPF_UNEXPECTED(graph, types, "the types");
-  return read_cutoff(graph, environment, &model->descriptor.cutoff) &&
-         read_sel(graph, environment, model) && read_statistics(graph, environment, model);
+  return read_cutoff(graph, environment, model) && read_sel(graph, environment, model) &&
+         read_statistics(graph, environment, model);
 }
 
 /* The part of the graph for one centre type, or for all under type_one_side. */
@@ -92,7 +57,7 @@ static bool match_product(dpf_graph *graph, const dpf_node *node, const dpf_node
                           const dpf_node **right) {
   *left = dpf_graph_operand(graph, node, 0);
   *right = dpf_graph_operand(graph, node, 1);
-  if (dpf_node_is(node, "Fill")) return DPF_UNSUPPORTED(graph, "exclude_types");
+  if (dpf_node_is(node, "Fill")) return DPF_UNSUPPORTED(graph->file, "exclude_types");
   return (dpf_node_is(node, DPF_BATCH_PRODUCTS) && dpf_node_attribute(node, "adj_x")->flag &&
           !dpf_node_attribute(node, "adj_y")->flag) ||
          DPF_UNEXPECTED(graph, node, "a product of the se_e2_a descriptor");
@@ -104,23 +69,24 @@ static bool check_rows(const block *self, const dpf_node *rows) {
   const int type = self->model->type_count == 1 ? 0 : self->centre_type;
   const bool sliced = type >= 0 && dpf_pb_slices_type(self->graph, rows, type, width);
   if (sliced) rows = dpf_graph_operand(self->graph, rows, 0);
-  if (dpf_node_is(rows, "Mul")) return DPF_UNSUPPORTED(self->graph, "exclude_types");
+  if (dpf_node_is(rows, "Mul")) return DPF_UNSUPPORTED(self->graph->file, "exclude_types");
   return (rows == self->environment && (sliced || self->centre_type < 0)) ||
          DPF_UNEXPECTED(self->graph, rows, "the environment matrix of one type of centre");
 }
 
-/* Reads G for the neighbours of `type`, and finds the slots whose first column is its input. */
-static bool read_embedding(const block *self, const dpf_node *output, int type,
-                           const dpf_node **slots) {
+static dpf_embedding *next_embedding(const block *self) {
+  dpf_descriptor *descriptor = &self->model->descriptor;
+  return &descriptor->embeddings[descriptor->embedding_count++];
+}
+
+/* Gives the latest embedding to the neighbours of `type`, and finds the slots whose first column is
+ * its input. */
+static bool assign_embedding(const block *self, const dpf_node *input, int type,
+                             const dpf_node **slots) {
   dpf_graph *graph = self->graph;
   dpf_descriptor *descriptor = &self->model->descriptor;
-  const int type_count = self->model->type_count, index = descriptor->embedding_count++;
-  dpf_net *net = &descriptor->embeddings[index];
-  const dpf_node *input;
-  /* Before 2.0, an excluded pair's net is a product with zeros. */
-  if (dpf_node_is(output, "MatMul")) return DPF_UNSUPPORTED(graph, "exclude_types");
-  if (!dpf_pb_read_net(graph, output, DPF_TANH, net, &input)) return false;
-  if (!dpf_pb_slices_columns(graph, input, 0, 1) || net->layers[0].inputs != 1)
+  const int type_count = self->model->type_count, index = descriptor->embedding_count - 1;
+  if (!dpf_pb_slices_columns(graph, input, 0, 1))
     return DPF_UNEXPECTED(graph, input, "the radial column of the environment matrix");
 
   int first_slot = 0;
@@ -129,14 +95,56 @@ static bool read_embedding(const block *self, const dpf_node *output, int type,
   if (!dpf_pb_slices_columns(graph, *slots, 4 * first_slot, 4 * descriptor->sel[type]))
     return DPF_UNEXPECTED(graph, *slots, "the slots of one type of neighbour");
 
-  const int width = net->layers[net->layer_count - 1].outputs;
-  if (index > 0 && width != descriptor->width)
-    return DPF_CORRUPT(graph, "its embedding nets differ in width");
-  descriptor->width = width;
   for (int centre = 0; centre < type_count; centre++)
     if (self->centre_type < 0 || self->centre_type == centre)
       descriptor->pairs[centre * type_count + type].embedding = index;
-  return check_rows(self, dpf_graph_operand(graph, *slots, 0));
+  return dpf_note_embedding(graph->file, &descriptor->embeddings[index], self->model) &&
+         check_rows(self, dpf_graph_operand(graph, *slots, 0));
+}
+
+static bool read_embedding_net(const block *self, const dpf_node *output, int type,
+                               const dpf_node **slots) {
+  dpf_graph *graph = self->graph;
+  dpf_net *net = &next_embedding(self)->net;
+  const dpf_node *input;
+  /* Before 2.0, an excluded pair's net is a product with zeros. */
+  if (dpf_node_is(output, "MatMul")) return DPF_UNSUPPORTED(graph->file, "exclude_types");
+  if (!dpf_pb_read_net(graph, output, DPF_TANH, net, &input)) return false;
+  if (net->layers[0].inputs != 1)
+    return DPF_CORRUPT(graph->file, "an embedding net has several inputs");
+  return assign_embedding(self, input, type, slots);
+}
+
+static bool read_table(dpf_graph *graph, const dpf_node *fusion, dpf_stored_table *table) {
+  const dpf_node *terms = dpf_graph_operand(graph, fusion, TERMS_INPUT);
+  const int64_t size = dpf_constant_size(terms), columns = dpf_constant_columns(terms);
+  if (size < 0) return DPF_UNEXPECTED(graph, terms, "a constant table");
+  table->float32 = dpf_node_attribute(fusion, "T")->type == DPF_TF_FLOAT;
+  table->coefficients = dpf_graph_read(graph, terms, size);
+  double *range =
+      dpf_graph_read(graph, dpf_graph_operand(graph, fusion, RANGE_INPUT), DPF_TABLE_RANGE_SIZE);
+  const bool ok = table->coefficients && range &&
+                  dpf_set_table_range(graph->file, size / columns, columns, range, table);
+  free(range);
+  return ok && (dpf_node_attribute(fusion, "last_layer_size")->integer == table->width ||
+                DPF_CORRUPT(graph->file, "'%.120s' does not fit its table", fusion->name));
+}
+
+/* R' G for the neighbours of one type: a product, or in a compressed graph one op. That op counts
+ * the first empty slot once for each, which gives the same sum. */
+static bool read_term(const block *self, const dpf_node *term, int type) {
+  dpf_graph *graph = self->graph;
+  const dpf_node *rows, *embedding, *slots;
+  if (dpf_node_is(term, TABLE_OPS)) {
+    rows = dpf_graph_operand(graph, term, ROWS_INPUT);
+    if (!read_table(graph, term, &next_embedding(self)->table) ||
+        !assign_embedding(self, dpf_graph_operand(graph, term, RADIAL_INPUT), type, &slots))
+      return false;
+  } else if (!match_product(graph, term, &rows, &embedding) ||
+             !read_embedding_net(self, embedding, type, &slots)) {
+    return false;
+  }
+  return rows == slots || DPF_UNEXPECTED(graph, rows, "the slots that its embedding reads");
 }
 
 /* The sum over slots of R (x) G is a product for each neighbour type, or before 2.0 one product
@@ -147,33 +155,37 @@ static bool read_slot_sum(const block *self, const dpf_node *sum) {
   const dpf_node *terms[DPF_MAX_TYPES], *embeddings[DPF_MAX_TYPES], *rows, *embedding, *slots;
   const int term_count = dpf_graph_terms(graph, sum, terms, type_count);
   if (term_count == 0) return DPF_UNEXPECTED(graph, sum, "a sum over neighbour types");
-  if (!match_product(graph, terms[0], &rows, &embedding)) return false;
-  if (term_count == 1 && dpf_graph_parts(graph, embedding, embeddings, type_count) == type_count &&
-      !dpf_pb_slices_columns(graph, rows, 0, 4 * self->model->descriptor.slot_count)) {
-    for (int t = 0; t < type_count; t++)
-      if (!read_embedding(self, embeddings[t], t, &slots)) return false;
-    return check_rows(self, rows);
+  if (term_count == 1 && !dpf_node_is(terms[0], TABLE_OPS)) {
+    if (!match_product(graph, terms[0], &rows, &embedding)) return false;
+    if (dpf_graph_parts(graph, embedding, embeddings, type_count) == type_count &&
+        !dpf_pb_slices_columns(graph, rows, 0, 4 * self->model->descriptor.slot_count)) {
+      for (int t = 0; t < type_count; t++)
+        if (!read_embedding_net(self, embeddings[t], t, &slots)) return false;
+      return check_rows(self, rows);
+    }
   }
-  if (term_count < type_count) return DPF_UNSUPPORTED(graph, "exclude_types");
-  for (int t = 0; t < type_count; t++) {
-    if (!match_product(graph, terms[t], &rows, &embedding) ||
-        !read_embedding(self, embedding, t, &slots))
-      return false;
-    if (rows != slots) return DPF_UNEXPECTED(graph, rows, "the slots that its embedding net reads");
-  }
+  if (term_count < type_count) return DPF_UNSUPPORTED(graph->file, "exclude_types");
+  for (int t = 0; t < type_count; t++)
+    if (!read_term(self, terms[t], t)) return false;
   return true;
 }
 
-static bool check_divisor(const block *self, const dpf_node *mean) {
+/* Where sel was changed after training, the divisor is still the sum of original_sel. */
+static bool read_divisor(const block *self, const dpf_node *mean) {
+  dpf_descriptor *descriptor = &self->model->descriptor;
   double factor;
   if (!dpf_node_is(mean, "RealDiv Mul") ||
       !dpf_constant_values(dpf_graph_operand(self->graph, mean, 1), &factor, 1))
     return DPF_UNEXPECTED(self->graph, mean, "the division by sum(sel)");
-  const double slots = self->model->descriptor.slot_count;
-  const bool matches = dpf_node_is(mean, "RealDiv")
-                           ? factor == slots
-                           : factor == 1 / slots || factor == (float)(1 / slots);
-  return matches || DPF_UNSUPPORTED(self->graph, "a divisor other than sum(sel) (original_sel)");
+  const bool divides = dpf_node_is(mean, "RealDiv");
+  const double slots = round(divides ? factor : 1 / factor);
+  const bool whole =
+      divides ? factor == slots : factor == 1 / slots || factor == (float)(1 / slots);
+  if (!whole || slots < 1 || slots > DPF_MAX_SLOTS ||
+      (descriptor->divisor && slots != descriptor->divisor))
+    return DPF_UNSUPPORTED(self->graph->file, "a divisor other than sum(sel) or sum(original_sel)");
+  descriptor->divisor = (int)slots;
+  return true;
 }
 
 /* T' T[:, :axis] */
@@ -185,10 +197,10 @@ static bool read_block(const block *self, const dpf_node *output) {
   const int axis = dpf_pb_leading_columns(graph, leading);
   if (axis == 0 || dpf_graph_operand(graph, leading, 0) != mean)
     return DPF_UNEXPECTED(graph, leading, "the first axis_neuron columns");
-  if (!check_divisor(self, mean) || !read_slot_sum(self, dpf_graph_operand(graph, mean, 0)))
+  if (!read_divisor(self, mean) || !read_slot_sum(self, dpf_graph_operand(graph, mean, 0)))
     return false;
   if (axis > descriptor->width || (descriptor->axis && axis != descriptor->axis))
-    return DPF_CORRUPT(graph, "axis_neuron is %d", axis);
+    return DPF_CORRUPT(graph->file, "axis_neuron is %d", axis);
   descriptor->axis = axis;
   return true;
 }
@@ -196,7 +208,7 @@ static bool read_block(const block *self, const dpf_node *output) {
 static bool read_blocks(dpf_graph *graph, const dpf_node *const *outputs, int count,
                         const dpf_node *environment, dpf_model *model) {
   model->descriptor.embeddings =
-      dpf_graph_allocate(graph, (size_t)count * model->type_count, sizeof(dpf_net));
+      dpf_allocate(graph->file, (size_t)count * model->type_count, sizeof(dpf_embedding));
   if (!model->descriptor.embeddings) return false;
   for (int b = 0; b < count; b++)
     if (!read_block(&(block){graph, model, environment, count == 1 ? -1 : b}, outputs[b]))

@@ -20,8 +20,7 @@ static const struct {
     {"DescrptSeAEf DescrptSeAEfPara DescrptSeAEfVert", NULL, "the descriptor se_a_ef"},
     {"ProdEnvMatANvnmdQuantize ProdEnvMatAMixNvnmdQuantize", NULL, "NVNMD"},
     {"", "type_embed_net", "a type embedding"},
-    {"TabulateFusion TabulateFusionSeA TabulateFusionSeAtten", NULL,
-     "compression (`dp compress`; give the model that it was made from)"},
+    {"TabulateFusionSeAtten", NULL, "a type embedding"},
     {"Relu", NULL, "the activation function relu"},
     {"Relu6", NULL, "the activation function relu6"},
     {"Softplus", NULL, "the activation function softplus"},
@@ -42,9 +41,9 @@ static bool check_model_type(dpf_graph *graph) {
   const ProtobufCBinaryData type =
       dpf_constant_text(dpf_graph_find(graph, "model_attr/model_type"));
   if (type.len == 0 || (type.len == 4 && memcmp(type.data, "ener", 4) == 0)) return true;
-  return DPF_GRAPH_FAIL(graph, DPF_ERROR_UNSUPPORTED,
-                        "this is a '%.*s' model, and only energy models are supported",
-                        type.len < 40 ? (int)type.len : 40, (const char *)type.data);
+  return DPF_REFUSE(graph->file, DPF_ERROR_UNSUPPORTED,
+                    "this is a '%.*s' model, and only energy models are supported",
+                    type.len < 40 ? (int)type.len : 40, (const char *)type.data);
 }
 
 bool dpf_pb_check_features(dpf_graph *graph) {
@@ -60,9 +59,10 @@ bool dpf_pb_check_features(dpf_graph *graph) {
   }
   /* A long-range model holds a second descriptor too, for its dipoles. */
   if (environment_count > 1 && !has_mark(graph, "", "modifier_attr/"))
-    return DPF_UNSUPPORTED(graph, "a hybrid of several descriptors or models");
+    return DPF_UNSUPPORTED(graph->file, "a hybrid of several descriptors or models");
   for (size_t m = 0; m < sizeof marks / sizeof *marks; m++)
     if (has_mark(graph, marks[m].ops, marks[m].name_part))
-      return DPF_UNSUPPORTED(graph, marks[m].feature);
-  return !half_precision || DPF_UNSUPPORTED(graph, "16-bit floats (mixed_precision or precision)");
+      return DPF_UNSUPPORTED(graph->file, marks[m].feature);
+  return !half_precision ||
+         DPF_UNSUPPORTED(graph->file, "16-bit floats (mixed_precision or precision)");
 }

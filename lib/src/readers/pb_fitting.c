@@ -91,16 +91,10 @@ static bool fold_parameters(dpf_graph *graph, const dpf_node *node, const char *
     return DPF_UNEXPECTED(graph, node, "a normalised fparam or aparam");
   double *avg = dpf_graph_read(graph, dpf_graph_operand(graph, centred, 1), count);
   double *inverse_std = dpf_graph_read(graph, dpf_graph_operand(graph, node, 1), count);
-  for (int p = 0; avg && inverse_std && p < count; p++) {
-    double *row = layer->weights + (size_t)(first + p) * layer->outputs;
-    for (int n = 0; n < layer->outputs; n++) {
-      row[n] *= inverse_std[p];
-      layer->bias[n] -= avg[p] * row[n];
-    }
-  }
+  if (avg && inverse_std) dpf_fold_normalisation(layer, first, count, avg, inverse_std);
   free(avg);
   free(inverse_std);
-  return graph->status == DPF_OK;
+  return graph->file->status == DPF_OK;
 }
 
 /* A net's input joins the descriptor, then fparam and aparam where the model has them. */
@@ -116,9 +110,9 @@ static bool read_parameters(dpf_graph *graph, const net_input *input, int type, 
   const int fparams = model->fparam_count, aparams = model->aparam_count;
   dpf_layer *layer = &model->fittings[type].layers[0];
   if (aparams > 0 && part_count == 1 + (fparams > 0) && layer->inputs == size + fparams)
-    return DPF_UNSUPPORTED(graph, "use_aparam_as_mask");
+    return DPF_UNSUPPORTED(graph->file, "use_aparam_as_mask");
   if (part_count != 1 + (fparams > 0) + (aparams > 0) || layer->inputs != size + fparams + aparams)
-    return DPF_CORRUPT(graph, "a fitting net does not fit its descriptor, fparam and aparam");
+    return DPF_CORRUPT(graph->file, "a fitting net does not fit its descriptor, fparam and aparam");
   if (fparams > 0) {
     if (!dpf_node_is(parts[1], "Tile")) return DPF_UNEXPECTED(graph, parts[1], "fparam");
     if (!fold_parameters(graph, dpf_graph_operand(graph, parts[1], 0), "t_fparam", size, fparams,
@@ -133,29 +127,12 @@ static bool read_parameters(dpf_graph *graph, const net_input *input, int type, 
                          aparams, layer);
 }
 
-static bool check_shape(dpf_graph *graph, const dpf_net *net, const dpf_net *first_net) {
-  if (net->layer_count < 2) return DPF_UNSUPPORTED(graph, "a fitting net with no hidden layer");
-  if (net->layers[net->layer_count - 1].outputs != 1)
-    return DPF_CORRUPT(graph, "a fitting net has several outputs");
-  for (int l = 0; l < net->layer_count; l++) {
-    const dpf_layer *layer = &net->layers[l];
-    if (layer->residual && (l == 0 || layer->outputs != layer->inputs))
-      return DPF_UNSUPPORTED(graph, "a first or a widening fitting layer that is residual");
-    if (net->layer_count != first_net->layer_count ||
-        layer->outputs != first_net->layers[l].outputs ||
-        layer->residual != first_net->layers[l].residual ||
-        !layer->idt != !first_net->layers[l].idt)
-      return DPF_UNSUPPORTED(graph, "fitting nets whose shapes differ between types");
-  }
-  return true;
-}
-
 static bool read_parameter_count(dpf_graph *graph, const char *name, int *count) {
   const dpf_node *node = dpf_graph_find(graph, name);
   double value = 0;
   if (dpf_node_exists(node) &&
       !(dpf_constant_values(node, &value, 1) && value >= 0 && value <= DPF_MAX_LAYER_WIDTH))
-    return DPF_CORRUPT(graph, "'%s' is not a count", name);
+    return DPF_CORRUPT(graph->file, "'%s' is not a count", name);
   *count = (int)value;
   return true;
 }
@@ -177,16 +154,16 @@ bool dpf_pb_read_fittings(dpf_graph *graph, const dpf_node *energies, const dpf_
   const dpf_node *outputs[DPF_MAX_TYPES], *descriptors[DPF_MAX_TYPES];
   if (dpf_graph_parts(graph, energies, outputs, type_count) != type_count)
     return DPF_UNEXPECTED(graph, energies, "one fitting net for each type");
-  model->fittings = dpf_graph_allocate(graph, (size_t)type_count, sizeof *model->fittings);
+  model->fittings = dpf_allocate(graph->file, (size_t)type_count, sizeof *model->fittings);
   if (!model->fittings) return false;
 
   net_input inputs[DPF_MAX_TYPES];
   for (int t = 0; t < type_count; t++) {
     dpf_net *net = &model->fittings[t];
     const dpf_node *input;
-    if (subtracts_second_pass(graph, outputs[t])) return DPF_UNSUPPORTED(graph, "atom_ener");
+    if (subtracts_second_pass(graph, outputs[t])) return DPF_UNSUPPORTED(graph->file, "atom_ener");
     if (!dpf_pb_read_net(graph, outputs[t], DPF_LINEAR, net, &input) ||
-        !check_shape(graph, net, model->fittings))
+        !dpf_check_fitting(graph->file, model, t))
       return false;
     inputs[t].count = dpf_graph_parts(graph, input, inputs[t].parts, 3);
     if (inputs[t].count == 0) return DPF_UNEXPECTED(graph, input, "the input of a fitting net");

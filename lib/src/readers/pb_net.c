@@ -24,7 +24,8 @@ static bool match_layer(dpf_graph *graph, const dpf_node *node, dpf_activation a
       nodes->idt = dpf_graph_operand(graph, node, 1);
       node = dpf_graph_operand(graph, node, 0);
     }
-    if (is_bias_add(graph, node)) return DPF_UNSUPPORTED(graph, "the activation function linear");
+    if (is_bias_add(graph, node))
+      return DPF_UNSUPPORTED(graph->file, "the activation function linear");
     if (!dpf_node_is(node, "Tanh")) return DPF_UNEXPECTED(graph, node, "the activation tanh");
     node = dpf_graph_operand(graph, node, 0);
   }
@@ -52,7 +53,8 @@ static bool read_layer(dpf_graph *graph, const layer_nodes *nodes, dpf_layer *la
   const int64_t size = dpf_constant_size(nodes->weights);
   const int64_t outputs = dpf_constant_columns(nodes->weights);
   if (size < 0) return DPF_UNEXPECTED(graph, nodes->weights, "a constant matrix of weights");
-  if (outputs > DPF_MAX_LAYER_WIDTH) return DPF_UNSUPPORTED(graph, "a layer wider than 16384");
+  if (outputs > DPF_MAX_LAYER_WIDTH)
+    return DPF_UNSUPPORTED(graph->file, "a layer wider than 16384");
   layer->inputs = (int)(size / outputs);
   layer->outputs = (int)outputs;
   layer->residual = nodes->skip != NULL;
@@ -61,7 +63,7 @@ static bool read_layer(dpf_graph *graph, const layer_nodes *nodes, dpf_layer *la
   layer->weights = dpf_graph_read(graph, nodes->weights, size);
   layer->bias = dpf_graph_read(graph, nodes->bias, outputs);
   if (nodes->idt) layer->idt = dpf_graph_read(graph, nodes->idt, outputs);
-  return graph->status == DPF_OK;
+  return graph->file->status == DPF_OK;
 }
 
 bool dpf_pb_read_net(dpf_graph *graph, const dpf_node *output, dpf_activation last_activation,
@@ -69,14 +71,14 @@ bool dpf_pb_read_net(dpf_graph *graph, const dpf_node *output, dpf_activation la
   layer_nodes backwards[DPF_MAX_LAYERS];
   int count = 0;
   do {
-    if (count == DPF_MAX_LAYERS) return DPF_UNSUPPORTED(graph, "a net of over 32 layers");
+    if (count == DPF_MAX_LAYERS) return DPF_UNSUPPORTED(graph->file, "a net of over 32 layers");
     if (!match_layer(graph, output, count == 0 ? last_activation : DPF_TANH, &backwards[count]))
       return false;
     output = backwards[count++].input;
   } while (!dpf_node_is(output, "Slice ConcatV2 " DPF_BATCH_PRODUCTS));
   *input = output;
 
-  net->layers = dpf_graph_allocate(graph, (size_t)count, sizeof *net->layers);
+  net->layers = dpf_allocate(graph->file, (size_t)count, sizeof *net->layers);
   if (!net->layers) return false;
   net->layer_count = count;
   for (int l = 0; l < count; l++) {
@@ -85,7 +87,8 @@ bool dpf_pb_read_net(dpf_graph *graph, const dpf_node *output, dpf_activation la
     layer->activation = l == count - 1 ? last_activation : DPF_TANH;
     if (!read_layer(graph, nodes, layer)) return false;
     if (l > 0 && layer->inputs != layer[-1].outputs)
-      return DPF_CORRUPT(graph, "'%.120s' does not fit the layer before it", nodes->weights->name);
+      return DPF_CORRUPT(graph->file, "'%.120s' does not fit the layer before it",
+                         nodes->weights->name);
   }
   return true;
 }

@@ -1,0 +1,27 @@
+/* The state of reading one file: its first failure, and a bound on the memory that it may take.
+ * Functions that return bool give false after recording a failure, unless they only ask. */
+#ifndef DPF_READING_H
+#define DPF_READING_H
+
+#include "readers.h"
+
+typedef struct {
+  size_t bytes_left; /* what the parse and the model may still allocate */
+  dpf_status status;
+  dpf_error *error;
+} dpf_reading;
+
+dpf_reading dpf_begin_reading(size_t file_size, dpf_error *error);
+
+/* Zeroed memory, or NULL after a failure. */
+void *dpf_allocate(dpf_reading *file, size_t count, size_t size);
+
+#define DPF_REFUSE(file, failure, ...)                                                  \
+  ((file)->status =                                                                     \
+       (file)->status ? (file)->status : DPF_FAIL((file)->error, failure, __VA_ARGS__), \
+   false)
+#define DPF_CORRUPT(file, ...) DPF_REFUSE(file, DPF_ERROR_FILE, "the file is corrupt: " __VA_ARGS__)
+#define DPF_UNSUPPORTED(file, feature) \
+  DPF_REFUSE(file, DPF_ERROR_UNSUPPORTED, "the model uses %s, which is not supported", feature)
+
+#endif
