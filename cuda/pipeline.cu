@@ -122,8 +122,9 @@ class ModelPipeline : public Pipeline {
 
   void embed(const Chunk &chunk, const Arrays &arrays) const {
     const double rcut2 = model_.descriptor.cutoff.radius * model_.descriptor.cutoff.radius;
-    const KeySource keys = {chunk.step, chunk.sites,           sel_.get(),   kind_count_,
-                            rcut2,      DPF_KEY_STEPS / rcut2, arrays.spill, spill_size_};
+    const KeySource keys = {chunk.step,   chunk.sites, sel_.get(),
+                            kind_count_,  rcut2,       DPF_KEY_STEPS / rcut2,
+                            arrays.spill, spill_size_, model_.descriptor.overall_sel};
     by_rows(chunk, "keys and moments", sum_moments<real>, keys, arrays.rows,
             embedding_.intervals_needed());
     multiply(chunk, "embedding", Stored<real, Interleaved>{arrays.moments, kMomentScale},

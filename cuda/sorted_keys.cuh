@@ -23,6 +23,7 @@ struct KeySource {
   double rcut2, steps_per_r2;
   dpf_key *spill;
   int spill_size;
+  int overall_sel = 0;  // as in dpf_descriptor
 };
 
 struct Keys {
@@ -129,7 +130,8 @@ __device__ inline void sort_long_row(KeyTile &tile, dpf_key *unsorted, dpf_key *
   __syncwarp();
 }
 
-// Drops all but the nearest `sel` of each kind.
+// Drops all but the nearest `sel` of each kind. A row is longer than `overall_sel` only if some
+// kind overflows.
 __device__ inline void cut_at_sel(const KeySource &source, Keys &row) {
   bool overflows = false;
   for (int i = lane_index(); i < row.count; i += kWarp) {
@@ -138,17 +140,20 @@ __device__ inline void cut_at_sel(const KeySource &source, Keys &row) {
   }
   if (!__any_sync(kAllLanes, overflows)) return;
   const Step &step = *source.step;
+  const dpf_key crowded_out = dpf_first_crowded_out(row.keys, row.count, source.overall_sel,
+                                                    source.sites, step.ids, step.id_size);
   int kept = 0;
   for (int begin = 0; begin < row.count;) {
     const int kind = DPF_KEY_TYPE(row.keys[begin]), sel = source.sel[kind];
     const int found = Keys{row.keys + begin, row.count - begin}.first_of_kind(kind + 1);
+    const int staying = dpf_count_staying(row.keys + begin, found, sel, crowded_out, source.sites,
+                                          step.ids, step.id_size);
     __syncwarp();
-    if (found > sel && lane_index() == 0) {
-      dpf_break_tie_at_cut(row.keys + begin, found, sel, source.sites, step.ids, step.id_size);
-      atomicMax(&step.tallies->report.sel_needed[kind], found);
+    if (found > staying && lane_index() == 0) {
+      dpf_break_tie_at_cut(row.keys + begin, found, staying, source.sites, step.ids, step.id_size);
+      if (found > sel) atomicMax(&step.tallies->report.sel_needed[kind], found);
     }
     __syncwarp();
-    const int staying = min(found, sel);
     for (int first = 0; first < staying; first += kWarp) {
       const int i = first + lane_index();
       const dpf_key key = i < staying ? row.keys[begin + i] : 0;

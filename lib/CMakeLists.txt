@@ -2,6 +2,9 @@ find_program(PROTOC_C protoc-c REQUIRED)
 find_path(PROTOBUF_C_INCLUDE_DIR protobuf-c/protobuf-c.h REQUIRED)
 # Static where there is one, so that the plugin needs nothing installed beside it.
 find_library(PROTOBUF_C_LIBRARY NAMES libprotobuf-c.a protobuf-c REQUIRED)
+find_path(MINIZIP_INCLUDE_DIR minizip/unzip.h REQUIRED)
+find_library(MINIZIP_LIBRARY NAMES libminizip.a minizip REQUIRED)
+find_library(ZLIB_LIBRARY NAMES libz.a z REQUIRED)
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
@@ -24,6 +27,7 @@ add_library(dpforce STATIC
   src/model.c
   src/neighbours.c
   src/net.c
+  src/readers/archive.c
   src/readers/graph.c
   src/readers/load.c
   src/readers/parts.c
@@ -33,7 +37,12 @@ add_library(dpforce STATIC
   src/readers/pb_fitting.c
   src/readers/pb_net.c
   src/readers/pb_slices.c
+  src/readers/pickle.c
+  src/readers/pth.c
+  src/readers/pth_classes.c
+  src/readers/pth_net.c
   src/readers/reading.c
+  src/readers/script.c
   src/reference.c
   src/scene.c
   src/spline_fit.c
@@ -41,7 +50,8 @@ add_library(dpforce STATIC
   src/tables.c)
 add_subdirectory(src/cpu)
 target_include_directories(dpforce PUBLIC include PRIVATE src)
-target_include_directories(dpforce SYSTEM PRIVATE ${generated} ${PROTOBUF_C_INCLUDE_DIR})
-target_link_libraries(dpforce PRIVATE ${PROTOBUF_C_LIBRARY} m)
-# Debian's archive is built for executables: it links into a shared object only if it is hidden.
-target_link_options(dpforce INTERFACE LINKER:--exclude-libs,libprotobuf-c.a)
+target_include_directories(dpforce SYSTEM PRIVATE
+  ${generated} ${PROTOBUF_C_INCLUDE_DIR} ${MINIZIP_INCLUDE_DIR})
+target_link_libraries(dpforce PRIVATE ${PROTOBUF_C_LIBRARY} ${MINIZIP_LIBRARY} ${ZLIB_LIBRARY} m)
+# Debian's archives are built for executables: they link into a shared object only if hidden.
+target_link_options(dpforce INTERFACE LINKER:--exclude-libs,libprotobuf-c.a:libminizip.a:libz.a)

@@ -77,4 +77,50 @@ DPF_INLINE void dpf_break_tie_at_cut(dpf_key *keys, int count, int sel, const dp
   }
 }
 
+DPF_INLINE int dpf_key_step(dpf_key key) {
+  return (int)(key << DPF_KEY_TYPE_BITS >> (DPF_KEY_TYPE_BITS + DPF_KEY_INDEX_BITS));
+}
+
+/* The order of neighbours whatever their types. */
+DPF_INLINE bool dpf_is_nearer(dpf_key a, dpf_key b, const dpf_site *sites, const void *ids,
+                              int id_size) {
+  if (dpf_key_step(a) != dpf_key_step(b)) return dpf_key_step(a) < dpf_key_step(b);
+  return dpf_wins_tie(DPF_KEY_INDEX(a), DPF_KEY_INDEX(b), sites, ids, id_size);
+}
+
+DPF_INLINE int dpf_count_nearer(const dpf_key *keys, int count, dpf_key bound,
+                                const dpf_site *sites, const void *ids, int id_size) {
+  int nearer = 0;
+  for (int i = 0; i < count; i++) nearer += dpf_is_nearer(keys[i], bound, sites, ids, id_size);
+  return nearer;
+}
+
+/* The nearest neighbour that is not among the `overall_sel` nearest of all types. DPF_KEY_EMPTY if
+ * there is none, or if overall_sel is 0. */
+DPF_INLINE dpf_key dpf_first_crowded_out(const dpf_key *keys, int count, int overall_sel,
+                                         const dpf_site *sites, const void *ids, int id_size) {
+  if (overall_sel == 0 || count <= overall_sel) return DPF_KEY_EMPTY;
+  int step = 0; /* becomes the highest with at most overall_sel keys below it */
+  for (int bit = (dpf_key_step(DPF_KEY_EMPTY) + 1) / 2; bit > 0; bit /= 2) {
+    int below = 0;
+    for (int i = 0; i < count; i++) below += dpf_key_step(keys[i]) < step + bit;
+    if (below <= overall_sel) step += bit;
+  }
+  dpf_key first = DPF_KEY_EMPTY;
+  for (int i = 0; i < count; i++)
+    if (dpf_key_step(keys[i]) == step &&
+        dpf_count_nearer(keys, count, keys[i], sites, ids, id_size) <= overall_sel &&
+        (first == DPF_KEY_EMPTY || dpf_is_nearer(first, keys[i], sites, ids, id_size)))
+      first = keys[i];
+  return first;
+}
+
+/* How many of one type's keys stay, given what dpf_first_crowded_out found. */
+DPF_INLINE int dpf_count_staying(const dpf_key *keys, int count, int sel, dpf_key crowded_out,
+                                 const dpf_site *sites, const void *ids, int id_size) {
+  if (crowded_out != DPF_KEY_EMPTY)
+    count = dpf_count_nearer(keys, count, crowded_out, sites, ids, id_size);
+  return count < sel ? count : sel;
+}
+
 #endif

@@ -54,6 +54,8 @@ typedef struct {
   int *sel;       /* [type_count] */
   int slot_count; /* sum(sel) */
   int divisor;    /* sum(sel) as it was in training */
+  /* If not 0, only this many nearest neighbours, of whatever type, go on to the cut at sel. */
+  int overall_sel;
   int width, axis;
   dpf_type_pair *pairs; /* [centre type][neighbour type] */
   int embedding_count;

@@ -4,6 +4,7 @@
 
 dpf_selection dpf_selection_by_kind(const dpf_model *model, const dpf_kinds *kinds) {
   dpf_selection selection = {.type_count = kinds->kind_count,
+                             .overall_sel = model->descriptor.overall_sel,
                              .rcut = model->descriptor.cutoff.radius};
   for (int k = 0; k < kinds->kind_count; k++)
     selection.sel[k] = model->descriptor.sel[kinds->type_of_kind[k]];
@@ -67,22 +68,26 @@ dpf_status dpf_select_neighbours(const dpf_scene *scene, const dpf_selection *se
   if (count > 0 && neighbours->nearest_r2 < DPF_MIN_DISTANCE * DPF_MIN_DISTANCE)
     return dpf_scene_fault(scene, DPF_FAULT_COINCIDENT, centre, error);
   dpf_sort_keys(unsorted, count, selection->type_count, (int *)(nearby + longest), keys);
+  const dpf_key crowded_out = dpf_first_crowded_out(keys, count, selection->overall_sel,
+                                                    scene->sites, scene->ids, scene->id_size);
   for (int type = 0, end = 0; type < selection->type_count; type++) {
     const int begin = end, sel = selection->sel[type];
     while (end < count && DPF_KEY_TYPE(keys[end]) == type) end++;
-    const int found = end - begin, kept = found < sel ? found : sel;
+    const int found = end - begin;
+    const int kept = dpf_count_staying(keys + begin, found, sel, crowded_out, scene->sites,
+                                       scene->ids, scene->id_size);
     if (kept > 0 && kept < found)
-      dpf_break_tie_at_cut(keys + begin, found, sel, scene->sites, scene->ids, scene->id_size);
+      dpf_break_tie_at_cut(keys + begin, found, kept, scene->sites, scene->ids, scene->id_size);
     neighbours->of_type[type].keys = keys + begin;
     neighbours->of_type[type].count = kept;
-    neighbours->of_type[type].found = found;
+    neighbours->of_type[type].needed = found > sel ? found : 0;
   }
   return DPF_OK;
 }
 
 void dpf_note_overflow(const dpf_neighbours *neighbours, const dpf_kinds *kinds, int *sel_needed) {
   for (int k = 0; k < kinds->kind_count; k++) {
-    const int found = neighbours->of_type[k].found, type = kinds->type_of_kind[k];
-    if (found > neighbours->of_type[k].count && found > sel_needed[type]) sel_needed[type] = found;
+    const int needed = neighbours->of_type[k].needed, type = kinds->type_of_kind[k];
+    if (needed > sel_needed[type]) sel_needed[type] = needed;
   }
 }

@@ -9,6 +9,7 @@
 typedef struct {
   int type_count;
   int sel[DPF_MAX_TYPES];
+  int overall_sel; /* as in dpf_descriptor */
   double rcut;
 } dpf_selection;
 
@@ -19,7 +20,7 @@ typedef struct {
   struct {
     const dpf_key *keys; /* nearest first */
     int count;           /* at most sel */
-    int found;           /* within rcut */
+    int needed;          /* how many are within rcut, if that is over sel; else 0 */
   } of_type[DPF_MAX_TYPES];
   double nearest_r2; /* of all within rcut; rcut^2 if there are none */
   dpf_buffer buffer;

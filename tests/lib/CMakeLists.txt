@@ -25,6 +25,7 @@ endforeach()
 add_library_test(formatter ${on_cpu} ${on_gpu})
 add_library_test(cpu ${on_cpu})
 add_library_test(reader reference.double)
+target_link_libraries(test_reader PRIVATE ${ZLIB_LIBRARY})
 add_library_test(arguments reference.double)
 
 add_library(test_header OBJECT header_in_c11.c header_in_cxx.cpp)

@@ -152,8 +152,8 @@ SUITE(tests) {
   RUN_TEST(close_pair_among_other_atoms);
   RUN_TEST(steep_dimer);
   RUN_NAMED(copies_of_a_cell_with_the_longest_list, "water-0");
-  const char *const names[] = {"five-elements", "odd-widths", "wide-axis", "overflow",
-                               "fparam-aparam"};
+  const char *const names[] = {"five-elements", "odd-widths",    "wide-axis",
+                               "overflow",      "fparam-aparam", "pth-overflow"};
   for (int n = 0; n < COUNT_OF(names); n++) RUN_NAMED(copies_of_a_cell, names[n]);
   RUN_NAMED(copies_of_a_cell_with_wide_nets, "trained");
   RUN_TEST1(no_atoms, false);

@@ -80,8 +80,9 @@ TEST permutation(const char *name) {
   return check_permutation(loaded.model, &loaded.cell);
 }
 
-/* Rock salt. sel cuts through a shell of each type: 9 and 15, of 12 + 6 and 6 + 8 + 24. */
-TEST permutation_of_a_perfect_crystal_that_overflows(int copies) {
+/* Rock salt. sel cuts through a shell of each type: 9 and 15, of 12 + 6 and 6 + 8 + 24. In
+ * the .pth, so does the cut at the 25 nearest of all. */
+TEST permutation_of_a_perfect_crystal_that_overflows(const char *file, int copies) {
   const double spacing = 2.1;
   sample cell = new_sample(8);
   for (int i = 0; i < cell.count; i++) {
@@ -90,7 +91,7 @@ TEST permutation_of_a_perfect_crystal_that_overflows(int copies) {
   }
   for (int c = 0; c < 3; c++) cell.cell[c][c] = 2 * spacing;
   const sample crystal = replicate(&cell, (int[]){copies, copies, copies});
-  const dpf_model *model = load_model(FIXTURES "models/overflow.pb");
+  const dpf_model *model = load_model(text(FIXTURES "models/%s", file));
   const sample atoms = with_ghosts(&crystal, reach_of(model));
   const outcome got = evaluate(tested_engine(model), &atoms, NULL);
   for (int type = 0; type < 2; type++) ASSERT_EQ_FMT(6 + 8 + 24, got.result.sel_needed[type], "%d");
@@ -98,13 +99,16 @@ TEST permutation_of_a_perfect_crystal_that_overflows(int copies) {
 }
 
 SUITE(tests) {
-  const char *const names[] = {"water-0", "five-elements", "overflow", "fparam-aparam"};
+  const char *const names[] = {"water-0", "five-elements", "overflow", "fparam-aparam",
+                               "pth-overflow"};
   for (int n = 0; n < COUNT_OF(names); n++) {
     RUN_NAMED(rotation, names[n]);
     RUN_TEST1(translation, names[n]);
     RUN_TEST1(permutation, names[n]);
   }
   RUN_NAMED(rotation, "trained");
-  RUN_TEST1(permutation_of_a_perfect_crystal_that_overflows, 1);
-  RUN_TEST1(permutation_of_a_perfect_crystal_that_overflows, 3);
+  for (int copies = 1; copies <= 3; copies += 2) {
+    RUN_TESTp(permutation_of_a_perfect_crystal_that_overflows, "overflow.pb", copies);
+    RUN_TESTp(permutation_of_a_perfect_crystal_that_overflows, "pth-overflow.pth", copies);
+  }
 }

@@ -68,14 +68,7 @@ const dpf_node *dpf_graph_find_op(const dpf_graph *graph, const char *ops) {
 
 bool dpf_node_exists(const dpf_node *node) { return node != &absent; }
 
-bool dpf_node_is(const dpf_node *node, const char *ops) {
-  while (*ops) {
-    const size_t length = strcspn(ops, " ");
-    if (strncmp(node->op, ops, length) == 0 && node->op[length] == '\0') return true;
-    ops += length + (ops[length] == ' ');
-  }
-  return false;
-}
+bool dpf_node_is(const dpf_node *node, const char *ops) { return dpf_is_one_of(node->op, ops); }
 
 const Dpf__Pb__Value *dpf_node_attribute(const dpf_node *node, const char *key) {
   static const Dpf__Pb__Value zeros = DPF__PB__VALUE__INIT;
@@ -273,13 +266,10 @@ double *dpf_graph_read(dpf_graph *graph, const dpf_node *node, int64_t count) {
   }
   double *values = dpf_allocate(graph->file, (size_t)count, sizeof *values);
   if (!values) return NULL;
-  bool ok =
+  const bool ok =
       dpf_constant_values(node, values, count) ||
       DPF_CORRUPT(graph->file, "'%.120s' should hold %lld numbers", node->name, (long long)count);
-  for (int64_t v = 0; ok && v < count; v++)
-    if (!isfinite(values[v]))
-      ok = DPF_CORRUPT(graph->file, "'%.120s' holds a number that is not finite", node->name);
-  if (ok) return values;
+  if (ok && dpf_check_finite(graph->file, node->name, values, count)) return values;
   free(values);
   return NULL;
 }

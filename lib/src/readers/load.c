@@ -19,6 +19,8 @@ static bool holds(const uint8_t *bytes, size_t size, const char *text) {
 }
 
 #define CHECKPOINT "a training checkpoint, not a frozen model; run `dp freeze` on it"
+#define PYTORCH_CHECKPOINT \
+  "a PyTorch training checkpoint, not a frozen model; run `dp --pt freeze` on it"
 #define CONVERT ", which is not supported; `dp convert-backend` can turn it into a .pb file"
 
 /* The first that fits is the file's format. */
@@ -27,14 +29,12 @@ static const struct {
   dpf_status status;
   const char *description;
 } other_formats[] = {
-    {"PK\3\4", "/constants.pkl", DPF_ERROR_UNSUPPORTED,
-     "a zip archive with a TorchScript model (.pth)" CONVERT},
     {"PK\3\4", "/extra/model.json", DPF_ERROR_UNSUPPORTED,
      "a zip archive with an exported PyTorch model (.pt2)" CONVERT},
-    {"PK\3\4", "/data.pkl", DPF_ERROR_FILE, CHECKPOINT},
+    {"PK\3\4", "/data.pkl", DPF_ERROR_FILE, PYTORCH_CHECKPOINT},
     {"PK\3\4", NULL, DPF_ERROR_FILE, "a zip archive, not a frozen model"},
     {"\x89HDF", NULL, DPF_ERROR_UNSUPPORTED, "an HDF5 file (.dp)" CONVERT},
-    {"\x80\2", NULL, DPF_ERROR_FILE, CHECKPOINT},
+    {"\x80\2", NULL, DPF_ERROR_FILE, PYTORCH_CHECKPOINT},
     {"model_checkpoint_path:", NULL, DPF_ERROR_FILE, "the index of " CHECKPOINT},
     {"version https://git-lfs", NULL, DPF_ERROR_FILE,
      "a Git LFS pointer, not the model itself; fetch that with `git lfs pull`"},
@@ -48,9 +48,20 @@ static bool is_checkpoint_index(const uint8_t *bytes, size_t size) {
   return size >= 8 && holds_at(bytes, size, size - 8, "\x57\xfb\x80\x8b\x24\x75\x47\xdb");
 }
 
+/* A zip archive's last record has this mark, and may hold a comment of up to 64 KiB. */
+static bool has_zip_end(const uint8_t *bytes, size_t size) {
+  const size_t longest = (1 << 16) + 22, tail = size < longest ? size : longest;
+  return holds(bytes + size - tail, tail, "PK\5\6");
+}
+
 static dpf_status read_any_format(const uint8_t *bytes, size_t size, dpf_model *model,
                                   dpf_error *error) {
   if (size == 0) return DPF_FAIL(error, DPF_ERROR_FILE, "the file is empty");
+  if (holds_at(bytes, size, 0, "PK\3\4")) {
+    if (!has_zip_end(bytes, size))
+      return DPF_FAIL(error, DPF_ERROR_FILE, "this is a zip archive that is cut off");
+    if (holds(bytes, size, "/code/__torch__")) return dpf_read_pth(bytes, size, model, error);
+  }
   for (size_t f = 0; f < sizeof other_formats / sizeof *other_formats; f++)
     if (holds_at(bytes, size, 0, other_formats[f].start) &&
         (!other_formats[f].anywhere || holds(bytes, size, other_formats[f].anywhere)))

@@ -35,7 +35,7 @@ bool dpf_set_statistics(dpf_reading *file, const double *avg, const double *std,
       pair->avg[c] = count > 0 ? avg[c] : 0;
       pair->std[c] = count > 0 ? std[c] : 1;
       if (pair->std[c] <= 0)
-        return DPF_CORRUPT(file, "the statistics (t_std) hold %g", pair->std[c]);
+        return DPF_CORRUPT(file, "the statistics (t_std or stddev) hold %g", pair->std[c]);
     }
     for (int v = 0; v < count; v++)
       if (avg[v] != pair->avg[v % 4] || std[v] != pair->std[v % 4])
@@ -88,6 +88,8 @@ bool dpf_set_table_range(dpf_reading *file, int64_t rows, int64_t columns,
 
 bool dpf_note_embedding(dpf_reading *file, const dpf_embedding *embedding, dpf_model *model) {
   const dpf_net *net = &embedding->net;
+  if (!embedding->table.coefficients && net->layers[0].inputs != 1)
+    return DPF_CORRUPT(file, "an embedding net has several inputs");
   const int width = embedding->table.coefficients ? embedding->table.width
                                                   : net->layers[net->layer_count - 1].outputs;
   if (model->descriptor.width && width != model->descriptor.width)

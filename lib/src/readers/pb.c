@@ -46,9 +46,8 @@ static bool read_type_names(dpf_graph *graph, dpf_model *model) {
     if (end == begin)
       return DPF_CORRUPT(graph->file, "its type map names %d of its %d types", t,
                          model->type_count);
-    model->type_names[t] = dpf_allocate(graph->file, end - begin + 1, 1);
+    model->type_names[t] = dpf_copy_text(graph->file, text.data + begin, end - begin);
     if (!model->type_names[t]) return false;
-    memcpy(model->type_names[t], text.data + begin, end - begin);
   }
   return true;
 }

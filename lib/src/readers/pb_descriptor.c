@@ -110,8 +110,6 @@ static bool read_embedding_net(const block *self, const dpf_node *output, int ty
   /* Before 2.0, an excluded pair's net is a product with zeros. */
   if (dpf_node_is(output, "MatMul")) return DPF_UNSUPPORTED(graph->file, "exclude_types");
   if (!dpf_pb_read_net(graph, output, DPF_TANH, net, &input)) return false;
-  if (net->layers[0].inputs != 1)
-    return DPF_CORRUPT(graph->file, "an embedding net has several inputs");
   return assign_embedding(self, input, type, slots);
 }
 

@@ -21,5 +21,7 @@ typedef dpf_status dpf_reader(const uint8_t *bytes, size_t size, dpf_model *mode
 
 /* A frozen TensorFlow graph. */
 dpf_reader dpf_read_pb;
+/* A TorchScript archive. */
+dpf_reader dpf_read_pth;
 
 #endif

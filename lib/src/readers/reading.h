@@ -15,6 +15,13 @@ dpf_reading dpf_begin_reading(size_t file_size, dpf_error *error);
 
 /* Zeroed memory, or NULL after a failure. */
 void *dpf_allocate(dpf_reading *file, size_t count, size_t size);
+char *dpf_copy_text(dpf_reading *file, const void *text, size_t length);
+
+/* `name` is for the message. */
+bool dpf_check_finite(dpf_reading *file, const char *name, const double *values, int64_t count);
+
+/* `words` have spaces between. */
+bool dpf_is_one_of(const char *word, const char *words);
 
 #define DPF_REFUSE(file, failure, ...)                                                  \
   ((file)->status =                                                                     \

@@ -1,0 +1,39 @@
+/* Parses the part of Python's pickle format that TorchScript writes. It runs nothing: where Python
+ * would call a function or make an object, the result is a record of that request. */
+#ifndef DPF_PICKLE_H
+#define DPF_PICKLE_H
+
+#include "reading.h"
+
+typedef enum {
+  DPF_PY_NONE,
+  DPF_PY_INTEGER, /* or a bool */
+  DPF_PY_FLOAT,
+  DPF_PY_TEXT,
+  DPF_PY_LIST,  /* or a tuple */
+  DPF_PY_DICT,  /* its items are keys and values in turn */
+  DPF_PY_NAME,  /* of a class or a function, as module.name */
+  DPF_PY_CALL,  /* `text` names the function, and the items are its arguments */
+  DPF_PY_OBJECT /* `text` names the class, and the items are as in a dict */
+} dpf_py_kind;
+
+/* Values may be shared, and may hold themselves. */
+typedef struct dpf_py {
+  dpf_py_kind kind;
+  int64_t integer;
+  double number;    /* of an integer too */
+  const char *text; /* never NULL */
+  size_t count;
+  struct dpf_py **items;
+} dpf_py;
+
+typedef struct {
+  const dpf_py *root;
+  struct dpf_pickle_block *blocks;
+} dpf_pickle;
+
+/* Free the pickle even if this fails. */
+bool dpf_pickle_parse(dpf_pickle *pickle, const uint8_t *bytes, size_t size, dpf_reading *file);
+void dpf_pickle_free(dpf_pickle *pickle);
+
+#endif
