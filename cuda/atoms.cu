@@ -43,7 +43,7 @@ __global__ void load_sites(LoadArguments in) {
     copy_words(in.device_step, &step);
     copy_words<Tallies>(step.next_tallies, nullptr);
   }
-  for (size_t first = blockIdx.x * kLoadThreads; first < step.count;
+  for (size_t first = blockIdx.x * kLoadThreads; step.positions && first < step.count;
        first += gridDim.x * kLoadThreads) {
     const int size = min(kLoadThreads, step.count - static_cast<int>(first));
     const int atom = first + threadIdx.x;
@@ -147,13 +147,17 @@ void Atoms::stage_list(const dpf_atoms &atoms) {
                  list.flag_bits};
 }
 
-bool Atoms::stage(const dpf_atoms &atoms, bool new_atoms, Locks &locks) {
-  const bool moved = reserve(atoms);
+bool Atoms::stage(const dpf_atoms &atoms, dpf_change change, Locks &locks) {
+  const bool moved = reserve(atoms), new_atoms = change == DPF_ATOMS_NEW;
   Step &step = this->step();
   step.owned_count = atoms.owned_count;
   step.count = atoms.count;
   step.id_size = atoms.id_size;
   step.new_atoms = new_atoms;
+  if (change == DPF_ATOMS_SAME && !atoms.on_device) {
+    step.positions = step.types = nullptr;
+    return moved;
+  }
   if (atoms.on_device) {
     step.positions = atoms.positions;
     step.types = atoms.types;

@@ -14,7 +14,7 @@ class Atoms {
 
   // Fills in the step's view of the atoms, copying what kernels cannot reach where it lies.
   // Returns true if a buffer that kernels take as an argument has moved.
-  bool stage(const dpf_atoms &atoms, bool new_atoms, Locks &locks);
+  bool stage(const dpf_atoms &atoms, dpf_change change, Locks &locks);
   // Call before each run of the kernels, of which the load is the first.
   void begin_attempt();
   void enqueue_load(cudaStream_t stream) const;

@@ -117,7 +117,7 @@ class Backend : public dpf_backend {
       own_candidates_ = !frame.atoms.list;
     }
     locks_.offer(frame.lockable);
-    replan |= atoms_.stage(frame.atoms, new_atoms, locks_);
+    replan |= atoms_.stage(frame.atoms, frame.change, locks_);
     replan |= results_.stage(frame, result, locks_, device_.stream());
     replan |= stage_parameters(*setup_.models[model], frame);
     // One close collision would otherwise slow the rest of a run.

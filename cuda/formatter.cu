@@ -108,7 +108,7 @@ class Formatter : public dpf_formatter {
   void run(const dpf_atoms &atoms, const dpf_formatted &out) {
     device_.enter(atoms.on_device);
     Locks none;
-    atoms_.stage(atoms, true, none);
+    atoms_.stage(atoms, DPF_ATOMS_NEW, none);
     const size_t slots = static_cast<size_t>(atoms.list->centre_count) * slot_count_;
     const size_t row_bytes = slots * 4 * (float32_ ? sizeof(float) : sizeof(double));
     const dpf_formatted on_device = {

@@ -74,8 +74,8 @@ struct Tallies {
 // Every pointer can be followed on the device.
 struct alignas(16) Step {
   int owned_count, count;
-  const void *positions;
-  const int *types;  // NULL if they are as in the last call
+  const void *positions;  // either is NULL if it is as in the last call
+  const int *types;
   const void *ids;
   int id_size;
   bool new_atoms, want_virial, add_to_forces;

@@ -44,7 +44,7 @@ static dpf_status evaluate(dpp_style *style, int model, const dpp_force_call *ca
   /* Candidates found between LAMMPS's builds must last while atoms swing from half a skin on one
    * side of where they were to half a skin on the other. */
   if (renew) style->candidate_skin = (call->just_built ? 1 : 2) * call->skin / style->units.length;
-  frame->change = renew ? DPF_ATOMS_NEW : DPF_ATOMS_MOVED;
+  frame->change = renew ? DPF_ATOMS_NEW : model == 0 ? DPF_ATOMS_MOVED : DPF_ATOMS_SAME;
   frame->skin = style->candidate_skin;
   offer_arrays(style, call, frame);
   const dpf_status status = dpf_evaluate(style->engine, model, frame, result, error);

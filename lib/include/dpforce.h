@@ -145,10 +145,11 @@ typedef struct {
   const char *hardware;    /* such as "GPU 0, NVIDIA H100" or "CPU (no GPU found)" */
 } dpf_engine_info;
 
-/* What has happened to the atoms since the engine's last call. Types may always change. */
+/* What has happened to the atoms since the engine's last call. Moved atoms may change type. */
 typedef enum {
-  DPF_ATOMS_NEW,  /* anything. Only these calls take new IDs and a new list, or find candidates. */
-  DPF_ATOMS_MOVED /* the same atoms, IDs and list, which must be passed again and are read again */
+  DPF_ATOMS_NEW,   /* anything. Only these calls take new IDs and a new list, or find candidates. */
+  DPF_ATOMS_MOVED, /* the same atoms, IDs and list, which must be passed and are read again */
+  DPF_ATOMS_SAME   /* as that, with the same positions and types too: for the next model in turn */
 } dpf_change;
 
 typedef struct {
@@ -183,7 +184,7 @@ typedef struct {
   double energy;
   double virial[3][3];           /* if want_virial */
   int sel_needed[DPF_MAX_TYPES]; /* by model type: the most neighbours seen, if past sel; else 0 */
-  bool moved_past_half_skin;     /* some owned atom has, since the last DPF_ATOMS_NEW */
+  bool moved_past_half_skin;     /* with DPF_ATOMS_MOVED: an owned atom has, since DPF_ATOMS_NEW */
 } dpf_result;
 
 /* The models must outlive the engine, and number their types alike. They share candidates. */

@@ -159,7 +159,8 @@ static dpf_status check_frame(const dpf_engine *engine, const dpf_frame *frame, 
   DPF_REQUIRE(frame->skin >= 0 && frame->skin <= DPF_MAX_COORDINATE, error, "the skin is %g",
               frame->skin);
   if (frame->change == DPF_ATOMS_NEW) return DPF_OK;
-  DPF_REQUIRE(frame->change == DPF_ATOMS_MOVED, error, "%d is not a change", (int)frame->change);
+  DPF_REQUIRE((unsigned)frame->change <= DPF_ATOMS_SAME, error, "%d is not a change",
+              (int)frame->change);
   DPF_REQUIRE(engine->knows_atoms, error,
               "the first call, and the next after a failure, must be DPF_ATOMS_NEW");
   DPF_REQUIRE(atoms->count == engine->count && atoms->owned_count == engine->owned_count, error,

@@ -68,7 +68,7 @@ dpf_status dpf_scene_from_frame(dpf_scene *scene, const dpf_setup *setup, const 
   const int owned_count = atoms->owned_count;
   DPF_TRY(make_sites(scene, atoms, false, error));
   DPF_TRY(turn_types_into_kinds(scene, &setup->kinds, error));
-  if (frame->change == DPF_ATOMS_MOVED) {
+  if (frame->change != DPF_ATOMS_NEW) {
     result->moved_past_half_skin = moved_past(scene, owned_count, frame->skin / 2);
     if (!scene->list_is_callers || !atoms->list) return DPF_OK;
     return take_list(scene, atoms->list, owned_count, error);

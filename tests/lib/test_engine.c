@@ -200,7 +200,7 @@ static enum greatest_test_res check_committee(const char *const *names, int coun
       const outcome expected = reference_outcome(models[call % count], &atoms);
       const outcome got = evaluate_model(engine, call % count, &frame);
       ASSERT(agree(&expected, &got));
-      frame.change = DPF_ATOMS_MOVED;
+      frame.change = call + 1 == count ? DPF_ATOMS_MOVED : DPF_ATOMS_SAME;
     }
   }
   PASS();
