@@ -81,7 +81,7 @@ class Backend : public dpf_backend {
           variant.pipeline == model && setup_.precisions[model] == DPF_PRECISION_MIXED;
       if (!mixed || report.fault_kind() != DPF_FAULT_FORCE) atoms_.throw_any_fault(frame.atoms);
       if (report.retry) {
-        grow(*pipelines_[variant.pipeline], report);
+        grow(variant.pipeline, report);
       } else {
         variant.pipeline = double_twin(model);
         calls_left = kCallsInDouble;
@@ -91,10 +91,12 @@ class Backend : public dpf_backend {
     read(atoms_.report(), result);
   }
 
-  void grow(Pipeline &pipeline, const Report &report) {
+  void grow(int pipeline, const Report &report) {
     planned_ = false;
     arrangement_.make_room_for_candidates(report.longest_candidates);
-    pipeline.grow(report);
+    pipelines_[pipeline]->grow(report);
+    for (auto &[variant, graph] : graphs_)
+      if (variant.pipeline == pipeline || report.longest_candidates > 0) graph.reset();
     plan();
   }
 
@@ -125,7 +127,10 @@ class Backend : public dpf_backend {
       for (const auto &pipeline : pipelines_) pipeline->shrink();
       replan = true;
     }
-    if (replan) plan();
+    if (replan) {
+      graphs_.clear();
+      plan();
+    }
     planned_ = true;
     Step &step = atoms_.step();
     step.reach = setup_.rcut + frame.skin;
@@ -146,7 +151,6 @@ class Backend : public dpf_backend {
   // Sizes rows, chunks and workspaces for the present capacities. Rows are padded by the atoms'
   // capacity alone, so they need arranging again only with new atoms.
   void plan() {
-    graphs_.clear();
     const int sms = device_.properties.multiProcessorCount, owned = atoms_.owned_capacity();
     tile_rows_ = owned < 4 * sms ? 16 : owned < 32 * sms ? 64 : 128;
     arrangement_.reserve(tile_rows_, own_candidates_);
@@ -160,7 +164,7 @@ class Backend : public dpf_backend {
       lane_bytes = std::max(lane_bytes, pipelines_[m]->workspace_bytes(chunk_rows_[m]));
     }
     for (int lane = 0; lane < std::min(kLanes, most_chunks); lane++)
-      workspaces_[lane].reserve(lane_bytes);
+      if (workspaces_[lane].reserve(lane_bytes)) graphs_.clear();
     use_graphs_ = most_chunks <= kMostChunksInGraph && !clock_.running();
     planned_ = true;
   }

@@ -40,7 +40,8 @@ class Embedding {
     for (size_t p = 0; p < needed.size(); p++) {
       PairTable<real> &pair = host_pairs_[p];
       if (needed[p] <= pair.active) continue;
-      pair.active = std::min(needed[p] + needed[p] / 32 + 3, pair.interval_count);
+      // Growing costs as much as some steps, so leave room for closer approaches.
+      pair.active = std::min(needed[p] + needed[p] / 14 + 4, pair.interval_count);
       grown = true;
     }
     if (grown) pack();
