@@ -155,7 +155,7 @@ static void time_formatter(const dpf_model *model, const dpf_atoms *atoms) {
                                          .sel = info.sel,
                                          .rcut = info.rcut,
                                          .rcut_smth = info.rcut_smth};
-  const size_t slots = (size_t)atoms->owned_count * model->descriptor.slot_count;
+  const size_t slots = (size_t)atoms->owned_count * model->parts->slot_count;
   const dpf_formatted out = {.keys = on_device(NULL, slots * sizeof(dpf_key))};
   dpf_formatter *formatter;
   dpf_error error;
@@ -202,7 +202,7 @@ int main(int argc, char **argv) {
     widen_fitting(model, (int)width);
   }
   dpf_list list;
-  const dpf_atoms atoms = atoms_on_device(argv[2], model->descriptor.cutoff.radius + skin, &list);
+  const dpf_atoms atoms = atoms_on_device(argv[2], model->rcut + skin, &list);
   time_formatter(model, &atoms);
   time_forces(model, &atoms, DPF_PRECISION_DOUBLE, "forces, double");
   time_forces(model, &atoms, DPF_PRECISION_MIXED, "forces, mixed");

@@ -17,7 +17,11 @@ add_custom_command(
 
 add_library(dpforce STATIC
   ${generated}/graph.pb-c.c
+  src/attention.c
+  src/blend.c
   src/candidates.c
+  src/centre.c
+  src/curve.c
   src/descriptor.c
   src/embedding.c
   src/engine.c
@@ -27,6 +31,8 @@ add_library(dpforce STATIC
   src/model.c
   src/neighbours.c
   src/net.c
+  src/pair_spline.c
+  src/pool.c
   src/readers/archive.c
   src/readers/graph.c
   src/readers/load.c
@@ -45,6 +51,7 @@ add_library(dpforce STATIC
   src/readers/script.c
   src/reference.c
   src/scene.c
+  src/sensitivity.c
   src/spline_fit.c
   src/stored_table.c
   src/tables.c)

@@ -8,21 +8,39 @@
 /* Ranks compare findings only this often, so that other steps wait for no collective. */
 #define STEPS_BETWEEN_MERGES 100
 
+enum { ALL_TYPES = DPF_MAX_TYPES };
+
+static void note_need(dpp_findings *found, int entry, int needed) {
+  if (needed <= found->sel_needed[entry]) return;
+  found->sel_needed[entry] = needed;
+  found->raised[DPP_WARN_SEL] = 1;
+}
+
 void dpp_warnings_note_sel(dpp_warnings *warnings, const dpf_result *result, int type_count) {
-  for (int t = 0; t < type_count; t++) {
-    if (result->sel_needed[t] <= warnings->found.sel_needed[t]) continue;
-    warnings->found.sel_needed[t] = result->sel_needed[t];
-    warnings->found.raised[DPP_WARN_SEL] = 1;
+  for (int t = 0; t < type_count; t++) note_need(&warnings->found, t, result->sel_needed[t]);
+  note_need(&warnings->found, ALL_TYPES, result->shared_sel_needed);
+}
+
+/* In a hybrid, the largest sel that is too small. */
+static int sel_that_overflows(const dpf_model_info *model, int entry, double needed) {
+  int largest = 0;
+  for (const dpf_part_info *part = model->parts; part < model->parts + model->part_count; part++) {
+    if (part->shares_sel != (entry == ALL_TYPES)) continue;
+    const int sel = part->sel[entry == ALL_TYPES ? 0 : entry];
+    if (sel < needed && sel > largest) largest = sel;
   }
+  return largest;
 }
 
 static void describe_sel(dpp_text *text, const dpp_findings *found, const dpf_model_info *model) {
   dpp_append(text, "the model's sel is too small:");
-  for (int t = 0; t < model->type_count; t++) {
-    if (found->sel_needed[t] == 0) continue;
-    if (model->type_names) dpp_append(text, " %s", model->type_names[t]);
-    else dpp_append(text, " model type %d", t);
-    dpp_append(text, " needs %.0f and has %d;", found->sel_needed[t], model->sel[t]);
+  for (int entry = 0; entry <= ALL_TYPES; entry++) {
+    const double needed = found->sel_needed[entry];
+    if (needed == 0) continue;
+    if (entry == ALL_TYPES) dpp_append(text, " it");
+    else if (model->type_names) dpp_append(text, " %s", model->type_names[entry]);
+    else dpp_append(text, " model type %d", entry);
+    dpp_append(text, " needs %.0f and has %d;", needed, sel_that_overflows(model, entry, needed));
   }
   dpp_append(text, " the farthest neighbors are dropped, so energy is not conserved");
 }

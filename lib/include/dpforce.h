@@ -35,15 +35,29 @@ typedef enum { DPF_PRECISION_MODEL, DPF_PRECISION_DOUBLE, DPF_PRECISION_MIXED } 
 
 typedef struct dpf_model dpf_model;
 
+#define DPF_MAX_PARTS 8
+
+/* A descriptor, or one part of a hybrid. */
+typedef struct {
+  const char *kind;
+  const int *sel;  /* [type_count] neighbours kept of each type */
+  bool shares_sel; /* as in DPA-1: each sel is one number, for all types together */
+  double rcut, rcut_smth;
+  int attention_layers;
+} dpf_part_info;
+
 /* The pointers live as long as the model. */
 typedef struct {
-  const char *kind; /* such as "se_e2_a" */
+  const char *kind; /* such as "se_e2_a", or "se_e2_a + se_e3 + short-range table" */
   int type_count;
   const char *const *type_names; /* NULL if the file has no type map */
-  const int *sel;                /* [type_count] neighbours kept of each type */
+  const int *sel;                /* these three are of the part with the largest cutoff */
   double rcut, rcut_smth;
   int fparam_count, aparam_count;
-  bool float32; /* some net is stored in single precision */
+  bool float32;                 /* some net is stored in single precision */
+  const double *default_fparam; /* [fparam_count], or NULL if the file has none */
+  int part_count;
+  const dpf_part_info *parts;
 } dpf_model_info;
 
 dpf_status dpf_model_load(const char *path, dpf_model **model, dpf_error *error);
@@ -164,7 +178,7 @@ typedef struct {
   dpf_atoms atoms;
   dpf_change change;
   double skin;          /* candidates reach this far past the cutoff */
-  const double *fparam; /* [fparam_count], always in host memory */
+  const double *fparam; /* [fparam_count], always in host memory; NULL for the default */
   const double *aparam; /* [owned_count][aparam_count] */
   /* Long-lived host allocations that this call's arrays may lie in. A GPU may page-lock them to
    * skip a copy, until a call has another entry in their place. Call dpf_engine_unlock_arrays if
@@ -185,6 +199,7 @@ typedef struct {
   double virial[3][3];           /* if want_virial */
   int sel_needed[DPF_MAX_TYPES]; /* by model type: the most neighbours seen, if past sel; else 0 */
   bool moved_past_half_skin;     /* with DPF_ATOMS_MOVED: an owned atom has, since DPF_ATOMS_NEW */
+  int shared_sel_needed;         /* as sel_needed, where all types share one sel */
 } dpf_result;
 
 /* The models must outlive the engine, and number their types alike. They share candidates. */

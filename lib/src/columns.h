@@ -12,12 +12,7 @@
 
 #include "keys.h"
 
-enum {
-  DPF_COLUMN_BITS = 12,
-  DPF_COLUMN_X_BITS = 24,
-  DPF_COLUMN_KEY_BITS = 2 * DPF_COLUMN_BITS + DPF_COLUMN_X_BITS,
-  DPF_COLUMN_RUNS = 9
-};
+enum { DPF_COLUMN_BITS = 12, DPF_COLUMN_X_BITS = 24, DPF_COLUMN_RUNS = 9 };
 
 /* Positions must be finite and within DPF_MAX_COORDINATE. */
 DPF_INLINE uint64_t dpf_column_key_at(double x, double column_y, double column_z) {

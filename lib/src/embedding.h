@@ -4,13 +4,33 @@
 
 #include "model.h"
 
-/* Doubles of scratch that are enough for any one of the model's embeddings or fitting nets. */
-size_t dpf_model_scratch_size(const dpf_model *model);
+/* An embedding as one pair of types uses it. */
+typedef struct {
+  const dpf_descriptor *part;
+  const dpf_embedding *embedding; /* NULL if G is 0 */
+  int centre, type;
+  const double *gate; /* [width] or NULL; the calls below do not apply it */
+} dpf_embedder;
 
-/* Returns G. It lies in `scratch`, beside what dpf_embedding_backward reads. */
-const double *dpf_embedding_forward(const dpf_embedding *embedding, double input, double *scratch);
+dpf_embedder dpf_pair_embedder(const dpf_model *model, const dpf_descriptor *part, int centre,
+                               int type);
+/* For neighbours of two types, in either order. */
+dpf_embedder dpf_triplet_embedder(const dpf_model *model, const dpf_descriptor *part, int type,
+                                  int other_type);
 
-/* After dpf_embedding_forward: turns a gradient by G into the slope by the input. */
-double dpf_embedding_backward(const dpf_embedding *embedding, const double *by_g, double *scratch);
+/* Doubles of scratch that are enough for any of a part's embeddings. */
+size_t dpf_embedding_scratch_size(const dpf_descriptor *part);
+
+/* Returns G. It lies in `scratch`, beside what the next two calls read. */
+const double *dpf_embed(const dpf_embedder *embedder, double input, double *scratch);
+
+/* Once after dpf_embed: turns a gradient by G into the slope by the input. */
+double dpf_embed_back(const dpf_embedder *embedder, const double *by_g, double *scratch);
+
+/* False if G has kinks or jumps, other than the mild seams of a stored table in float64. */
+bool dpf_embedding_is_smooth(const dpf_embedding *embedding);
+
+/* A number that changes wherever G has a kink or a seam. */
+uint64_t dpf_embedding_stretch(const dpf_embedder *embedder, double input, double *scratch);
 
 #endif

@@ -86,7 +86,7 @@ static dpf_status fill_setup(const dpf_model *const *models, int count,
   for (int m = 0; m < count; m++) {
     setup->models[m] = models[m];
     setup->precisions[m] = choose_precision(models[m], options);
-    setup->rcut = fmax(setup->rcut, models[m]->descriptor.cutoff.radius);
+    setup->rcut = fmax(setup->rcut, models[m]->rcut);
   }
   return find_kinds(options, models[0]->type_count, &setup->kinds, error);
 }
@@ -174,6 +174,9 @@ static dpf_status evaluate(dpf_engine *engine, int model, const dpf_frame *frame
   DPF_REQUIRE(model >= 0 && model < engine->setup.model_count, error,
               "there is no model %d in an engine of %d", model, engine->setup.model_count);
   DPF_TRY(check_frame(engine, frame, error));
+  dpf_frame completed = *frame;
+  if (!frame->fparam) completed.fparam = engine->setup.models[model]->default_fparam;
+  frame = &completed;
   DPF_TRY(check_parameters(engine->setup.models[model], frame, error));
   DPF_REQUIRE(result->forces || frame->atoms.count == 0, error, "the result has no forces array");
   DPF_REQUIRE(isfinite(result->force_scale), error, "force_scale is %g", result->force_scale);
@@ -182,6 +185,7 @@ static dpf_status evaluate(dpf_engine *engine, int model, const dpf_frame *frame
   result->energy = 0;
   memset(result->virial, 0, sizeof result->virial);
   memset(result->sel_needed, 0, sizeof result->sel_needed);
+  result->shared_sel_needed = 0;
   result->moved_past_half_skin = false;
   return engine->backend->evaluate(engine->backend, model, frame, result, error);
 }

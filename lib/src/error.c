@@ -23,6 +23,8 @@ dpf_status dpf_report_fault(dpf_fault fault, int64_t atom_id, dpf_error *error) 
       [DPF_FAULT_TYPE] = {DPF_ERROR_ARGUMENT, "has a type that is outside the type map"},
       [DPF_FAULT_LIST] = {DPF_ERROR_ARGUMENT, "has a neighbour index that is no atom's"},
       [DPF_FAULT_COINCIDENT] = {DPF_ERROR_NUMERIC, "coincides with another atom"},
+      [DPF_FAULT_BELOW_TABLE] = {DPF_ERROR_NUMERIC,
+                                 "is closer to another than the model's short-range table starts"},
       [DPF_FAULT_FORCE] = {DPF_ERROR_NUMERIC,
                            "has an energy or a force that is not finite, or is too large to sum"},
   };

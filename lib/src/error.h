@@ -31,7 +31,8 @@ typedef enum {
   DPF_FAULT_TYPE,     /* outside the type map */
   DPF_FAULT_LIST,     /* its row holds an index that is no atom's */
   DPF_FAULT_COINCIDENT,
-  DPF_FAULT_FORCE /* its energy or a force from it is not finite, or too large to sum */
+  DPF_FAULT_BELOW_TABLE, /* a neighbour is closer than the short-range table starts */
+  DPF_FAULT_FORCE        /* its energy or a force from it is not finite, or too large to sum */
 } dpf_fault;
 
 dpf_status dpf_report_fault(dpf_fault fault, int64_t atom_id, dpf_error *error);

@@ -70,7 +70,7 @@ static dpf_status create_on_cpu(const dpf_formatter_options *options, dpf_format
   self->selection = (dpf_selection){.type_count = options->type_count, .rcut = options->rcut};
   for (int t = 0; t < options->type_count; t++) self->selection.sel[t] = options->sel[t];
   self->cutoff =
-      (dpf_cutoff){options->rcut, options->rcut_smth, options->rcut - options->rcut_smth};
+      (dpf_cutoff){options->rcut, options->rcut_smth, options->rcut - options->rcut_smth, 0};
   self->float32 = options->float32;
   *formatter = &self->base;
   return DPF_OK;

@@ -1,41 +1,48 @@
 #include "model.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-dpf_model_info dpf_model_describe(const dpf_model *model) {
-  return (dpf_model_info){.kind = "se_e2_a",
-                          .type_count = model->type_count,
-                          .type_names = (const char *const *)model->type_names,
-                          .sel = model->descriptor.sel,
-                          .rcut = model->descriptor.cutoff.radius,
-                          .rcut_smth = model->descriptor.cutoff.start,
-                          .fparam_count = model->fparam_count,
-                          .aparam_count = model->aparam_count,
-                          .float32 = model->float32};
+static void add_to_kind(dpf_model *model, const char *term) {
+  const size_t used = strlen(model->kind);
+  (void)snprintf(model->kind + used, sizeof model->kind - used, "%s%s", used ? " + " : "", term);
 }
 
-static void free_net(dpf_net *net) {
-  for (int l = 0; l < net->layer_count; l++) {
-    free(net->layers[l].weights);
-    free(net->layers[l].bias);
-    free(net->layers[l].idt);
+void dpf_model_complete(dpf_model *model) {
+  for (int p = 0; p < model->part_count; p++) {
+    const dpf_descriptor *part = &model->parts[p];
+    model->rcut = fmax(model->rcut, part->cutoff.radius);
+    model->part_infos[p] = (dpf_part_info){.kind = part->kind,
+                                           .sel = part->sel,
+                                           .shares_sel = part->shares_slots,
+                                           .rcut = part->cutoff.radius,
+                                           .rcut_smth = part->cutoff.start,
+                                           .attention_layers = part->attention.layer_count};
+    add_to_kind(model, part->kind);
   }
-  free(net->layers);
+  if (model->short_range.cubics) add_to_kind(model, "short-range table");
+}
+
+dpf_model_info dpf_model_describe(const dpf_model *model) {
+  const dpf_part_info *widest = model->part_infos;
+  while (widest->rcut < model->rcut) widest++;
+  return (dpf_model_info){.kind = model->kind,
+                          .type_count = model->type_count,
+                          .type_names = (const char *const *)model->type_names,
+                          .sel = widest->sel,
+                          .rcut = widest->rcut,
+                          .rcut_smth = widest->rcut_smth,
+                          .fparam_count = model->fparam_count,
+                          .aparam_count = model->aparam_count,
+                          .float32 = model->float32,
+                          .default_fparam = model->default_fparam,
+                          .part_count = model->part_count,
+                          .parts = model->part_infos};
 }
 
 void dpf_model_free(dpf_model *model) {
   if (!model) return;
-  for (int t = 0; model->fittings && t < model->type_count; t++) free_net(&model->fittings[t]);
-  free(model->fittings);
-  for (int e = 0; e < model->descriptor.embedding_count; e++) {
-    free_net(&model->descriptor.embeddings[e].net);
-    free(model->descriptor.embeddings[e].table.coefficients);
-  }
-  free(model->descriptor.embeddings);
-  free(model->descriptor.pairs);
-  free(model->descriptor.sel);
-  for (int t = 0; model->type_names && t < model->type_count; t++) free(model->type_names[t]);
-  free(model->type_names);
-  free(model->name);
+  dpf_pool_free(&model->memory);
   free(model);
 }

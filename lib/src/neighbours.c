@@ -2,12 +2,12 @@
 
 #include "key_sort.h"
 
-dpf_selection dpf_selection_by_kind(const dpf_model *model, const dpf_kinds *kinds) {
+dpf_selection dpf_selection_by_kind(const dpf_descriptor *part, const dpf_kinds *kinds) {
   dpf_selection selection = {.type_count = kinds->kind_count,
-                             .overall_sel = model->descriptor.overall_sel,
-                             .rcut = model->descriptor.cutoff.radius};
-  for (int k = 0; k < kinds->kind_count; k++)
-    selection.sel[k] = model->descriptor.sel[kinds->type_of_kind[k]];
+                             .overall_sel = part->overall_sel,
+                             .shares_slots = part->shares_slots,
+                             .rcut = part->cutoff.radius};
+  for (int k = 0; k < kinds->kind_count; k++) selection.sel[k] = part->sel[kinds->type_of_kind[k]];
   return selection;
 }
 
@@ -80,14 +80,17 @@ dpf_status dpf_select_neighbours(const dpf_scene *scene, const dpf_selection *se
       dpf_break_tie_at_cut(keys + begin, found, kept, scene->sites, scene->ids, scene->id_size);
     neighbours->of_type[type].keys = keys + begin;
     neighbours->of_type[type].count = kept;
-    neighbours->of_type[type].needed = found > sel ? found : 0;
+    neighbours->of_type[type].needed = found > sel && !selection->shares_slots ? found : 0;
   }
+  neighbours->all_needed = selection->shares_slots && count > selection->overall_sel ? count : 0;
   return DPF_OK;
 }
 
-void dpf_note_overflow(const dpf_neighbours *neighbours, const dpf_kinds *kinds, int *sel_needed) {
-  for (int k = 0; k < kinds->kind_count; k++) {
-    const int needed = neighbours->of_type[k].needed, type = kinds->type_of_kind[k];
-    if (needed > sel_needed[type]) sel_needed[type] = needed;
-  }
+static void raise_to(int *most, int count) { *most = count > *most ? count : *most; }
+
+void dpf_note_overflow(const dpf_neighbours *neighbours, const dpf_kinds *kinds,
+                       dpf_result *result) {
+  for (int k = 0; k < kinds->kind_count; k++)
+    raise_to(&result->sel_needed[kinds->type_of_kind[k]], neighbours->of_type[k].needed);
+  raise_to(&result->shared_sel_needed, neighbours->all_needed);
 }

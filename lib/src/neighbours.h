@@ -9,11 +9,12 @@
 typedef struct {
   int type_count;
   int sel[DPF_MAX_TYPES];
-  int overall_sel; /* as in dpf_descriptor */
+  int overall_sel; /* these two as in dpf_descriptor */
+  bool shares_slots;
   double rcut;
 } dpf_selection;
 
-dpf_selection dpf_selection_by_kind(const dpf_model *model, const dpf_kinds *kinds);
+dpf_selection dpf_selection_by_kind(const dpf_descriptor *part, const dpf_kinds *kinds);
 
 /* All zeros is empty. Each thread needs its own. Release it with free(buffer.data). */
 typedef struct {
@@ -22,6 +23,7 @@ typedef struct {
     int count;           /* at most sel */
     int needed;          /* how many are within rcut, if that is over sel; else 0 */
   } of_type[DPF_MAX_TYPES];
+  int all_needed;    /* the same, in place of those, where types share their slots */
   double nearest_r2; /* of all within rcut; rcut^2 if there are none */
   dpf_buffer buffer;
 } dpf_neighbours;
@@ -29,7 +31,8 @@ typedef struct {
 dpf_status dpf_select_neighbours(const dpf_scene *scene, const dpf_selection *selection, int centre,
                                  dpf_neighbours *neighbours, dpf_error *error);
 
-/* Raises sel_needed, which is by model type, where this centre's neighbours overflow sel. */
-void dpf_note_overflow(const dpf_neighbours *neighbours, const dpf_kinds *kinds, int *sel_needed);
+/* Raises the result's counts for sel, where this centre's neighbours overflow it. */
+void dpf_note_overflow(const dpf_neighbours *neighbours, const dpf_kinds *kinds,
+                       dpf_result *result);
 
 #endif

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-/* Scratch holds two vectors to alternate between, the outputs, and each layer's gains: the slope
- * of its output by its pre-activation. */
-enum { OUTPUT_VECTOR = 2, FIRST_GAIN_VECTOR = 3 };
+/* Scratch holds two vectors to alternate between, the outputs, and each layer's
+ * pre-activations. */
+enum { OUTPUT_VECTOR = 2, FIRST_SUM_VECTOR = 3 };
 
 static size_t widest(const dpf_net *net) {
   int width = net->layers[0].inputs;
@@ -14,14 +14,32 @@ static size_t widest(const dpf_net *net) {
 }
 
 size_t dpf_net_scratch_size(const dpf_net *net) {
-  return widest(net) * (size_t)(FIRST_GAIN_VECTOR + net->layer_count);
+  return widest(net) * (size_t)(FIRST_SUM_VECTOR + net->layer_count);
 }
 
-static void add_product(const dpf_layer *layer, const double *restrict x, double *restrict y) {
+void dpf_apply_weights(const dpf_layer *layer, const double *restrict x, double *restrict y) {
+  memcpy(y, layer->bias, layer->outputs * sizeof *y);
   for (int i = 0; i < layer->inputs; i++) {
     const double *row = layer->weights + (size_t)i * layer->outputs;
     for (int n = 0; n < layer->outputs; n++) y[n] += x[i] * row[n];
   }
+}
+
+void dpf_apply_weights_back(const dpf_layer *layer, const double *by_y, double *by_x) {
+  for (int i = 0; i < layer->inputs; i++) {
+    const double *row = layer->weights + (size_t)i * layer->outputs;
+    double sum = 0;
+    for (int n = 0; n < layer->outputs; n++) sum += row[n] * by_y[n];
+    by_x[i] = sum;
+  }
+}
+
+static double activate(const dpf_layer *layer, int n, double sum, double *slope) {
+  const double idt = layer->idt ? layer->idt[n] : 1;
+  const double t = tanh(dpf_tanh_argument(&layer->activation, sum));
+  const double value = dpf_activate_with(&layer->activation, sum, t, slope);
+  *slope *= idt;
+  return value * idt;
 }
 
 static void add_residual(const dpf_layer *layer, const double *x, double *y) {
@@ -35,16 +53,9 @@ const double *dpf_net_forward(const dpf_net *net, const double *inputs, double *
   for (int l = 0; l < net->layer_count; l++) {
     const dpf_layer *layer = &net->layers[l];
     double *y = scratch + width * (l == net->layer_count - 1 ? OUTPUT_VECTOR : l % 2);
-    double *gain = scratch + width * (FIRST_GAIN_VECTOR + l);
-    memcpy(y, layer->bias, layer->outputs * sizeof *y);
-    add_product(layer, x, y);
-    for (int n = 0; n < layer->outputs; n++) {
-      const double idt = layer->idt ? layer->idt[n] : 1;
-      const bool squashed = layer->activation == DPF_TANH;
-      const double value = squashed ? tanh(y[n]) : y[n];
-      gain[n] = (squashed ? 1 - value * value : 1) * idt;
-      y[n] = value * idt;
-    }
+    double *sums = scratch + width * (FIRST_SUM_VECTOR + l), slope;
+    dpf_apply_weights(layer, x, sums);
+    for (int n = 0; n < layer->outputs; n++) y[n] = activate(layer, n, sums[n], &slope);
     add_residual(layer, x, y);
     x = y;
   }
@@ -56,16 +67,25 @@ const double *dpf_net_backward(const dpf_net *net, const double *by_outputs, dou
   const double *by_y = by_outputs;
   for (int l = net->layer_count - 1; l >= 0; l--) {
     const dpf_layer *layer = &net->layers[l];
-    const double *gain = scratch + width * (FIRST_GAIN_VECTOR + l);
-    double *by_x = scratch + width * (l % 2);
-    for (int i = 0; i < layer->inputs; i++) {
-      const double *row = layer->weights + (size_t)i * layer->outputs;
-      double sum = 0;
-      for (int n = 0; n < layer->outputs; n++) sum += row[n] * gain[n] * by_y[n];
-      for (int n = i; layer->residual && n < layer->outputs; n += layer->inputs) sum += by_y[n];
-      by_x[i] = sum;
+    double *sums = scratch + width * (FIRST_SUM_VECTOR + l), *by_x = scratch + width * (l % 2);
+    for (int n = 0; n < layer->outputs; n++) {
+      double slope;
+      activate(layer, n, sums[n], &slope);
+      sums[n] = slope * by_y[n];
     }
+    dpf_apply_weights_back(layer, sums, by_x);
+    for (int n = 0; layer->residual && n < layer->outputs; n++) by_x[n % layer->inputs] += by_y[n];
     by_y = by_x;
   }
   return by_y;
+}
+
+uint64_t dpf_net_branches(const dpf_net *net, const double *scratch) {
+  uint64_t hash = 0;
+  for (int l = 0; l < net->layer_count; l++) {
+    const double *sums = scratch + widest(net) * (FIRST_SUM_VECTOR + l);
+    for (int n = 0; n < net->layers[l].outputs; n++)
+      hash = (hash ^ dpf_activation_branch(&net->layers[l].activation, sums[n])) * 0x100000001b3;
+  }
+  return hash;
 }

@@ -2,10 +2,21 @@
 #ifndef DPF_SPLINE_H
 #define DPF_SPLINE_H
 
+#include <stdbool.h>
+
 #include "portable.h"
 
 /* Basis functions k to k + 7 are the ones alive on interval k. */
 enum { DPF_SPLINE_DEGREE = 7, DPF_SPLINE_ORDER = DPF_SPLINE_DEGREE + 1 };
+
+/* What a spline is a function of, and its slope by r. That is s where `shift` is 0. A G that holds
+ * the switch itself is not smooth in s, so there it is 1 / r - shift, which is 0 at the cutoff. */
+DPF_FORMULA real dpf_spline_argument(real shift, real s, real inverse_r, real s_slope,
+                                     real *slope) {
+  const bool inside = inverse_r > shift;
+  *slope = shift == 0 ? s_slope : inside ? -inverse_r * inverse_r : 0;
+  return shift == 0 ? s : inside ? inverse_r - shift : 0;
+}
 
 /* Interval k runs from knots[k + 7] to knots[k + 8]; the first and last knots stand eight times. */
 DPF_FORMULA int dpf_spline_interval(const real *knots, int interval_count, real s) {
@@ -58,27 +69,6 @@ DPF_FORMULA void dpf_spline_basis(const real *near, real s, real basis[DPF_SPLIN
     }
     basis[degree] = carried;
   }
-}
-
-/* A neighbour adds basis[i] R[c] to moment [interval + i][c] of its centre. Given the energy's
- * gradient by those moments, returns the gradient by the neighbour's row, before normalisation. */
-DPF_FORMULA void dpf_moment_gradient(const real by_moment[DPF_SPLINE_ORDER][4],
-                                     const real basis[DPF_SPLINE_ORDER],
-                                     const real steps[DPF_SPLINE_DEGREE], const real normalised[4],
-                                     const real inverse_std[4], real by_row[4]) {
-  real by_s = 0;
-  DPF_UNROLL
-  for (int c = 0; c < 4; c++) {
-    real value = basis[0] * by_moment[0][c], slope = 0;
-    DPF_UNROLL
-    for (int i = 0; i < DPF_SPLINE_DEGREE; i++) {
-      value += basis[i + 1] * by_moment[i + 1][c];
-      slope += steps[i] * (by_moment[i + 1][c] - by_moment[i][c]);
-    }
-    by_row[c] = value * inverse_std[c];
-    by_s += normalised[c] * slope;
-  }
-  by_row[0] += by_s;
 }
 
 #endif

@@ -226,3 +226,15 @@ dpf_status dpf_spline_fit(const dpf_spline_target *target, dpf_spline *spline, d
   free(work);
   return status;
 }
+
+dpf_status dpf_spline_constant(const double *value, int width, double end, dpf_spline *spline,
+                               dpf_error *error) {
+  *spline = (dpf_spline){1, calloc(1 + BAND, sizeof(double)),
+                         malloc((size_t)ORDER * width * sizeof(double))};
+  if (!spline->knots || !spline->coefficients) return DPF_OUT_OF_MEMORY(error);
+  for (int k = 0; k < ORDER; k++) {
+    spline->knots[ORDER + k] = (float)end;
+    memcpy(spline->coefficients + (size_t)k * width, value, width * sizeof *value);
+  }
+  return DPF_OK;
+}

@@ -33,6 +33,9 @@ typedef struct {
 /* DPF_ERROR_UNSUPPORTED, with no message, if no spline of a workable size is within tolerance.
  * Free the spline whatever the status. */
 dpf_status dpf_spline_fit(const dpf_spline_target *target, dpf_spline *spline, dpf_error *error);
+/* A spline that is `value`, which is [width], from 0 to `end`. */
+dpf_status dpf_spline_constant(const double *value, int width, double end, dpf_spline *spline,
+                               dpf_error *error);
 void dpf_spline_free(dpf_spline *spline);
 
 #endif

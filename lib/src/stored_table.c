@@ -1,12 +1,46 @@
 #include "stored_table.h"
 
+/* The rows of one step. */
+typedef struct {
+  int first_row, row_count;
+  double start, step;
+} stretch;
+
+static stretch stretch_at(const dpf_stored_table *table, int index) {
+  const int coarse_first = table->low_count + table->fine_count;
+  if (index == 0) return (stretch){0, table->low_count, table->floor, table->coarse_step};
+  /* Rounding may carry an input from the fine rows to the next one. */
+  if (index == 1)
+    return (stretch){table->low_count, table->fine_count + 1, table->lower, table->fine_step};
+  return (stretch){coarse_first, table->row_count - coarse_first, table->upper, table->coarse_step};
+}
+
+static stretch stretch_of_row(const dpf_stored_table *table, int row) {
+  return stretch_at(table,
+                    (row >= table->low_count) + (row >= table->low_count + table->fine_count));
+}
+
 static double row_start(const dpf_stored_table *table, int row) {
-  return row < table->fine_count ? row * table->fine_step + table->lower
-                                 : (row - table->fine_count) * table->coarse_step + table->upper;
+  const stretch rows = stretch_of_row(table, row);
+  return (row - rows.first_row) * rows.step + rows.start;
 }
 
 static double row_step(const dpf_stored_table *table, int row) {
-  return row < table->fine_count ? table->fine_step : table->coarse_step;
+  return stretch_of_row(table, row).step;
+}
+
+/* `input` must lie within the table. */
+static int find_row(const dpf_stored_table *table, double input, double *offset) {
+  const stretch rows = stretch_at(table, (input >= table->lower) + (input >= table->upper));
+  const int passed = (int)fmin((input - rows.start) / rows.step, rows.row_count - 1);
+  *offset = input - (passed * rows.step + rows.start);
+  return rows.first_row + passed;
+}
+
+int dpf_stored_table_row(const dpf_stored_table *table, double input) {
+  double offset;
+  if (input < table->floor) return -1;
+  return input > table->limit ? table->row_count : find_row(table, input, &offset);
 }
 
 static const double *quintic(const dpf_stored_table *table, int row, int m) {
@@ -15,15 +49,11 @@ static const double *quintic(const dpf_stored_table *table, int row, int m) {
 
 void dpf_stored_table_evaluate(const dpf_stored_table *table, double input, double *values,
                                double *slopes) {
-  const double held = fmin(fmax(input, table->lower), table->limit);
-  const bool fine = held < table->upper;
-  const double start = fine ? table->lower : table->upper;
-  const double step = fine ? table->fine_step : table->coarse_step;
-  const int first = fine ? 0 : table->fine_count;
-  const int passed = (int)fmin((held - start) / step, table->row_count - 1 - first);
-  const double offset = held - (passed * step + start);
+  const double held = fmin(fmax(input, table->floor), table->limit);
+  double offset;
+  const int row = find_row(table, held, &offset);
   for (int m = 0; m < table->width; m++) {
-    const double *terms = quintic(table, first + passed, m);
+    const double *terms = quintic(table, row, m);
     double value = 0, slope = 0;
     for (int power = DPF_QUINTIC_TERMS - 1; power >= 0; power--) {
       slope = slope * offset + value;

@@ -8,6 +8,9 @@
 void dpf_stored_table_evaluate(const dpf_stored_table *table, double input, double *values,
                                double *slopes);
 
+/* -1 below the table, and row_count above it. */
+int dpf_stored_table_row(const dpf_stored_table *table, double input);
+
 /* Where a row meets the one before it. The two agree up to their second derivatives. */
 typedef struct {
   double input;

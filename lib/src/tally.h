@@ -37,6 +37,15 @@ static inline void dpf_tally_pair(dpf_result *result, dpf_centre_sums *sums, int
         result->atom_virials[9 * (size_t)neighbour + 3 * a + b] -= d[a] * by_d[b];
 }
 
+/* Moves half of a tallied pair's virial from the neighbour to the centre. */
+static inline void dpf_halve_virial(dpf_result *result, int centre, int neighbour,
+                                    const double d[3], const double by_d[3]) {
+  for (int i = 0; result->atom_virials && i < 9; i++) {
+    result->atom_virials[9 * (size_t)neighbour + i] += d[i / 3] * by_d[i % 3] / 2;
+    result->atom_virials[9 * (size_t)centre + i] -= d[i / 3] * by_d[i % 3] / 2;
+  }
+}
+
 /* After the centre's pairs. False if the energy or one of their forces is not finite. */
 static inline bool dpf_tally_centre(dpf_result *result, const dpf_centre_sums *sums, int centre,
                                     double energy) {

@@ -133,7 +133,7 @@ TEST refuses_edited_graphs(void) {
 }
 
 TEST refuses_edited_numbers(void) {
-  const dpf_descriptor *descriptor = &load_model(FIXTURES "models/water-0.pb")->descriptor;
+  const dpf_descriptor *descriptor = load_model(FIXTURES "models/water-0.pb")->parts;
   const double weight = descriptor->embeddings[1].net.layers[1].weights[3];
   const struct {
     double old, fresh;
@@ -141,8 +141,8 @@ TEST refuses_edited_numbers(void) {
     const char *words;
   } edits[] = {{weight, NAN, DPF_ERROR_FILE, "not finite"},
                {weight, -INFINITY, DPF_ERROR_FILE, "not finite"},
-               {descriptor->pairs[2].std[0], 0, DPF_ERROR_FILE, "t_std"},
-               {descriptor->pairs[3].avg[0], 0.5, DPF_ERROR_UNSUPPORTED, "differs between"},
+               {descriptor->pairs[3].std[0], 0, DPF_ERROR_FILE, "t_std"},
+               {descriptor->pairs[4].avg[0], 0.5, DPF_ERROR_UNSUPPORTED, "differs between"},
                {descriptor->slot_count, 100, DPF_ERROR_UNSUPPORTED, "sum(sel)"}};
   for (int e = 0; e < COUNT_OF(edits); e++) {
     file edited = read_model_file("water-0.pb");
@@ -154,7 +154,7 @@ TEST refuses_edited_numbers(void) {
 
 TEST refuses_edited_tables(void) {
   const dpf_stored_table *table =
-      &load_model(FIXTURES "models/compressed.pb")->descriptor.embeddings[0].table;
+      &load_model(FIXTURES "models/compressed.pb")->parts->embeddings[0].table;
   const double range[] = {table->lower, table->upper, table->limit, table->fine_step,
                           table->coarse_step};
   const struct {

@@ -41,8 +41,12 @@ static dpf_status prepare(const cpu *self, int model, dpf_precision precision, d
   const dpf_kernels *kernels =
       precision == DPF_PRECISION_MIXED ? self->instructions.in_mixed : self->instructions.in_double;
   dpf_tables tables;
-  const dpf_status status =
+  dpf_status status =
       dpf_tables_build(setup->models[model], &setup->kinds, precision, &tables, error);
+  if (status == DPF_OK && tables.parts->route != DPF_BY_MOMENTS)
+    status = DPF_FAIL(error, DPF_ERROR_UNSUPPORTED,
+                      "%s: its embeddings are too rough for the CPU back end",
+                      setup->models[model]->name);
   const dpf_plan *plan =
       status == DPF_OK ? kernels->plan(setup->models[model], &setup->kinds, &tables, &fresh->pool)
                        : NULL;

@@ -42,8 +42,9 @@ static int slice_capacity(const dpf_descriptor *descriptor) {
 }
 
 /* `folded` is scratch for the weights of one slice. */
-static bool plan_slices(fitting_plan *plan, double *folded, dpf_pool *pool) {
-  const dpf_descriptor *descriptor = &plan->model->descriptor;
+static bool plan_slices(fitting_plan *plan, const dpf_part_tables *tables, double *folded,
+                        dpf_pool *pool) {
+  const dpf_descriptor *descriptor = plan->model->parts;
   const dpf_layer *first = &plan->net->layers[0];
   for (int m = 0; m < descriptor->width;) {
     descriptor_slice *slice = &plan->slices[plan->slice_count++];
@@ -54,24 +55,23 @@ static bool plan_slices(fitting_plan *plan, double *folded, dpf_pool *pool) {
          m++)
       for (int a = 0; a < entries_in_row(descriptor, m); a++, entries++)
         for (int n = 0; n < first->outputs; n++)
-          folded[entries * first->outputs + n] =
-              dpf_folded_weight(first, descriptor->axis, m, a, n);
+          folded[entries * first->outputs + n] = dpf_folded_weight(first, tables, m, a, n);
     slice->rows.end = m;
     if (!plan_linear_map(&slice->weights, folded, entries, first->outputs, pool)) return false;
   }
   return true;
 }
 
-static bool plan_fitting(fitting_plan *plan, const dpf_model *model, int type, dpf_pool *pool) {
+static bool plan_fitting(fitting_plan *plan, const dpf_model *model, const dpf_part_tables *tables,
+                         int type, dpf_pool *pool) {
   const dpf_net *net = &model->fittings[type];
-  *plan =
-      (fitting_plan){.model = model,
-                     .net = net,
-                     .slices = dpf_pool_take(pool, model->descriptor.width, sizeof *plan->slices),
-                     .weights = dpf_pool_take(pool, net->layer_count, sizeof *plan->weights)};
+  *plan = (fitting_plan){.model = model,
+                         .net = net,
+                         .slices = dpf_pool_take(pool, model->parts->width, sizeof *plan->slices),
+                         .weights = dpf_pool_take(pool, net->layer_count, sizeof *plan->weights)};
   double *folded =
-      malloc((size_t)slice_capacity(&model->descriptor) * net->layers[0].outputs * sizeof *folded);
-  bool ok = plan->slices && plan->weights && folded && plan_slices(plan, folded, pool);
+      malloc((size_t)slice_capacity(model->parts) * net->layers[0].outputs * sizeof *folded);
+  bool ok = plan->slices && plan->weights && folded && plan_slices(plan, tables, folded, pool);
   free(folded);
   for (int l = 1; ok && l < net->layer_count - 1; l++) {
     const dpf_layer *layer = &net->layers[l];
@@ -92,9 +92,9 @@ static bool allocate_fitting_work(fitting_work *work, const dpf_model *model, dp
     if (!work->gains[l]) return false;
   }
   work->state = dpf_pool_take(pool, widest, sizeof(line));
-  work->slice = dpf_pool_take(pool, whole_panels(slice_capacity(&model->descriptor)), sizeof(line));
-  work->t = dpf_pool_take(pool, model->descriptor.width, sizeof *work->t);
-  work->by_t = dpf_pool_take(pool, model->descriptor.width, sizeof *work->by_t);
+  work->slice = dpf_pool_take(pool, whole_panels(slice_capacity(model->parts)), sizeof(line));
+  work->t = dpf_pool_take(pool, model->parts->width, sizeof *work->t);
+  work->by_t = dpf_pool_take(pool, model->parts->width, sizeof *work->by_t);
   return work->state && work->slice && work->t && work->by_t;
 }
 
@@ -148,8 +148,7 @@ static void start_first_layer(const fitting_plan *plan, const dpf_batch *batch, 
   const dpf_model *model = plan->model;
   const dpf_layer *first = &plan->net->layers[0];
   const size_t outputs = first->outputs, aparam_count = model->aparam_count;
-  const double *by_fparam =
-      first->weights + outputs * model->descriptor.width * model->descriptor.axis;
+  const double *by_fparam = first->weights + outputs * model->parts->width * model->parts->axis;
   const double *by_aparam = by_fparam + outputs * model->fparam_count;
   for (size_t n = 0; n < outputs; n++) {
     double shared = first->bias[n];
@@ -166,7 +165,7 @@ static void start_first_layer(const fitting_plan *plan, const dpf_batch *batch, 
 }
 
 static void activate(const dpf_layer *layer, line *gains, line *state, int vectors) {
-  const bool squashed = layer->activation == DPF_TANH, residual = layer->residual;
+  const bool squashed = layer->activation.kind == DPF_TANH, residual = layer->residual;
   for (int n = 0; n < layer->outputs; n++) {
     const real idt = layer->idt ? (real)layer->idt[n] : 1;
     for (int v = 0; v < vectors; v++) {
@@ -182,7 +181,7 @@ static void fit_forward(const fitting_plan *plan, fitting_work *work, const dpf_
   const int vectors = divide_up(batch->count, LANES);
   start_first_layer(plan, batch, work->gains[0]);
   for (int s = 0; s < plan->slice_count; s++) {
-    describe(&plan->model->descriptor, plan->slices[s].rows, work, vectors);
+    describe(plan->model->parts, plan->slices[s].rows, work, vectors);
     multiply(&plan->slices[s].weights.forward, work->slice, work->gains[0], vectors, ADD);
   }
   activate(&layers[0], work->gains[0], work->state, vectors);
@@ -210,7 +209,7 @@ static void fit_backward(const fitting_plan *plan, fitting_work *work, const dpf
   }
   for (int s = 0; s < plan->slice_count; s++) {
     multiply(&plan->slices[s].weights.backward, work->gains[0], work->slice, vectors, OVERWRITE);
-    describe_gradient(&plan->model->descriptor, plan->slices[s].rows, work, vectors);
+    describe_gradient(plan->model->parts, plan->slices[s].rows, work, vectors);
   }
 }
 

@@ -28,14 +28,14 @@ static dpf_plan *make_plan(const dpf_model *model, const dpf_kinds *kinds, const
   if (!plan) return NULL;
   *plan = (dpf_plan){model,
                      kinds,
-                     dpf_selection_by_kind(model, kinds),
-                     1 / tables->largest_s,
+                     dpf_selection_by_kind(model->parts, kinds),
+                     1 / tables->largest_inverse_r,
                      dpf_pool_take(pool, kinds->kind_count, sizeof *plan->moments),
                      dpf_pool_take(pool, kinds->kind_count, sizeof *plan->fittings)};
   bool ok = plan->moments && plan->fittings;
   for (int kind = 0; ok && kind < kinds->kind_count; kind++)
     ok = plan_moments(&plan->moments[kind], model, kinds, tables, kind, pool) &&
-         plan_fitting(&plan->fittings[kind], model, kinds->type_of_kind[kind], pool);
+         plan_fitting(&plan->fittings[kind], model, tables->parts, kinds->type_of_kind[kind], pool);
   return ok ? plan : NULL;
 }
 
@@ -59,13 +59,13 @@ static dpf_status embed_centre(dpf_workspace *work, const dpf_batch *batch, int 
   const dpf_plan *plan = work->plan;
   const int centre = batch->centres[i];
   DPF_TRY(dpf_select_neighbours(batch->scene, &plan->selection, centre, neighbours, error));
-  dpf_note_overflow(neighbours, plan->kinds, work->pairs.sel_needed);
+  dpf_note_overflow(neighbours, plan->kinds, &work->pairs.overflow);
   work->deferred[i] = neighbours->nearest_r2 < plan->closest * plan->closest;
   /* A deferred centre keeps its lane, as a lone atom. */
   for (int kind = 0; work->deferred[i] && kind < plan->kinds->kind_count; kind++)
     neighbours->of_type[kind].count = 0;
   list_pairs(&work->pairs, batch, i, neighbours);
-  find_environment(&plan->model->descriptor.cutoff, &work->pairs, i, &work->environment);
+  find_environment(&plan->model->parts->cutoff, &work->pairs, i, &work->environment);
   add_moments(&plan->moments[batch->kind], &work->moments, &work->pairs, i, work->environment.rows);
   return DPF_OK;
 }
@@ -93,10 +93,10 @@ static void find_group_forces(dpf_workspace *work, const dpf_batch *batch, int g
   t_to_moments_gradient(plan, &work->moments, group, centres.end - centres.begin,
                         work->fitting.by_t);
   for (int i = centres.begin; i < centres.end; i++) {
-    find_environment(&work->plan->model->descriptor.cutoff, &work->pairs, i, &work->environment);
+    find_environment(&work->plan->model->parts->cutoff, &work->pairs, i, &work->environment);
     find_row_gradients(plan, &work->moments, &work->pairs, i, work->environment.rows,
                        work->environment.by_rows);
-    find_pair_forces(&work->environment, &work->pairs, i);
+    find_pair_forces(&work->plan->model->parts->cutoff, &work->environment, &work->pairs, i);
     work->deferred[i] |=
         sizeof(real) == sizeof(float) && dpf_too_steep_for_float((float)steepness2(&work->pairs, i),
                                                                  batch->scene->list.centre_count);
@@ -106,7 +106,7 @@ static void find_group_forces(dpf_workspace *work, const dpf_batch *batch, int g
 static dpf_status evaluate_batch(dpf_workspace *work, const dpf_batch *batch,
                                  dpf_neighbours *neighbours, dpf_error *error) {
   const int group_count = divide_up(batch->count, GROUP_CENTRES);
-  memset(work->pairs.sel_needed, 0, sizeof work->pairs.sel_needed);
+  work->pairs.overflow = (dpf_result){0};
   for (int group = 0; group < group_count; group++)
     DPF_TRY(embed_group(work, batch, group, neighbours, error));
   fit_forward(&work->plan->fittings[batch->kind], &work->fitting, batch);
@@ -118,7 +118,8 @@ static dpf_status evaluate_batch(dpf_workspace *work, const dpf_batch *batch,
 static dpf_status tally_batch(const dpf_workspace *work, const dpf_batch *batch, dpf_result *result,
                               dpf_centres *deferred, dpf_error *error) {
   for (int type = 0; type < work->plan->model->type_count; type++)
-    result->sel_needed[type] = larger(result->sel_needed[type], work->pairs.sel_needed[type]);
+    result->sel_needed[type] =
+        larger(result->sel_needed[type], work->pairs.overflow.sel_needed[type]);
   for (int i = 0; i < batch->count; i++) {
     const int centre = batch->centres[i];
     if (work->deferred[i]) {

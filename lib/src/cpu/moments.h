@@ -53,7 +53,7 @@ static bool plan_rises(linear_map *map, const dpf_spline *spline, int width, dpf
 
 static bool plan_moments(moments_plan *plan, const dpf_model *model, const dpf_kinds *kinds,
                          const dpf_tables *tables, int centre_kind, dpf_pool *pool) {
-  const dpf_descriptor *descriptor = &model->descriptor;
+  const dpf_descriptor *descriptor = model->parts;
   const int kind_count = kinds->kind_count, width = descriptor->width;
   *plan = (moments_plan){.kind_count = kind_count,
                          .width = width,
@@ -62,12 +62,12 @@ static bool plan_moments(moments_plan *plan, const dpf_model *model, const dpf_k
   if (!plan->neighbours || !plan->constants) return false;
   for (int m = 0; m < width; m++)
     for (int c = 0; c < 4; c++)
-      plan->constants[m][c] = (real)tables->constants[(centre_kind * width + m) * 4 + c];
+      plan->constants[m][c] = (real)tables->parts->constants[(centre_kind * width + m) * 4 + c];
   for (int kind = 0; kind < kind_count; kind++) {
     const int type = kinds->type_of_kind[kind];
     const dpf_type_pair *pair =
-        &descriptor->pairs[kinds->type_of_kind[centre_kind] * model->type_count + type];
-    const dpf_spline *spline = &tables->splines[centre_kind * kind_count + kind];
+        dpf_pair_of(model, descriptor, kinds->type_of_kind[centre_kind], type);
+    const dpf_spline *spline = &tables->parts->pairs[centre_kind * kind_count + kind].spline;
     neighbour_plan *seen = &plan->neighbours[kind];
     for (int c = 0; c < 4; c++) {
       seen->avg[c] = (real)pair->avg[c];

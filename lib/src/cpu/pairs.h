@@ -13,7 +13,7 @@ typedef struct {
   int *counts;                /* [centre][kind] */
   int *neighbours, *intervals;
   real *d[3], *by_d[3];
-  int sel_needed[DPF_MAX_TYPES];
+  dpf_result overflow; /* only its counts for sel are used */
 } pair_list;
 
 /* Arrays by pair, for one centre at a time. */
@@ -85,7 +85,9 @@ static void find_environment(const dpf_cutoff *shared_cutoff, const pair_list *p
   }
 }
 
-static void find_pair_forces(const environment *from, pair_list *pairs, int i) {
+static void find_pair_forces(const dpf_cutoff *shared_cutoff, const environment *from,
+                             pair_list *pairs, int i) {
+  const dpf_cutoff cutoff = *shared_cutoff;
   for (int p = pairs->starts[i], n = 0; p < pairs->starts[i + 1]; p += LANES, n += LANES) {
     const real *x = pairs->d[0] + p, *y = pairs->d[1] + p, *z = pairs->d[2] + p;
     const real *rows = (real *)(from->rows + n), *by_rows = (real *)(from->by_rows + n);
@@ -94,8 +96,8 @@ static void find_pair_forces(const environment *from, pair_list *pairs, int i) {
     INDEPENDENT_LANES
     for (int l = 0; l < LANES; l++) {
       real by_d[3];
-      dpf_environment_gradient((const real[3]){x[l], y[l], z[l]}, rows[4 * l], inverse_r[l],
-                               s_slopes[l], by_rows + 4 * l, by_d);
+      dpf_environment_gradient(&cutoff, (const real[3]){x[l], y[l], z[l]}, rows[4 * l],
+                               inverse_r[l], s_slopes[l], by_rows + 4 * l, 0, by_d);
       by_x[l] = by_d[0];
       by_y[l] = by_d[1];
       by_z[l] = by_d[2];

@@ -115,7 +115,6 @@ dpf_archive *dpf_archive_open(const uint8_t *bytes, size_t size, dpf_reading *fi
 void dpf_archive_close(dpf_archive *archive) {
   if (!archive) return;
   if (archive->zip) (void)unzClose(archive->zip);
-  for (size_t e = 0; e < archive->entry_count; e++) free(archive->entries[e].name);
   free(archive->entries);
   free(archive);
 }

@@ -264,12 +264,10 @@ double *dpf_graph_read(dpf_graph *graph, const dpf_node *node, int64_t count) {
     (void)DPF_UNEXPECTED(graph, node, "a constant");
     return NULL;
   }
-  double *values = dpf_allocate(graph->file, (size_t)count, sizeof *values);
+  double *values = dpf_keep(graph->file, (size_t)count, sizeof *values);
   if (!values) return NULL;
   const bool ok =
       dpf_constant_values(node, values, count) ||
       DPF_CORRUPT(graph->file, "'%.120s' should hold %lld numbers", node->name, (long long)count);
-  if (ok && dpf_check_finite(graph->file, node->name, values, count)) return values;
-  free(values);
-  return NULL;
+  return ok && dpf_check_finite(graph->file, node->name, values, count) ? values : NULL;
 }

@@ -86,7 +86,8 @@ dpf_status dpf_model_parse(const void *bytes, size_t size, const char *name, dpf
     return DPF_FAIL(error, DPF_ERROR_ARGUMENT, "dpf_model_parse was given a null pointer");
   if (size > DPF_MAX_FILE_BYTES) return refuse_size(name, error);
   dpf_model *fresh = calloc(1, sizeof *fresh);
-  if (fresh) fresh->name = strdup(name);
+  if (fresh) fresh->name = dpf_pool_take(&fresh->memory, strlen(name) + 1, 1);
+  if (fresh && fresh->name) memcpy(fresh->name, name, strlen(name) + 1);
   dpf_error cause;
   const dpf_status status = fresh && fresh->name ? read_any_format(bytes, size, fresh, &cause)
                                                  : DPF_OUT_OF_MEMORY(&cause);
@@ -94,6 +95,7 @@ dpf_status dpf_model_parse(const void *bytes, size_t size, const char *name, dpf
     dpf_model_free(fresh);
     return DPF_FAIL(error, status, "%s: %s", name, cause.message);
   }
+  dpf_model_complete(fresh);
   *model = fresh;
   return DPF_OK;
 }

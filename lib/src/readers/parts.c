@@ -4,16 +4,18 @@ bool dpf_set_cutoff(dpf_reading *file, dpf_cutoff cutoff, dpf_model *model) {
   if (!(cutoff.radius > 0 && cutoff.radius <= DPF_MAX_RCUT && isfinite(cutoff.start)))
     return DPF_CORRUPT(file, "rcut is %g and rcut_smth is %g", cutoff.radius, cutoff.start);
   if (cutoff.width <= 0) return DPF_UNSUPPORTED(file, "an rcut_smth that is not below rcut");
-  model->descriptor.cutoff = cutoff;
+  model->part_count = 1;
+  model->parts->kind = "se_e2_a";
+  model->parts->cutoff = cutoff;
   return true;
 }
 
 bool dpf_set_sel(dpf_reading *file, const int64_t *sel, size_t count, dpf_model *model) {
-  dpf_descriptor *descriptor = &model->descriptor;
+  dpf_descriptor *descriptor = model->parts;
   if (count == 0) return DPF_CORRUPT(file, "it has no sel");
   if (count > DPF_MAX_TYPES) return DPF_UNSUPPORTED(file, "over 127 types");
   model->type_count = (int)count;
-  descriptor->sel = dpf_allocate(file, count, sizeof *descriptor->sel);
+  descriptor->sel = dpf_keep(file, count, sizeof *descriptor->sel);
   if (!descriptor->sel) return false;
   for (size_t t = 0; t < count; t++) {
     if (sel[t] < 0 || sel[t] > DPF_MAX_SLOTS - descriptor->slot_count)
@@ -26,11 +28,12 @@ bool dpf_set_sel(dpf_reading *file, const int64_t *sel, size_t count, dpf_model 
 
 bool dpf_set_statistics(dpf_reading *file, const double *avg, const double *std, dpf_model *model) {
   const size_t types = (size_t)model->type_count;
-  model->descriptor.pairs = dpf_allocate(file, types * types, sizeof(dpf_type_pair));
-  if (!model->descriptor.pairs || !avg || !std) return false;
+  model->parts->pairs = dpf_keep(file, types * (types + 1), sizeof(dpf_type_pair));
+  if (!model->parts->pairs || !avg || !std) return false;
   for (int p = 0; p < model->type_count * model->type_count; p++) {
-    dpf_type_pair *pair = &model->descriptor.pairs[p];
-    const int count = 4 * model->descriptor.sel[p % model->type_count];
+    dpf_type_pair *pair =
+        dpf_pair_of(model, model->parts, p / model->type_count, p % model->type_count);
+    const int count = 4 * model->parts->sel[p % model->type_count];
     for (int c = 0; c < 4; c++) {
       pair->avg[c] = count > 0 ? avg[c] : 0;
       pair->std[c] = count > 0 ? std[c] : 1;
@@ -61,7 +64,7 @@ bool dpf_set_table_range(dpf_reading *file, int64_t rows, int64_t columns,
       columns / DPF_QUINTIC_TERMS > DPF_MAX_LAYER_WIDTH)
     return DPF_CORRUPT(file, "a compressed table has %lld columns", (long long)columns);
   table->width = (int)(columns / DPF_QUINTIC_TERMS);
-  table->lower = range[0];
+  table->floor = table->lower = range[0];
   table->upper = range[1];
   table->limit = range[2];
   table->fine_step = range[3];
@@ -92,9 +95,9 @@ bool dpf_note_embedding(dpf_reading *file, const dpf_embedding *embedding, dpf_m
     return DPF_CORRUPT(file, "an embedding net has several inputs");
   const int width = embedding->table.coefficients ? embedding->table.width
                                                   : net->layers[net->layer_count - 1].outputs;
-  if (model->descriptor.width && width != model->descriptor.width)
+  if (model->parts->width && width != model->parts->width)
     return DPF_CORRUPT(file, "its embeddings differ in width");
-  model->descriptor.width = width;
+  model->parts->width = width;
   model->float32 |= embedding->table.float32;
   return true;
 }

@@ -36,7 +36,7 @@ static bool check_total_energy(dpf_graph *graph, const dpf_node *energies) {
 static bool read_type_names(dpf_graph *graph, dpf_model *model) {
   const ProtobufCBinaryData text = dpf_constant_text(dpf_graph_find(graph, "model_attr/tmap"));
   if (text.len == 0) return true;
-  model->type_names = dpf_allocate(graph->file, (size_t)model->type_count, sizeof(char *));
+  model->type_names = dpf_keep(graph->file, (size_t)model->type_count, sizeof(char *));
   if (!model->type_names) return false;
   size_t end = 0;
   for (int t = 0; t < model->type_count; t++) {
@@ -89,7 +89,7 @@ static bool read_graph(dpf_graph *graph, dpf_model *model) {
 }
 
 dpf_status dpf_read_pb(const uint8_t *bytes, size_t size, dpf_model *model, dpf_error *error) {
-  dpf_reading file = dpf_begin_reading(size, error);
+  dpf_reading file = dpf_begin_reading(size, model, error);
   dpf_graph graph;
   if (dpf_graph_open(&graph, bytes, size, &file)) (void)read_graph(&graph, model);
   dpf_graph_close(&graph);

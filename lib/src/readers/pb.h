@@ -15,7 +15,7 @@ bool dpf_pb_check_features(dpf_graph *graph);
 
 /* pb_net.c: reads the dense layers that end at `output`, and finds the node that they start from.
  * The last layer has `last_activation`, and the others tanh. */
-bool dpf_pb_read_net(dpf_graph *graph, const dpf_node *output, dpf_activation last_activation,
+bool dpf_pb_read_net(dpf_graph *graph, const dpf_node *output, dpf_activation_kind last_activation,
                      dpf_net *net, const dpf_node **input);
 
 /* pb_slices.c. Whether `node` slices these columns from a matrix. */

@@ -12,7 +12,7 @@ enum { TERMS_INPUT, RANGE_INPUT, RADIAL_INPUT, ROWS_INPUT };
 static bool read_cutoff(dpf_graph *graph, const dpf_node *environment, dpf_model *model) {
   const float radius = dpf_node_attribute(environment, "rcut_r")->number;
   const float start = dpf_node_attribute(environment, "rcut_r_smth")->number;
-  return dpf_set_cutoff(graph->file, (dpf_cutoff){radius, start, radius - start}, model);
+  return dpf_set_cutoff(graph->file, (dpf_cutoff){radius, start, radius - start, 0}, model);
 }
 
 static bool read_sel(dpf_graph *graph, const dpf_node *environment, dpf_model *model) {
@@ -25,12 +25,10 @@ static bool read_sel(dpf_graph *graph, const dpf_node *environment, dpf_model *m
 }
 
 static bool read_statistics(dpf_graph *graph, const dpf_node *environment, dpf_model *model) {
-  const int64_t types = model->type_count, count = types * model->descriptor.slot_count * 4;
+  const int64_t types = model->type_count, count = types * model->parts->slot_count * 4;
   double *avg = dpf_graph_read(graph, dpf_graph_operand(graph, environment, AVG_INPUT), count);
   double *std = dpf_graph_read(graph, dpf_graph_operand(graph, environment, STD_INPUT), count);
   const bool ok = dpf_set_statistics(graph->file, avg, std, model);
-  free(avg);
-  free(std);
   return ok;
 }
 
@@ -65,7 +63,7 @@ static bool match_product(dpf_graph *graph, const dpf_node *node, const dpf_node
 
 /* Checks that `rows` is the whole environment matrix of the block's centres. */
 static bool check_rows(const block *self, const dpf_node *rows) {
-  const int width = 4 * self->model->descriptor.slot_count;
+  const int width = 4 * self->model->parts->slot_count;
   const int type = self->model->type_count == 1 ? 0 : self->centre_type;
   const bool sliced = type >= 0 && dpf_pb_slices_type(self->graph, rows, type, width);
   if (sliced) rows = dpf_graph_operand(self->graph, rows, 0);
@@ -75,7 +73,7 @@ static bool check_rows(const block *self, const dpf_node *rows) {
 }
 
 static dpf_embedding *next_embedding(const block *self) {
-  dpf_descriptor *descriptor = &self->model->descriptor;
+  dpf_descriptor *descriptor = self->model->parts;
   return &descriptor->embeddings[descriptor->embedding_count++];
 }
 
@@ -84,7 +82,7 @@ static dpf_embedding *next_embedding(const block *self) {
 static bool assign_embedding(const block *self, const dpf_node *input, int type,
                              const dpf_node **slots) {
   dpf_graph *graph = self->graph;
-  dpf_descriptor *descriptor = &self->model->descriptor;
+  dpf_descriptor *descriptor = self->model->parts;
   const int type_count = self->model->type_count, index = descriptor->embedding_count - 1;
   if (!dpf_pb_slices_columns(graph, input, 0, 1))
     return DPF_UNEXPECTED(graph, input, "the radial column of the environment matrix");
@@ -97,7 +95,7 @@ static bool assign_embedding(const block *self, const dpf_node *input, int type,
 
   for (int centre = 0; centre < type_count; centre++)
     if (self->centre_type < 0 || self->centre_type == centre)
-      descriptor->pairs[centre * type_count + type].embedding = index;
+      dpf_pair_of(self->model, descriptor, centre, type)->embedding = index;
   return dpf_note_embedding(graph->file, &descriptor->embeddings[index], self->model) &&
          check_rows(self, dpf_graph_operand(graph, *slots, 0));
 }
@@ -123,7 +121,6 @@ static bool read_table(dpf_graph *graph, const dpf_node *fusion, dpf_stored_tabl
       dpf_graph_read(graph, dpf_graph_operand(graph, fusion, RANGE_INPUT), DPF_TABLE_RANGE_SIZE);
   const bool ok = table->coefficients && range &&
                   dpf_set_table_range(graph->file, size / columns, columns, range, table);
-  free(range);
   return ok && (dpf_node_attribute(fusion, "last_layer_size")->integer == table->width ||
                 DPF_CORRUPT(graph->file, "'%.120s' does not fit its table", fusion->name));
 }
@@ -156,7 +153,7 @@ static bool read_slot_sum(const block *self, const dpf_node *sum) {
   if (term_count == 1 && !dpf_node_is(terms[0], TABLE_OPS)) {
     if (!match_product(graph, terms[0], &rows, &embedding)) return false;
     if (dpf_graph_parts(graph, embedding, embeddings, type_count) == type_count &&
-        !dpf_pb_slices_columns(graph, rows, 0, 4 * self->model->descriptor.slot_count)) {
+        !dpf_pb_slices_columns(graph, rows, 0, 4 * self->model->parts->slot_count)) {
       for (int t = 0; t < type_count; t++)
         if (!read_embedding_net(self, embeddings[t], t, &slots)) return false;
       return check_rows(self, rows);
@@ -170,7 +167,7 @@ static bool read_slot_sum(const block *self, const dpf_node *sum) {
 
 /* Where sel was changed after training, the divisor is still the sum of original_sel. */
 static bool read_divisor(const block *self, const dpf_node *mean) {
-  dpf_descriptor *descriptor = &self->model->descriptor;
+  dpf_descriptor *descriptor = self->model->parts;
   double factor;
   if (!dpf_node_is(mean, "RealDiv Mul") ||
       !dpf_constant_values(dpf_graph_operand(self->graph, mean, 1), &factor, 1))
@@ -189,7 +186,7 @@ static bool read_divisor(const block *self, const dpf_node *mean) {
 /* T' T[:, :axis] */
 static bool read_block(const block *self, const dpf_node *output) {
   dpf_graph *graph = self->graph;
-  dpf_descriptor *descriptor = &self->model->descriptor;
+  dpf_descriptor *descriptor = self->model->parts;
   const dpf_node *mean, *leading;
   if (!match_product(graph, output, &mean, &leading)) return false;
   const int axis = dpf_pb_leading_columns(graph, leading);
@@ -205,9 +202,9 @@ static bool read_block(const block *self, const dpf_node *output) {
 
 static bool read_blocks(dpf_graph *graph, const dpf_node *const *outputs, int count,
                         const dpf_node *environment, dpf_model *model) {
-  model->descriptor.embeddings =
-      dpf_allocate(graph->file, (size_t)count * model->type_count, sizeof(dpf_embedding));
-  if (!model->descriptor.embeddings) return false;
+  model->parts->embeddings =
+      dpf_keep(graph->file, (size_t)count * model->type_count, sizeof(dpf_embedding));
+  if (!model->parts->embeddings) return false;
   for (int b = 0; b < count; b++)
     if (!read_block(&(block){graph, model, environment, count == 1 ? -1 : b}, outputs[b]))
       return false;
@@ -226,8 +223,7 @@ bool dpf_pb_read_descriptor(dpf_graph *graph, const dpf_node *const *inputs,
     return DPF_UNEXPECTED(graph, joined, "the descriptors of all types");
   if (!read_blocks(graph, outputs, count, environment, model)) return false;
   for (int t = 0; t < model->type_count; t++)
-    if (!dpf_pb_slices_type(graph, inputs[t], t,
-                            model->descriptor.width * model->descriptor.axis) ||
+    if (!dpf_pb_slices_type(graph, inputs[t], t, model->parts->width * model->parts->axis) ||
         dpf_graph_operand(graph, inputs[t], 0) != joined)
       return DPF_UNEXPECTED(graph, inputs[t], "the descriptors of one type");
   return true;

@@ -54,7 +54,6 @@ static bool read_lookup(dpf_graph *graph, const dpf_node *lookup, bool multiplie
     if (multiplies) map->scale[t] *= values[t];
     else map->shift[t] += map->scale[t] * values[t];
   }
-  free(values);
   return true;
 }
 
@@ -92,8 +91,6 @@ static bool fold_parameters(dpf_graph *graph, const dpf_node *node, const char *
   double *avg = dpf_graph_read(graph, dpf_graph_operand(graph, centred, 1), count);
   double *inverse_std = dpf_graph_read(graph, dpf_graph_operand(graph, node, 1), count);
   if (avg && inverse_std) dpf_fold_normalisation(layer, first, count, avg, inverse_std);
-  free(avg);
-  free(inverse_std);
   return graph->file->status == DPF_OK;
 }
 
@@ -106,7 +103,7 @@ typedef struct {
 static bool read_parameters(dpf_graph *graph, const net_input *input, int type, dpf_model *model) {
   const dpf_node *const *parts = input->parts;
   const int part_count = input->count;
-  const int size = model->descriptor.width * model->descriptor.axis;
+  const int size = model->parts->width * model->parts->axis;
   const int fparams = model->fparam_count, aparams = model->aparam_count;
   dpf_layer *layer = &model->fittings[type].layers[0];
   if (aparams > 0 && part_count == 1 + (fparams > 0) && layer->inputs == size + fparams)
@@ -154,7 +151,7 @@ bool dpf_pb_read_fittings(dpf_graph *graph, const dpf_node *energies, const dpf_
   const dpf_node *outputs[DPF_MAX_TYPES], *descriptors[DPF_MAX_TYPES];
   if (dpf_graph_parts(graph, energies, outputs, type_count) != type_count)
     return DPF_UNEXPECTED(graph, energies, "one fitting net for each type");
-  model->fittings = dpf_allocate(graph->file, (size_t)type_count, sizeof *model->fittings);
+  model->fittings = dpf_keep(graph->file, (size_t)type_count, sizeof *model->fittings);
   if (!model->fittings) return false;
 
   net_input inputs[DPF_MAX_TYPES];

@@ -12,7 +12,7 @@ static bool is_bias_add(const dpf_graph *graph, const dpf_node *node) {
          dpf_node_is(dpf_graph_operand(graph, node, 1), "Const");
 }
 
-static bool match_layer(dpf_graph *graph, const dpf_node *node, dpf_activation activation,
+static bool match_layer(dpf_graph *graph, const dpf_node *node, dpf_activation_kind activation,
                         layer_nodes *nodes) {
   *nodes = (layer_nodes){0};
   if (activation == DPF_TANH) {
@@ -66,7 +66,7 @@ static bool read_layer(dpf_graph *graph, const layer_nodes *nodes, dpf_layer *la
   return graph->file->status == DPF_OK;
 }
 
-bool dpf_pb_read_net(dpf_graph *graph, const dpf_node *output, dpf_activation last_activation,
+bool dpf_pb_read_net(dpf_graph *graph, const dpf_node *output, dpf_activation_kind last_activation,
                      dpf_net *net, const dpf_node **input) {
   layer_nodes backwards[DPF_MAX_LAYERS];
   int count = 0;
@@ -78,13 +78,13 @@ bool dpf_pb_read_net(dpf_graph *graph, const dpf_node *output, dpf_activation la
   } while (!dpf_node_is(output, "Slice ConcatV2 " DPF_BATCH_PRODUCTS));
   *input = output;
 
-  net->layers = dpf_allocate(graph->file, (size_t)count, sizeof *net->layers);
+  net->layers = dpf_keep(graph->file, (size_t)count, sizeof *net->layers);
   if (!net->layers) return false;
   net->layer_count = count;
   for (int l = 0; l < count; l++) {
     const layer_nodes *nodes = &backwards[count - 1 - l];
     dpf_layer *layer = &net->layers[l];
-    layer->activation = l == count - 1 ? last_activation : DPF_TANH;
+    layer->activation.kind = l == count - 1 ? last_activation : DPF_TANH;
     if (!read_layer(graph, nodes, layer)) return false;
     if (l > 0 && layer->inputs != layer[-1].outputs)
       return DPF_CORRUPT(graph->file, "'%.120s' does not fit the layer before it",

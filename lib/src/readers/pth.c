@@ -23,7 +23,7 @@ static bool read_sel(dpf_reading *file, const dpf_py *block, dpf_model *model) {
   for (size_t t = 0; t < list->count && t < DPF_MAX_TYPES; t++)
     sel[t] = list->items[t]->kind == DPF_PY_INTEGER ? list->items[t]->integer : -1;
   if (!dpf_set_sel(file, sel, list->count, model)) return false;
-  dpf_descriptor *descriptor = &model->descriptor;
+  dpf_descriptor *descriptor = model->parts;
   descriptor->divisor = descriptor->overall_sel = descriptor->slot_count;
   return dpf_module_get(block, "nnei")->integer == descriptor->slot_count ||
          DPF_CORRUPT(file, "'nnei' is not the sum of sel");
@@ -33,16 +33,14 @@ static bool read_environment(dpf_script *script, const dpf_py *block, dpf_model 
   const double radius = dpf_module_get(block, "rcut")->number;
   const dpf_py *start = dpf_module_get(block, "rcut_smth");
   if (start->kind != DPF_PY_FLOAT) return DPF_CORRUPT(script->file, "it has no rcut_smth");
-  if (!dpf_set_cutoff(script->file, (dpf_cutoff){radius, start->number, radius - start->number},
+  if (!dpf_set_cutoff(script->file, (dpf_cutoff){radius, start->number, radius - start->number, 0},
                       model) ||
       !read_sel(script->file, block, model))
     return false;
-  const int64_t count = (int64_t)model->type_count * model->descriptor.slot_count * 4;
+  const int64_t count = (int64_t)model->type_count * model->parts->slot_count * 4;
   double *avg = read_attribute(script, block, "mean", count);
   double *std = read_attribute(script, block, "stddev", count);
   const bool ok = dpf_set_statistics(script->file, avg, std, model);
-  free(avg);
-  free(std);
   return ok;
 }
 
@@ -57,13 +55,12 @@ static bool read_table(dpf_script *script, const dpf_py *block, int index,
   double *range = dpf_script_read(script, info, "compress_info", DPF_TABLE_RANGE_SIZE);
   const bool ok = table->coefficients && range &&
                   dpf_set_table_range(script->file, rows, columns, range, table);
-  free(range);
   return ok;
 }
 
 /* A compressed file keeps its nets too, but runs its tables. */
 static bool read_embedding(dpf_script *script, const dpf_py *block, int index, dpf_model *model) {
-  dpf_embedding *embedding = &model->descriptor.embeddings[index];
+  dpf_embedding *embedding = &model->parts->embeddings[index];
   const bool ok = dpf_py_is_set(dpf_module_get(block, "compress"))
                       ? read_table(script, block, index, &embedding->table)
                       : dpf_pth_read_net(script, dpf_module_get(block, "filter_layers"), index,
@@ -73,7 +70,7 @@ static bool read_embedding(dpf_script *script, const dpf_py *block, int index, d
 
 static bool read_descriptor(dpf_script *script, const dpf_py *module, dpf_model *model) {
   dpf_reading *file = script->file;
-  dpf_descriptor *descriptor = &model->descriptor;
+  dpf_descriptor *descriptor = model->parts;
   const dpf_py *block = dpf_module_get(module, "sea");
   if (!dpf_pth_check(file, module, "DescrptSeA") || !dpf_pth_check(file, block, "DescrptBlockSeA"))
     return false;
@@ -84,14 +81,14 @@ static bool read_descriptor(dpf_script *script, const dpf_py *module, dpf_model 
   const bool one_side = dpf_py_is_set(dpf_module_get(block, "type_one_side"));
   const int types = model->type_count, count = one_side ? types : types * types;
   if (!dpf_pth_check_nets(file, dpf_module_get(block, "filter_layers"), count)) return false;
-  descriptor->embeddings = dpf_allocate(file, (size_t)count, sizeof *descriptor->embeddings);
+  descriptor->embeddings = dpf_keep(file, (size_t)count, sizeof *descriptor->embeddings);
   if (!descriptor->embeddings) return false;
   descriptor->embedding_count = count;
   for (int e = 0; e < count; e++)
     if (!read_embedding(script, block, e, model)) return false;
   for (int centre = 0; centre < types; centre++)
     for (int other = 0; other < types; other++)
-      descriptor->pairs[centre * types + other].embedding =
+      dpf_pair_of(model, descriptor, centre, other)->embedding =
           one_side ? other : other * types + centre;
   return read_count(file, block, "axis_neuron", &descriptor->axis) &&
          ((descriptor->axis > 0 && descriptor->axis <= descriptor->width) ||
@@ -106,8 +103,6 @@ static bool fold_parameters(dpf_script *script, const dpf_py *fitting, const cha
   double *inverse_std = read_attribute(script, fitting, inverse_std_key, count);
   for (int t = 0; avg && inverse_std && t < model->type_count; t++)
     dpf_fold_normalisation(&model->fittings[t].layers[0], first, count, avg, inverse_std);
-  free(avg);
-  free(inverse_std);
   return script->file->status == DPF_OK;
 }
 
@@ -119,7 +114,6 @@ static bool add_shifts(dpf_script *script, const dpf_py *module, const char *key
     const dpf_net *net = &model->fittings[t];
     net->layers[net->layer_count - 1].bias[0] += in_float32 ? (float)shifts[t] : shifts[t];
   }
-  free(shifts);
   return true;
 }
 
@@ -131,9 +125,9 @@ static bool read_fittings(dpf_script *script, const dpf_py *fitting, dpf_model *
       !read_count(file, fitting, "numb_aparam", &model->aparam_count) ||
       !dpf_pth_check_nets(file, nets, model->type_count))
     return false;
-  model->fittings = dpf_allocate(file, (size_t)model->type_count, sizeof *model->fittings);
+  model->fittings = dpf_keep(file, (size_t)model->type_count, sizeof *model->fittings);
   if (!model->fittings) return false;
-  const int size = model->descriptor.width * model->descriptor.axis;
+  const int size = model->parts->width * model->parts->axis;
   const int fparams = model->fparam_count, aparams = model->aparam_count;
   bool float32 = false;
   for (int t = 0; t < model->type_count; t++) {
@@ -154,7 +148,7 @@ static bool read_type_names(dpf_reading *file, const dpf_py *names, dpf_model *m
   if (names->count != (size_t)model->type_count)
     return DPF_CORRUPT(file, "its type map names %zu of its %d types", names->count,
                        model->type_count);
-  model->type_names = dpf_allocate(file, names->count, sizeof(char *));
+  model->type_names = dpf_keep(file, names->count, sizeof(char *));
   for (size_t t = 0; model->type_names && t < names->count; t++) {
     const char *name = names->items[t]->text;
     if (name[0] == '\0') return DPF_CORRUPT(file, "its type map has no name for type %zu", t);
@@ -178,7 +172,7 @@ static bool read_model(dpf_script *script, dpf_model *model) {
 }
 
 dpf_status dpf_read_pth(const uint8_t *bytes, size_t size, dpf_model *model, dpf_error *error) {
-  dpf_reading file = dpf_begin_reading(size, error);
+  dpf_reading file = dpf_begin_reading(size, model, error);
   dpf_script script;
   if (dpf_script_open(&script, bytes, size, &file)) (void)read_model(&script, model);
   dpf_script_close(&script);

@@ -3,23 +3,33 @@
 #include <stdlib.h>
 #include <string.h>
 
-dpf_reading dpf_begin_reading(size_t file_size, dpf_error *error) {
-  return (dpf_reading){.bytes_left = 16 * file_size + ((size_t)64 << 20), .error = error};
+dpf_reading dpf_begin_reading(size_t file_size, dpf_model *model, dpf_error *error) {
+  return (dpf_reading){
+      .bytes_left = 16 * file_size + ((size_t)64 << 20), .memory = &model->memory, .error = error};
 }
 
-void *dpf_allocate(dpf_reading *file, size_t count, size_t size) {
-  if (count > file->bytes_left / size) {
-    (void)DPF_CORRUPT(file, "it unpacks to far more than its size");
-    return NULL;
-  }
+static bool spend(dpf_reading *file, size_t count, size_t size) {
+  if (count > file->bytes_left / size)
+    return DPF_CORRUPT(file, "it unpacks to far more than its size");
   file->bytes_left -= count * size;
-  void *memory = calloc(count ? count : 1, size);
+  return true;
+}
+
+static void *checked(dpf_reading *file, void *memory) {
   if (!memory) (void)DPF_REFUSE(file, DPF_ERROR_MEMORY, "out of host memory");
   return memory;
 }
 
+void *dpf_allocate(dpf_reading *file, size_t count, size_t size) {
+  return spend(file, count, size) ? checked(file, calloc(count ? count : 1, size)) : NULL;
+}
+
+void *dpf_keep(dpf_reading *file, size_t count, size_t size) {
+  return spend(file, count, size) ? checked(file, dpf_pool_take(file->memory, count, size)) : NULL;
+}
+
 char *dpf_copy_text(dpf_reading *file, const void *text, size_t length) {
-  char *copy = dpf_allocate(file, length + 1, 1);
+  char *copy = dpf_keep(file, length + 1, 1);
   return copy ? memcpy(copy, text, length) : NULL;
 }
 

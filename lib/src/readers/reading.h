@@ -7,14 +7,17 @@
 
 typedef struct {
   size_t bytes_left; /* what the parse and the model may still allocate */
+  dpf_pool *memory;  /* the model's */
   dpf_status status;
   dpf_error *error;
 } dpf_reading;
 
-dpf_reading dpf_begin_reading(size_t file_size, dpf_error *error);
+dpf_reading dpf_begin_reading(size_t file_size, dpf_model *model, dpf_error *error);
 
-/* Zeroed memory, or NULL after a failure. */
+/* Zeroed memory, or NULL after a failure. The caller frees the first; the second and any copied
+ * text live as long as the model. */
 void *dpf_allocate(dpf_reading *file, size_t count, size_t size);
+void *dpf_keep(dpf_reading *file, size_t count, size_t size);
 char *dpf_copy_text(dpf_reading *file, const void *text, size_t length);
 
 /* `name` is for the message. */

@@ -147,8 +147,6 @@ double *dpf_script_read(dpf_script *script, const dpf_py *tensor, const char *na
     (void)DPF_CORRUPT(script->file, "'%s' should hold %lld numbers", name, (long long)count);
     return NULL;
   }
-  double *values = dpf_allocate(script->file, (size_t)count, sizeof *values);
-  if (values && fill_values(script, tensor, name, values, count)) return values;
-  free(values);
-  return NULL;
+  double *values = dpf_keep(script->file, (size_t)count, sizeof *values);
+  return values && fill_values(script, tensor, name, values, count) ? values : NULL;
 }

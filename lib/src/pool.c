@@ -9,6 +9,7 @@ enum { CACHE_LINE = 64 };
  * until they are used, and most rows of a table never are. */
 void *dpf_pool_take(dpf_pool *pool, size_t count, size_t item_size) {
   void **allocation = calloc(count * item_size + CACHE_LINE, 1);
+  pool->exhausted |= !allocation;
   if (!allocation) return NULL;
   *allocation = pool->latest;
   pool->latest = allocation;
@@ -21,4 +22,5 @@ void dpf_pool_free(dpf_pool *pool) {
     pool->latest = *allocation;
     free(allocation);
   }
+  pool->exhausted = false;
 }

@@ -1,0 +1,86 @@
+/* The activation functions. */
+#ifndef DPF_ACTIVATION_H
+#define DPF_ACTIVATION_H
+
+#include <stdbool.h>
+
+#include "portable.h"
+
+typedef enum {
+  DPF_LINEAR,
+  DPF_TANH,
+  DPF_RELU,
+  DPF_RELU6,
+  DPF_SOFTPLUS,
+  DPF_SIGMOID,
+  DPF_GELU, /* the form with tanh */
+  DPF_SILU,
+  DPF_SILUT /* SiLU below `threshold`; from there, tanh(steepness (x - threshold)) + height */
+} dpf_activation_kind;
+
+typedef struct {
+  dpf_activation_kind kind;
+  double threshold, steepness, height;
+} dpf_activation;
+
+/* All but softplus rest on tanh alone. A back end takes the tanh of this, in its fastest way. */
+DPF_FORMULA real dpf_tanh_argument(const dpf_activation *activation, real x) {
+  switch (activation->kind) {
+    case DPF_TANH:
+      return x;
+    case DPF_GELU:
+      return (real)0.7978845608028654 * x * (1 + (real)0.044715 * x * x);
+    case DPF_SILUT:
+      return x < (real)activation->threshold
+                 ? x / 2
+                 : (real)activation->steepness * (x - (real)activation->threshold);
+    default:
+      return x / 2;
+  }
+}
+
+/* The value and slope at x, given t, the tanh of dpf_tanh_argument. NaN stays NaN. */
+DPF_FORMULA real dpf_activate_with(const dpf_activation *activation, real x, real t, real *slope) {
+  const real sigmoid = (1 + t) / 2, t_slope = 1 - t * t;
+  switch (activation->kind) {
+    case DPF_LINEAR:
+      *slope = 1;
+      return x;
+    case DPF_TANH:
+      *slope = t_slope;
+      return t;
+    case DPF_RELU:
+      *slope = (real)(x > 0);
+      return x < 0 ? 0 : x;
+    case DPF_RELU6:
+      *slope = (real)(x > 0 && x < 6);
+      return x < 0 ? 0 : x > 6 ? 6 : x;
+    case DPF_SOFTPLUS:
+      *slope = sigmoid;
+      return (x < 0 ? 0 : x) - log((1 + fabs(t)) / 2);
+    case DPF_SIGMOID:
+      *slope = t_slope / 4;
+      return sigmoid;
+    case DPF_GELU:
+      *slope = sigmoid + x * t_slope * (real)0.3989422804014327 * (1 + (real)0.134145 * x * x);
+      return x * sigmoid;
+    default: {
+      const bool capped = activation->kind == DPF_SILUT && x >= (real)activation->threshold;
+      *slope = capped ? (real)activation->steepness * t_slope : sigmoid + x * t_slope / 4;
+      return capped ? t + (real)activation->height : x * sigmoid;
+    }
+  }
+}
+
+/* Which smooth stretch of the function x lies on. */
+DPF_INLINE int dpf_activation_branch(const dpf_activation *activation, double x) {
+  if (activation->kind == DPF_SILUT) return x >= activation->threshold;
+  if (activation->kind == DPF_RELU6) return (x > 0) + (x >= 6);
+  return activation->kind == DPF_RELU && x > 0;
+}
+
+DPF_INLINE bool dpf_activation_is_smooth(const dpf_activation *activation) {
+  return dpf_activation_branch(activation, -1e300) == dpf_activation_branch(activation, 1e300);
+}
+
+#endif
