@@ -112,8 +112,9 @@ static dpf_atoms atoms_on_device(const char *path, double reach, dpf_list *list)
   return atoms;
 }
 
-static void randomise(double **values, size_t count, double size) {
-  *values = allocate(*values, count * sizeof **values);
+static void randomise(dpf_model *model, double **values, size_t count, double size) {
+  *values = dpf_pool_take(&model->memory, count, sizeof **values);
+  require(*values, "out of memory");
   for (size_t i = 0; i < count; i++) (*values)[i] = size * (2 * drand48() - 1);
 }
 
@@ -124,9 +125,10 @@ static void widen_fitting(dpf_model *model, int width) {
       dpf_layer *layer = &net->layers[l];
       if (l > 0) layer->inputs = width;
       if (l + 1 < net->layer_count) layer->outputs = width;
-      randomise(&layer->weights, (size_t)layer->inputs * layer->outputs, 2 / sqrt(layer->inputs));
-      randomise(&layer->bias, layer->outputs, 1);
-      if (layer->idt) randomise(&layer->idt, layer->outputs, 1);
+      randomise(model, &layer->weights, (size_t)layer->inputs * layer->outputs,
+                2 / sqrt(layer->inputs));
+      randomise(model, &layer->bias, layer->outputs, 1);
+      if (layer->idt) randomise(model, &layer->idt, layer->outputs, 1);
     }
   }
 }

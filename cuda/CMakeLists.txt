@@ -12,7 +12,7 @@ endfunction()
 
 add_cuda_objects(cuda_common arrangement.cu atoms.cu backend.cu formatter.cu results.cu runtime.cu)
 foreach(real IN ITEMS double float)
-  add_cuda_objects(cuda_${real} pipeline.cu)
+  add_cuda_objects(cuda_${real} curve_route.cu pipeline.cu)
   target_compile_definitions(cuda_${real} PRIVATE DPF_REAL=${real})
 endforeach()
 set_target_properties(dpforce PROPERTIES LINKER_LANGUAGE CXX)

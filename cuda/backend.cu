@@ -79,12 +79,16 @@ class Backend : public dpf_backend {
       // FP16.
       const bool mixed =
           variant.pipeline == model && setup_.precisions[model] == DPF_PRECISION_MIXED;
-      if (!mixed || report.fault_kind() != DPF_FAULT_FORCE) atoms_.throw_any_fault(frame.atoms);
+      double &fixed_per_unit = atoms_.step().fixed_per_unit;
+      if (report.fault_kind() != DPF_FAULT_FORCE || fixed_per_unit <= kLeastFixedPerUnit)
+        atoms_.throw_any_fault(frame.atoms);
       if (report.retry) {
         grow(variant.pipeline, report);
-      } else {
+      } else if (mixed) {
         variant.pipeline = double_twin(model);
         calls_left = kCallsInDouble;
+      } else {
+        fixed_per_unit /= 16;
       }
     }
     results_.deliver(frame, result);
@@ -221,11 +225,13 @@ class Backend : public dpf_backend {
       streams[lane] = lane_streams_[lane].get();
       join(streams[lane], stream);
     }
+    Sums sums = results_.sums();
+    if (variant.virial != Virial::kPerAtom) sums.atom_virials = nullptr;
     for (int first = 0, lane = 0; first < row_count; first += chunk_rows, lane = (lane + 1) % lanes)
       pipelines_[variant.pipeline]->enqueue(
           {arrangement_.rows() + first, std::min(chunk_rows, row_count - first), tile_rows_, lanes,
-           atoms_.device_step(), atoms_.sites(), fparam_.get(), aparam_.get(), results_.sums(),
-           variant.virial, workspaces_[lane].get(), streams[lane], &clock_});
+           atoms_.device_step(), atoms_.sites(), fparam_.get(), aparam_.get(), sums, variant.virial,
+           workspaces_[lane].get(), streams[lane], &clock_});
     for (int lane = 1; lane < lanes; lane++) join(stream, streams[lane]);
 
     results_.enqueue(stream);
@@ -244,6 +250,7 @@ class Backend : public dpf_backend {
         result.virial[a][b] = report.totals[a == b ? 1 + a : 3 + a + b].value();
     for (int kind = 0; kind < setup_.kinds.kind_count; kind++)
       result.sel_needed[setup_.kinds.type_of_kind[kind]] = report.sel_needed[kind];
+    result.shared_sel_needed = report.shared_sel_needed;
     result.moved_past_half_skin = report.moved_past_half_skin;
   }
 

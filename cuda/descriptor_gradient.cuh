@@ -6,21 +6,12 @@
 
 namespace dpf {
 
-// Halves a vector: lanes `gap` apart each end up with the sums of one half of it.
-template <int kCount, typename real>
-__device__ void sum_halves(real *values, int gap) {
-  const bool upper = lane_index() & gap;
-#pragma unroll
-  for (int i = 0; i < kCount / 2; i++) {
-    const real low = values[i], high = values[i + kCount / 2];
-    values[i] = (upper ? high : low) + __shfl_xor_sync(kAllLanes, upper ? low : high, gap);
-  }
-}
-
-// One warp for each row. A lane takes one quad of the axis, and every eighth m.
+// One warp for each row. A lane takes one quad of the axis, and every eighth m. The gradient is
+// multiplied by the row's share, if there are `shares`.
 template <typename real>
 __global__ void descriptor_gradient(const Row *rows, Interleaved<real> t, DescriptorBlocks blocks,
-                                    Dense<real> by_entries, Interleaved<real> by_t) {
+                                    Dense<real> by_entries, const real *shares,
+                                    Interleaved<real> by_t) {
   const int row = blockIdx.x * (blockDim.x / kWarp) + warp_index(), lane = lane_index();
   if (rows[row].kind < 0) return;
   const auto *columns = reinterpret_cast<const Quad<real> *>(t.data + row * t.row_stride);
@@ -28,6 +19,7 @@ __global__ void descriptor_gradient(const Row *rows, Interleaved<real> t, Descri
       reinterpret_cast<const Quad<real> *>(by_entries.data + row * by_entries.row_stride);
   real *out = by_t.data + row * by_t.row_stride;
   const int padded_width = by_t.row_stride / 4;
+  const real share = shares ? shares[row] : 1;
   prefetch(columns, padded_width);
   prefetch(quads, by_entries.row_stride / 4);
 
@@ -57,7 +49,7 @@ __global__ void descriptor_gradient(const Row *rows, Interleaved<real> t, Descri
         sum_halves<4>(by_own, 2);
         sum_halves<2>(by_own, 1);
         real &sum = out[4 * m + lane % 4];
-        sum = first_quad == 0 ? by_own[0] : sum + by_own[0];
+        sum = fma(by_own[0], share, first_quad == 0 ? 0 : sum);
       }
     }
 
@@ -65,7 +57,8 @@ __global__ void descriptor_gradient(const Row *rows, Interleaved<real> t, Descri
     sum_halves<8>(by_axis, 8);
     sum_halves<4>(by_axis, 4);
     __syncwarp();
-    for (int i = 0; in_axis && i < 2; i++) out[16 * quad + 2 * (lane / 4) + i] += by_axis[i];
+    for (int i = 0; in_axis && i < 2; i++)
+      out[16 * quad + 2 * (lane / 4) + i] += by_axis[i] * share;
     __syncwarp();
   }
 }

@@ -1,6 +1,7 @@
 // A model's fitting nets on the device.
 #pragma once
 
+#include "activation.h"
 #include "weights.cuh"
 
 namespace dpf {
@@ -25,23 +26,44 @@ __global__ void add_parameters(const Row *rows, const double *weights, const dou
   }
 }
 
+// Finishes a layer whose activation is not tanh. A warp takes a block of a tile.
+template <typename real>
+__global__ void activate(const Row *rows, dpf_activation activation, Activate<real> layer) {
+  const int tile = blockIdx.x, block = blockIdx.y * kRowsPerBlock + warp_index();
+  const int kind = rows[kBlock * tile].kind;
+  if (kind < 0 || kBlock * block >= layer.gain.row_stride) return;
+  layer.bias = layer.gain;
+  const auto fetched = layer.fetch(kind, tile, block);
+  layer.finish_with(tile, block, fetched.bias, fetched, [&](real x, real &slope) {
+    return dpf_activate_with(&activation, x, squash(dpf_tanh_argument(&activation, x)), &slope);
+  });
+}
+
 template <typename real>
 struct Fitting {
+  // The first layer's weights from one part of the descriptor.
+  struct Inlet {
+    DescriptorBlocks blocks;
+    Weights<real> weights;
+  };
   struct Layer {
     int padded_width;
     bool residual;
-    Weights<real> weights;
+    dpf_activation activation;
+    Weights<real> weights;  // but in the first
     // The last layer's gain factor also holds the output weights, which starts the way back.
     KindVectors<real> bias, idt, gain_factor;
   };
 
-  Fitting(const dpf_model &model, const dpf_kinds &kinds, cudaStream_t stream)
-      : blocks{divide_up(model.descriptor.width, 4), divide_up(model.descriptor.axis, 4)},
+  Fitting(const dpf_model &model, const dpf_kinds &kinds, const dpf_tables &tables,
+          cudaStream_t stream)
+      : inlets(model.part_count),
         layers(model.fittings[0].layer_count - 1),
         model_(model),
         kinds_(kinds),
         stream_(stream) {
     const int last = static_cast<int>(layers.size()) - 1, kind_count = kinds.kind_count;
+    for (int p = 0; p < model.part_count; p++) pack_inlet(tables.parts[p], inlets[p]);
     for (int l = 0; l <= last; l++) pack_layer(l, l == last);
     const int width = layer(0, last).outputs, padded_width = layers[last].padded_width;
     const auto weight = [&](int kind, int n) { return layer(kind, last + 1).weights[n]; };
@@ -52,7 +74,7 @@ struct Fitting {
     if (model.fparam_count + model.aparam_count > 0) pack_parameter_weights();
   }
 
-  const DescriptorBlocks blocks;
+  std::vector<Inlet> inlets;
   std::vector<Layer> layers;  // the hidden ones
   KindVectors<double> output_weights, output_biases;
   KindVectors<real> output_gradient;
@@ -63,16 +85,20 @@ struct Fitting {
     return model_.fittings[kinds_.type_of_kind[kind]].layers[l];
   }
 
-  // For each slot of the descriptor's blocks: its m and a, or -1 in padding.
-  std::vector<int2> descriptor_entries() const {
-    std::vector<int2> entries;
-    for (int quad = 0; quad < blocks.axis_quads; quad++)
-      for (int m = 4 * quad; m < 4 * blocks.width_quads; m++)
-        for (int a = 4 * quad; a < 4 * quad + 4; a++) {
-          const bool real_entry = m < model_.descriptor.width && a < model_.descriptor.axis;
-          entries.push_back(real_entry ? int2{m, a} : int2{-1, -1});
-        }
-    return entries;
+  void pack_inlet(const dpf_part_tables &tables, Inlet &inlet) {
+    inlet.blocks = {divide_up(tables.width, 4), divide_up(tables.axis, 4)};
+    std::vector<int2> entries;  // m and a, for each slot of the descriptor's blocks
+    for (int quad = 0; quad < inlet.blocks.axis_quads; quad++)
+      for (int m = 4 * quad; m < 4 * inlet.blocks.width_quads; m++)
+        for (int a = 4 * quad; a < 4 * quad + 4; a++) entries.push_back({m, a});
+    const int width = layer(0, 0).outputs;
+    const auto weight = [&](int kind, int input, int n, bool) -> double {
+      const auto [m, a] = entries[input];
+      if (n >= width || m >= tables.width || a >= tables.axis) return 0;
+      return dpf_folded_weight(&layer(kind, 0), &tables, m, a, n);
+    };
+    const int2 size = {inlet.blocks.count(), divide_up(width, kBlock)};
+    inlet.weights.pack(std::vector<int2>(kinds_.kind_count, size), weight, stream_);
   }
 
   void pack_layer(int l, bool last) {
@@ -81,16 +107,13 @@ struct Fitting {
     Layer &packed = layers[l];
     packed.padded_width = padded_width;
     packed.residual = layer(0, l).residual;
+    packed.activation = layer(0, l).activation;
 
-    const std::vector<int2> entries = descriptor_entries();
     const auto weight = [&](int kind, int input, int n, bool) -> double {
-      if (n >= width) return 0;
-      if (l > 0) return input < inputs ? layer(kind, l).weights[input * width + n] : 0;
-      const auto [m, a] = entries[input];
-      return m < 0 ? 0 : dpf_folded_weight(&layer(kind, 0), model_.descriptor.axis, m, a, n);
+      return n < width && input < inputs ? layer(kind, l).weights[input * width + n] : 0;
     };
-    const int2 size = {l == 0 ? blocks.count() : divide_up(inputs, kBlock), padded_width / kBlock};
-    packed.weights.pack(std::vector<int2>(kind_count, size), weight, stream_);
+    const int2 size = {divide_up(inputs, kBlock), padded_width / kBlock};
+    if (l > 0) packed.weights.pack(std::vector<int2>(kind_count, size), weight, stream_);
 
     const auto bias = [&](int kind, int n) { return layer(kind, l).bias[n]; };
     const auto idt = [&](int kind, int n) {

@@ -91,7 +91,7 @@ class Formatter : public dpf_formatter {
       : dpf_formatter{format_atoms, destroy_formatter},
         device_(options.gpu_slot, options.stream),
         atoms_(device_, identity(options.type_count), true, options.float32),
-        cutoff_{options.rcut, options.rcut_smth, options.rcut - options.rcut_smth},
+        cutoff_{options.rcut, options.rcut_smth, options.rcut - options.rcut_smth, 0},
         float32_(options.float32),
         kind_count_(options.type_count),
         slot_count_(std::accumulate(options.sel, options.sel + options.type_count, 0)) {

@@ -45,14 +45,16 @@ __device__ void emulate_product(const Fragment<real> &a, const Quad<real> &b, re
       }
 }
 
-// `add` multiplies several tiles by one block of weights, into sums[tile][column][half], each of
-// which is {row g: two columns, row g + 8: two columns}.
+// `left` and `right` make operands from fragments; a right one has a row for each half. `add`
+// multiplies several tiles by one block of weights, into sums[tile][column][half], each of which is
+// {row g: two columns, row g + 8: two columns}.
 template <typename real>
 struct Mma;
 
 template <>
 struct Mma<double> {
   using Left = Fragment<double>;
+  using Right = Fragment<double>;
   static constexpr int kVectors = 4 * kWarp;  // 16-byte pieces in a block of weights
 
   static double scale_for(double) { return 1; }
@@ -60,19 +62,23 @@ struct Mma<double> {
     for (int v = 0; v < 2; v++) memcpy(block + (2 * half + v) * kWarp + lane, weights + 2 * v, 16);
   }
   __device__ static Left left(const Fragment<double> &values) { return values; }
-  template <int kTiles, int kColumns>
-  __device__ static void add(const Left (&left)[kTiles], const uint4 *block,
-                             double (&sums)[kTiles][kColumns][2][4], int column) {
+  __device__ static Right right(const Fragment<double> &values) { return values; }
+  __device__ static Right right(const uint4 *block) {
     const auto *pairs = reinterpret_cast<const double2 *>(block) + lane_index();
-    Quad<double> right[2];
+    Right packed;
     for (int half = 0; half < 2; half++) {
       const double2 low = pairs[2 * half * kWarp], high = pairs[(2 * half + 1) * kWarp];
-      right[half] = {{low.x, low.y, high.x, high.y}};
+      packed.row[half] = {{low.x, low.y, high.x, high.y}};
     }
+    return packed;
+  }
+  template <int kTiles, int kColumns>
+  __device__ static void add(const Left (&left)[kTiles], const Right &right,
+                             double (&sums)[kTiles][kColumns][2][4], int column) {
     for (int i = 0; i < 4; i += 2)
       for (int t = 0; t < kTiles; t++)
         for (int half = 0; half < 2; half++)
-          add_half(left[t], right[half], i, sums[t][column][half]);
+          add_half(left[t], right.row[half], i, sums[t][column][half]);
   }
 
  private:
@@ -103,6 +109,9 @@ struct Mma<float> {
   struct Left {
     unsigned high[4], low[4];
   };
+  struct Right {
+    uint4 half[2];
+  };
   static constexpr int kVectors = 2 * kWarp;
 
   static double scale_for(double largest) {
@@ -128,17 +137,23 @@ struct Mma<float> {
     }
     return split;
   }
+  __device__ static Right right(const Fragment<float> &values) {
+    const auto [high, low] = left(values);
+    return {{{high[0], high[2], low[0], low[2]}, {high[1], high[3], low[1], low[3]}}};
+  }
+  __device__ static Right right(const uint4 *block) {
+    return {{block[lane_index()], block[kWarp + lane_index()]}};
+  }
   // Tensor cores round sums toward zero. Over a long row that is a bias, so the running sums are
   // kept outside them.
   template <int kTiles, int kColumns>
-  __device__ static void add(const Left (&left)[kTiles], const uint4 *block,
+  __device__ static void add(const Left (&left)[kTiles], const Right &right,
                              float (&sums)[kTiles][kColumns][2][4], int column) {
-    const uint4 right[2] = {block[lane_index()], block[kWarp + lane_index()]};
     float parts[kTiles][2][4] = {};
     for (int term = 0; term < 3; term++)
       for (int t = 0; t < kTiles; t++)
         for (int half = 0; half < 2; half++) {
-          const uint4 b = right[half];
+          const uint4 b = right.half[half];
           const unsigned high[2] = {b.x, b.y}, low[2] = {b.z, b.w};
           add_term(term == 0 ? left[t].low : left[t].high, term == 1 ? low : high, parts[t][half]);
         }

@@ -8,37 +8,28 @@
 
 namespace dpf {
 
-constexpr int kRowsPerBlock = 4;
-
 // A pair of kinds. Only the first `active` intervals, those that atoms have reached, have moments.
-// Later kinds come first in a row of moments, so sorted neighbours walk down the row. The slot
-// before a pair's first moment belongs to its pivot.
+// Later kinds come first in a row of moments, so sorted neighbours walk down the row. The moment
+// before a pair's first is for its empty slots and, on the way back, for its pivot.
 template <typename real>
 struct PairTable {
-  Quad<real> avg, inverse_std;
+  Quad<real> scale, offset, empty_row;
   const real *knots;
   int first_moment, active;
-  int interval_count;
-  real largest_s;
-};
-
-// Handed from this kernel to the one for forces.
-struct alignas(8) Neighbor {
-  int atom, interval;
+  int interval_count, slots;
 };
 
 template <typename real>
 struct MomentRows {
   const Row *rows;
   dpf_cutoff cutoff;
+  real argument_shift, largest_inverse_r;
   const PairTable<real> *pairs;  // [centre kind][neighbour kind]
   int kind_count;
   Quad<real> *moments;  // [row][moment_stride]; later, the gradient by them
   int moment_stride;
   const int *moment_counts;  // [kind]
-  Neighbor *neighbors;       // [row][neighbor_stride]
-  int neighbor_stride;
-  int *neighbor_counts;  // [row]
+  NeighborRows kept;
 };
 
 // What both passes work out about a neighbour.
@@ -46,13 +37,15 @@ template <typename real>
 struct Geometry {
   int kind;
   double wide[3];
-  real d[3], row[4], inverse_r, s_slope;
+  real d[3], row[4], inverse_r, s_slope, argument, argument_slope;
 
-  __device__ Geometry(const dpf_site &origin, const dpf_site &other, const dpf_cutoff &cutoff)
+  __device__ Geometry(const dpf_site &origin, const dpf_site &other, const MomentRows<real> &part)
       : kind(other.type) {
     dpf_separation(&origin, &other, wide);
     for (int c = 0; c < 3; c++) d[c] = static_cast<real>(wide[c]);
-    dpf_environment(&cutoff, d, row, &inverse_r, &s_slope);
+    dpf_environment(&part.cutoff, d, row, &inverse_r, &s_slope);
+    argument =
+        dpf_spline_argument(part.argument_shift, row[0], inverse_r, s_slope, &argument_slope);
   }
 };
 
@@ -60,12 +53,12 @@ template <typename real>
 struct Basis {
   real values[DPF_SPLINE_ORDER], steps[DPF_SPLINE_DEGREE], normalised[4];
 
-  __device__ Basis(const PairTable<real> &pair, int interval, const real (&row)[4]) {
+  __device__ Basis(const PairTable<real> &pair, int interval, const Geometry<real> &geometry) {
     real near[2 * DPF_SPLINE_DEGREE];
     for (int i = 0; i < 2 * DPF_SPLINE_DEGREE; i++) near[i] = __ldg(pair.knots + interval + 1 + i);
-    dpf_spline_basis(near, row[0], values, steps);
-    const Quad<real> avg = pair.avg, inverse_std = pair.inverse_std;
-    for (int c = 0; c < 4; c++) normalised[c] = (row[c] - avg[c]) * inverse_std[c];
+    dpf_spline_basis(near, geometry.argument, values, steps);
+    const Quad<real> scale = pair.scale, offset = pair.offset;
+    for (int c = 0; c < 4; c++) normalised[c] = fma(geometry.row[c], scale[c], offset[c]);
   }
 };
 
@@ -126,15 +119,15 @@ class MomentWindow {
 };
 
 template <typename real>
-__device__ int find_interval(const PairTable<real> &pair, real s, int *intervals_needed,
-                             Report &report, int centre) {
-  if (s > pair.largest_s) {
+__device__ int find_interval(const PairTable<real> &pair, real argument, bool too_close,
+                             int *intervals_needed, Report &report, int centre) {
+  if (too_close) {
     report.blame(DPF_FAULT_FORCE, centre);
-  } else if (s >= __ldg(pair.knots + DPF_SPLINE_DEGREE + pair.active)) {
-    const int needed = dpf_spline_interval(pair.knots, pair.interval_count, s) + 1;
+  } else if (argument >= __ldg(pair.knots + DPF_SPLINE_DEGREE + pair.active)) {
+    const int needed = dpf_spline_interval(pair.knots, pair.interval_count, argument) + 1;
     if (needed > pair.active) report.ask_for(intervals_needed, needed);
   }
-  return dpf_spline_interval(pair.knots, pair.active, s);
+  return dpf_spline_interval(pair.knots, pair.active, argument);
 }
 
 // Keys order neighbours only to within rounding, and a window must never move back. A spline piece
@@ -169,17 +162,18 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(f
   for (int first = 0, ceiling = INT_MAX; first < keys.count; first += kWarp) {
     const bool present = first + lane < keys.count;
     const int atom = DPF_KEY_INDEX(keys.keys[min(first + lane, keys.count - 1)]);
-    const Geometry<real> geometry(origin, load_site(source.sites, atom), out.cutoff);
+    const Geometry<real> geometry(origin, load_site(source.sites, atom), out);
     const PairTable<real> &pair = pairs[geometry.kind];
-    const int found = find_interval(pair, geometry.row[0],
-                                    intervals_needed + kind * out.kind_count + geometry.kind,
-                                    source.step->tallies->report, centre);
+    const int found =
+        find_interval(pair, geometry.argument, geometry.inverse_r > out.largest_inverse_r,
+                      intervals_needed + kind * out.kind_count + geometry.kind,
+                      source.step->tallies->report, centre);
     const int first_moment = never_rising(pair.first_moment + found, ceiling);
     ceiling = __shfl_sync(kAllLanes, first_moment, kWarp - 1);
     const int interval = first_moment - pair.first_moment;
-    if (present) out.neighbors[row * out.neighbor_stride + first + lane] = {atom, interval};
+    if (present) out.kept.of(row)[first + lane] = {atom, interval};
 
-    const Basis<real> basis(pair, interval, geometry.row);
+    const Basis<real> basis(pair, interval, geometry);
     __syncwarp();
     for (int i = 0; i < DPF_SPLINE_ORDER; i++)
       batch.basis[(first_moment + i) & 7][lane] = basis.values[i];
@@ -190,14 +184,13 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(f
     window.add(batch, min(kWarp, keys.count - first));
   }
   if (keys.count > 0) window.store();
-  if (lane == 0) out.neighbor_counts[row] = keys.count;
+  if (lane == 0) out.kept.counts[row] = keys.count;
 
   __syncwarp();
   for (int other = lane / 4, c = lane % 4; other < out.kind_count; other += kWarp / 4) {
     const PairTable<real> &pair = pairs[other];
-    const int empty = source.sel[other] - keys.first_of_kind(other + 1) + keys.first_of_kind(other);
-    // No other thread adds here; an atomic only saves waiting for a load.
-    atomicAdd(&moments[pair.first_moment][c], -empty * pair.avg[c] * pair.inverse_std[c]);
+    const int empty = pair.slots - (source.shares_slots ? keys.count : keys.count_of_kind(other));
+    moments[pair.first_moment - 1][c] = empty * pair.empty_row[c];
   }
 }
 

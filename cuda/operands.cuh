@@ -101,6 +101,9 @@ struct Interleaved {
 // In mixed precision, fragments are multiplied by `scale`. Values up to 65504 / scale then fit in
 // FP16, and keep their bits down to 3e-8 / scale.
 
+// Moments grow with `sel`; all else is of order 1 or less.
+constexpr float kMomentScale = 4, kScale = 64;
+
 template <typename real>
 __device__ Quad<real> scaled(Quad<real> quad, float scale) {
   for (int i = 0; i < 4 && sizeof(real) == sizeof(float); i++) quad[i] *= scale;
@@ -208,7 +211,8 @@ __device__ inline double squash(double x) {
   return 1 - 2 * dpf_reciprocal(exp(2 * held) + 1);
 }
 
-// A hidden layer. The gain is the slope of its output by its pre-activation.
+// A hidden layer. The gain is the slope of its output by its pre-activation. Without `is_tanh`, the
+// pre-activation is left in `gain`, for another product or for the kernel `activate`.
 template <typename real>
 struct Activate {
   struct Fetched {
@@ -216,19 +220,32 @@ struct Activate {
     Quad<real> idt, gain_factor;
   };
   Dense<real> bias, idt, gain_factor, residual, out, gain;
+  bool is_tanh;
 
   __device__ Fetched fetch(int kind, int tile, int block) const {
     return {bias.load(kind, tile, block), residual.load_if_present(kind, tile, block),
             idt.quad(kind, 0, block, 0), gain_factor.quad(kind, 0, block, 0)};
   }
-  __device__ void finish(int tile, int block, const Fragment<real> &sum,
-                         const Fetched &fetched) const {
+  __device__ void finish(int tile, int block, Fragment<real> sum, const Fetched &fetched) const {
+    for (int h = 0; h < 2; h++)
+      for (int i = 0; i < 4; i++) sum.row[h][i] += fetched.bias.row[h][i];
+    if (!is_tanh) return gain.store(tile, block, sum);
+    finish_with(tile, block, sum, fetched, [](real x, real &slope) {
+      const real value = squash(x);
+      slope = fma(-value, value, real{1});
+      return value;
+    });
+  }
+  template <typename Function>
+  __device__ void finish_with(int tile, int block, const Fragment<real> &sums,
+                              const Fetched &fetched, Function function) const {
     Fragment<real> values, gains;
     for (int h = 0; h < 2; h++)
       for (int i = 0; i < 4; i++) {
-        const real value = squash(sum.row[h][i] + fetched.bias.row[h][i]);
+        real slope;
+        const real value = function(sums.row[h][i], slope);
         values.row[h][i] = fma(value, fetched.idt[i], fetched.residual.row[h][i]);
-        gains.row[h][i] = fma(-value, value, real{1}) * fetched.gain_factor[i];
+        gains.row[h][i] = slope * fetched.gain_factor[i];
       }
     out.store(tile, block, values);
     gain.store(tile, block, gains);

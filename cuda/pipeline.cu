@@ -1,18 +1,16 @@
 // The stages of a model, in order. Compiled once for each precision, with DPF_REAL as double or
 // float.
+#include <numeric>
+
+#include "blend.cuh"
 #include "descriptor_gradient.cuh"
-#include "embedding.cuh"
 #include "fitting.cuh"
-#include "pipeline.cuh"
-#include "product_launch.cuh"
+#include "moment_route.cuh"
 
 namespace dpf {
 namespace {
 
 using real = DPF_REAL;
-
-// See operands.cuh. Moments grow with `sel`; all else is of order 1 or less.
-constexpr float kMomentScale = 4, kScale = 64;
 
 // A chunk's arrays, laid out one after another.
 class Carver {
@@ -35,12 +33,62 @@ class Carver {
 };
 
 struct Arrays {
-  dpf_key *spill;
-  MomentRows<real> rows;
-  Interleaved<real> moments, t, by_t;
+  std::vector<PartArrays<real>> parts;
   std::vector<Dense<real>> outputs, gains;  // by hidden layer; each later holds a gradient
-  Dense<real> by_descriptor;
-  size_t bytes;
+  Dense<real> by_descriptor;                // of one part at a time
+  real *shares;                             // by row: the nets' share of the energy
+};
+
+struct OwnedTables : dpf_tables {
+  OwnedTables(const dpf_model &model, const dpf_kinds &kinds) : dpf_tables{} {
+    const dpf_precision precision =
+        sizeof(real) == sizeof(float) ? DPF_PRECISION_MIXED : DPF_PRECISION_DOUBLE;
+    Failure failure;
+    failure.status = dpf_tables_build(&model, &kinds, precision, this, &failure.error);
+    if (failure.status == DPF_OK) return;
+    dpf_tables_free(this);
+    throw failure;
+  }
+  OwnedTables(const OwnedTables &) = delete;
+  ~OwnedTables() { dpf_tables_free(this); }
+};
+
+class ShortRangeArrays {
+ public:
+  ShortRangeArrays(const dpf_model &model, const dpf_kinds &kinds, cudaStream_t stream)
+      : on_device{model.short_range, kinds.kind_count} {
+    const dpf_short_range &table = model.short_range;
+    if (!table.cubics) return;
+    const size_t size = size_t{4} * table.row_count;
+    std::vector<double> cubics, biases;
+    std::vector<char> ignored;
+    for (int centre = 0; centre < kinds.kind_count; centre++) {
+      biases.push_back(table.biases[kinds.type_of_kind[centre]]);
+      for (int other = 0; other < kinds.kind_count; other++) {
+        const int pair = kinds.type_of_kind[centre] * model.type_count + kinds.type_of_kind[other];
+        cubics.insert(cubics.end(), table.cubics + pair * size, table.cubics + (pair + 1) * size);
+        ignored.push_back(table.ignored[pair]);
+      }
+    }
+    cubics_.upload(cubics, stream);
+    biases_.upload(biases, stream);
+    ignored_.upload(ignored, stream);
+    on_device.table.cubics = cubics_.get();
+    on_device.table.biases = biases_.get();
+    on_device.table.ignored = reinterpret_cast<bool *>(ignored_.get());
+  }
+
+  ShortRange on_device;
+
+ private:
+  Buffer<double> cubics_, biases_;
+  Buffer<char> ignored_;
+};
+
+struct Part {
+  std::unique_ptr<Route<real>> route;
+  Buffer<int> sel;  // by kind
+  int slot_count = 0;
 };
 
 class ModelPipeline : public Pipeline {
@@ -48,111 +96,126 @@ class ModelPipeline : public Pipeline {
   ModelPipeline(const Device &device, const dpf_model &model, const dpf_kinds &kinds)
       : device_(device),
         model_(model),
-        kind_count_(kinds.kind_count),
-        embedding_(model, kinds, device.stream()),
-        fitting_(model, kinds, device.stream()) {
-    std::vector<int> sel;
-    for (int kind = 0; kind < kind_count_; kind++) {
-      sel.push_back(model.descriptor.sel[kinds.type_of_kind[kind]]);
-      slot_count_ += sel.back();
+        tables_(model, kinds),
+        parts_(model.part_count),
+        fitting_(model, kinds, tables_, device.stream()),
+        short_range_(model, kinds, device.stream()) {
+    for (int p = 0; p < model.part_count; p++) {
+      const bool by_moments = tables_.parts[p].route == DPF_BY_MOMENTS;
+      if (by_moments) parts_[p].route = std::make_unique<MomentRoute<real>>(device, tables_, p);
+      else parts_[p].route = make_curve_route<real>(device, tables_, p);
+      if (by_moments && !model.short_range.cubics) energy_part_ = p;
+      std::vector<int> sel;
+      for (int kind = 0; kind < kinds.kind_count; kind++)
+        sel.push_back(model.parts[p].sel[kinds.type_of_kind[kind]]);
+      parts_[p].sel.upload(sel, device.stream());
+      parts_[p].slot_count =
+          std::min(std::reduce(sel.begin(), sel.end()), model.parts[p].slot_count);
     }
-    sel_.upload(sel, device.stream());
   }
 
   size_t workspace_bytes(int row_count) const override {
-    return carve(nullptr, nullptr, row_count).bytes;
+    Carver carver(nullptr, row_count);
+    carve(carver, Chunk{});
+    return carver.used();
   }
 
   void grow(const Report &report) override {
     if (report.longest_keys > spill_size_) spill_size_ = report.longest_keys * 9 / 8;
-    embedding_.grow();
+    for (Part &part : parts_) part.route->grow(report);
   }
-  void shrink() override { embedding_.shrink(); }
+  void shrink() override {
+    for (Part &part : parts_) part.route->shrink();
+  }
 
   void enqueue(const Chunk &chunk) const override {
-    const Arrays arrays = carve(chunk.workspace, chunk.rows, chunk.row_count);
-    embed(chunk, arrays);
+    Carver carver(chunk.workspace, chunk.row_count);
+    const Arrays arrays = carve(carver, chunk);
+    for (int p = 0; p < model_.part_count; p++) parts_[p].route->describe(chunk, arrays.parts[p]);
     fit(chunk, arrays);
+    const OutputLayer<real> output = {arrays.outputs.back(), fitting_.output_weights.get(),
+                                      fitting_.output_biases.get()};
+    if (energy_part_ < 0)
+      launch_by_rows(chunk, "energies", 1, blend_energies<real>, chunk.step, chunk.sites,
+                     chunk.rows, arrays.parts[model_.short_range.part].kept, short_range_.on_device,
+                     output, arrays.shares, chunk.sums);
     fit_back(chunk, arrays);
-    embed_back(chunk, arrays);
+    for (int p = 0; p < model_.part_count; p++) {
+      describe_back(chunk, arrays, p);
+      parts_[p].route->add_forces(chunk, arrays.parts[p],
+                                  p == energy_part_ ? output : OutputLayer<real>{});
+    }
   }
 
  private:
-  Arrays carve(char *workspace, const Row *rows, int row_count) const {
-    Carver carver(workspace, row_count);
+  Arrays carve(Carver &carver, const Chunk &chunk) const {
     Arrays arrays;
-    arrays.spill = carver.take<dpf_key>(size_t{2} * spill_size_);
-    arrays.moments = carver.interleaved(embedding_.moment_stride());
-    const int most_neighbors = std::min(slot_count_, std::max(kTileKeys, spill_size_));
-    arrays.rows = {rows,
-                   model_.descriptor.cutoff,
-                   embedding_.pairs(),
-                   kind_count_,
-                   reinterpret_cast<Quad<real> *>(arrays.moments.data),
-                   embedding_.moment_stride(),
-                   embedding_.moment_counts(),
-                   carver.take<Neighbor>(most_neighbors),
-                   most_neighbors,
-                   carver.take<int>(1)};
-    arrays.t = carver.interleaved(embedding_.padded_width());
-    arrays.by_t = carver.interleaved(embedding_.padded_width());
+    dpf_key *spill = carver.take<dpf_key>(size_t{2} * spill_size_);
+    int most_blocks = 0;
+    for (int p = 0; p < model_.part_count; p++) {
+      const dpf_descriptor &part = model_.parts[p];
+      const double rcut2 = part.cutoff.radius * part.cutoff.radius;
+      const int most_kept = std::min(parts_[p].slot_count, std::max(kTileKeys, spill_size_));
+      const int width = padded_width(tables_.parts[p]);
+      arrays.parts.push_back(
+          {{chunk.step, chunk.sites, parts_[p].sel.get(), tables_.kind_count, rcut2,
+            DPF_KEY_STEPS / rcut2, spill, spill_size_, part.overall_sel, part.shares_slots},
+           {carver.take<Neighbor>(most_kept), most_kept, carver.take<int>(1)},
+           carver.interleaved(width),
+           carver.interleaved(width),
+           carver.take<char>(parts_[p].route->bytes_per_row())});
+      most_blocks = std::max(most_blocks, fitting_.inlets[p].blocks.count());
+    }
     for (const auto &layer : fitting_.layers) {
       arrays.outputs.push_back(carver.dense(layer.padded_width));
       arrays.gains.push_back(carver.dense(layer.padded_width));
     }
-    arrays.by_descriptor = carver.dense(kBlock * fitting_.blocks.count());
-    arrays.bytes = carver.used();
+    arrays.by_descriptor = carver.dense(kBlock * most_blocks);
+    arrays.shares = energy_part_ < 0 ? carver.take<real>(1) : nullptr;
     return arrays;
   }
 
-  template <typename Kernel, typename... Arguments>
-  static void by_rows(const Chunk &chunk, const char *stage, Kernel kernel,
-                      Arguments... arguments) {
-    launch(kernel, chunk.row_count / kRowsPerBlock, kRowsPerBlock * kWarp, chunk.stream,
-           arguments...);
-    chunk.clock->mark(stage, chunk.stream);
-  }
-
-  template <typename Source, typename Sink>
-  void multiply(const Chunk &chunk, const char *stage, const Source &source, const Matrix &matrix,
-                const Sink &sink) const {
-    ProductLaunch<real, Source, Sink>{device_, chunk, source, matrix, sink}.enqueue();
-    chunk.clock->mark(stage, chunk.stream);
-  }
-
-  void embed(const Chunk &chunk, const Arrays &arrays) const {
-    const double rcut2 = model_.descriptor.cutoff.radius * model_.descriptor.cutoff.radius;
-    const KeySource keys = {chunk.step,   chunk.sites, sel_.get(),
-                            kind_count_,  rcut2,       DPF_KEY_STEPS / rcut2,
-                            arrays.spill, spill_size_, model_.descriptor.overall_sel};
-    by_rows(chunk, "keys and moments", sum_moments<real>, keys, arrays.rows,
-            embedding_.intervals_needed());
-    multiply(chunk, "embedding", Stored<real, Interleaved>{arrays.moments, kMomentScale},
-             embedding_.weights.forward.matrix,
-             AddConstant<real>{embedding_.constants(), arrays.t});
+  // Each part but the last leaves its sums as the next one's bias.
+  void apply_first_layer(const Chunk &chunk, const Arrays &arrays, Activate<real> sink) const {
+    if (fitting_.parameter_weights.get()) {
+      sink.bias = sink.gain;
+      launch_by_rows(chunk, "parameters", 1, add_parameters<real>, chunk.rows,
+                     fitting_.parameter_weights.get(), chunk.fparam, model_.fparam_count,
+                     chunk.aparam, model_.aparam_count, sink.bias);
+    }
+    const bool is_tanh = sink.is_tanh;
+    for (int p = 0; p < model_.part_count; p++) {
+      const Interleaved<real> &t = arrays.parts[p].t;
+      const auto &inlet = fitting_.inlets[p];
+      sink.is_tanh = is_tanh && p == model_.part_count - 1;
+      multiply<real>(device_, chunk, "first layer",
+                     Descriptor<real>{{t.data, t.row_stride, 0}, inlet.blocks, kScale},
+                     inlet.weights.forward.matrix, sink);
+      sink.bias = sink.gain;
+    }
   }
 
   void fit(const Chunk &chunk, const Arrays &arrays) const {
     for (size_t l = 0; l < fitting_.layers.size(); l++) {
       const auto &layer = fitting_.layers[l];
-      Activate<real> sink = {
-          layer.bias.dense(),        layer.idt.dense(),
-          layer.gain_factor.dense(), layer.residual ? arrays.outputs[l - 1] : Dense<real>{},
-          arrays.outputs[l],         arrays.gains[l]};
-      if (l > 0) {
-        multiply(chunk, "hidden layers", Stored<real, Dense>{arrays.outputs[l - 1], kScale},
-                 layer.weights.forward.matrix, sink);
-        continue;
-      }
-      if (fitting_.parameter_weights.get()) {
-        sink.bias = sink.gain;
-        by_rows(chunk, "parameters", add_parameters<real>, chunk.rows,
-                fitting_.parameter_weights.get(), chunk.fparam, model_.fparam_count, chunk.aparam,
-                model_.aparam_count, sink.bias);
-      }
-      multiply(chunk, "first layer",
-               Descriptor<real>{{arrays.t.data, arrays.t.row_stride, 0}, fitting_.blocks, kScale},
-               layer.weights.forward.matrix, sink);
+      const Activate<real> sink = {layer.bias.dense(),
+                                   layer.idt.dense(),
+                                   layer.gain_factor.dense(),
+                                   layer.residual ? arrays.outputs[l - 1] : Dense<real>{},
+                                   arrays.outputs[l],
+                                   arrays.gains[l],
+                                   layer.activation.kind == DPF_TANH};
+      if (l == 0) apply_first_layer(chunk, arrays, sink);
+      else
+        multiply<real>(device_, chunk, "hidden layers",
+                       Stored<real, Dense>{arrays.outputs[l - 1], kScale},
+                       layer.weights.forward.matrix, sink);
+      if (sink.is_tanh) continue;
+      const dim3 blocks(chunk.row_count / kBlock,
+                        divide_up(layer.padded_width / kBlock, kRowsPerBlock));
+      launch(activate<real>, blocks, kRowsPerBlock * kWarp, chunk.stream, chunk.rows,
+             layer.activation, sink);
+      chunk.clock->mark("activations", chunk.stream);
     }
   }
 
@@ -163,38 +226,32 @@ class ModelPipeline : public Pipeline {
           fitting_.layers[l].residual ? by_output : Dense<real>{},
           fitting_.layers[l - 1].residual ? arrays.outputs[l - 1] : Dense<real>{},
           arrays.gains[l - 1]};
-      multiply(chunk, "hidden layers, back", Stored<real, Dense>{arrays.gains[l], kScale},
-               fitting_.layers[l].weights.back.matrix, sink);
+      multiply<real>(device_, chunk, "hidden layers, back",
+                     Stored<real, Dense>{arrays.gains[l], kScale},
+                     fitting_.layers[l].weights.back.matrix, sink);
       by_output = sink.out;
     }
-    multiply(chunk, "first layer, back", Stored<real, Dense>{arrays.gains[0], kScale},
-             fitting_.layers[0].weights.back.matrix, PassBack<real>{{}, arrays.by_descriptor, {}});
-    by_rows(chunk, "descriptor, back", descriptor_gradient<real>, chunk.rows, arrays.t,
-            fitting_.blocks, arrays.by_descriptor, arrays.by_t);
   }
 
-  void embed_back(const Chunk &chunk, const Arrays &arrays) const {
-    multiply(chunk, "embedding, back", Stored<real, Interleaved>{arrays.by_t, kScale},
-             embedding_.weights.back.matrix, AddConstant<real>{{}, arrays.moments});
-    const auto kernel = chunk.virial == Virial::kNone    ? add_forces<real, Virial::kNone>
-                        : chunk.virial == Virial::kTotal ? add_forces<real, Virial::kTotal>
-                                                         : add_forces<real, Virial::kPerAtom>;
-    const OutputLayer<real> output = {arrays.outputs.back(), fitting_.output_weights.get(),
-                                      fitting_.output_biases.get()};
-    const int blocks = chunk.row_count / kRowsPerBlock;
-    const int shares = std::clamp(4 * device_.properties.multiProcessorCount / blocks, 1, 4);
-    launch(kernel, dim3(blocks, shares), kRowsPerBlock * kWarp, chunk.stream, chunk.step,
-           chunk.sites, arrays.rows, output, chunk.sums);
-    chunk.clock->mark("forces", chunk.stream);
+  void describe_back(const Chunk &chunk, const Arrays &arrays, int part) const {
+    const auto &inlet = fitting_.inlets[part];
+    const Dense<real> by_entries = {arrays.by_descriptor.data, kBlock * inlet.blocks.count(), 0};
+    multiply<real>(device_, chunk, "first layer, back",
+                   Stored<real, Dense>{arrays.gains[0], kScale}, inlet.weights.back.matrix,
+                   PassBack<real>{{}, by_entries, {}});
+    launch_by_rows(chunk, "descriptor, back", 1, descriptor_gradient<real>, chunk.rows,
+                   arrays.parts[part].t, inlet.blocks, by_entries, arrays.shares,
+                   arrays.parts[part].by_t);
   }
 
   const Device &device_;
   const dpf_model &model_;
-  const int kind_count_;
-  int slot_count_ = 0, spill_size_ = 0;
-  Buffer<int> sel_;
-  Embedding<real> embedding_;
-  Fitting<real> fitting_;
+  const OwnedTables tables_;
+  std::vector<Part> parts_;
+  const Fitting<real> fitting_;
+  const ShortRangeArrays short_range_;
+  int energy_part_ = -1;  // whose kernel for forces adds the energy too, if any
+  int spill_size_ = 0;
 };
 
 }  // namespace

@@ -223,7 +223,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
     for (int j = 0; j < kColumns; j++) {
       // Branches stall the tensor cores, and only a tiny matrix has narrower panels than this.
       if (j > 0 && j == kColumns - 1 && j >= columns) continue;
-      Unit::add(left, ring.weights() + j * Unit::kVectors, sums, j);
+      Unit::add(left, Unit::right(ring.weights() + j * Unit::kVectors), sums, j);
     }
   }
 

@@ -54,4 +54,11 @@ struct ProductLaunch {
   }
 };
 
+template <typename real, typename Source, typename Sink>
+void multiply(const Device &device, const Chunk &chunk, const char *stage, const Source &source,
+              const Matrix &matrix, const Sink &sink) {
+  ProductLaunch<real, Source, Sink>{device, chunk, source, matrix, sink}.enqueue();
+  chunk.clock->mark(stage, chunk.stream);
+}
+
 }  // namespace dpf

@@ -5,8 +5,8 @@
 namespace dpf {
 namespace {
 
-__device__ double take(Fixed &sum) {
-  const double value = static_cast<long long>(sum) / kFixedPerUnit;
+__device__ double take(Fixed &sum, double unit) {
+  const double value = static_cast<long long>(sum) * unit;
   sum = 0;
   return value;
 }
@@ -14,11 +14,12 @@ __device__ double take(Fixed &sum) {
 __global__ void store_results(const Step *device_step, Sums sums, Report *host_report) {
   const Step step = *device_step;
   const bool valid = step.tallies->report.sound();
+  const double unit = 1 / step.fixed_per_unit;
   const size_t first = blockIdx.x * kReportThreads + threadIdx.x,
                stride = gridDim.x * kReportThreads;
   for (size_t i = first; i < size_t{3} * step.count; i += stride) {
     const double before = valid && step.add_to_forces ? step.forces[i] : 0;
-    const double force = take(sums.forces[i / 3 * Sums::kForceStride + i % 3]);
+    const double force = take(sums.forces[i / 3 * Sums::kForceStride + i % 3], unit);
     if (valid) step.forces[i] = before + __dmul_rn(step.force_scale, force);
   }
   for (size_t i = first; i < step.owned_count; i += stride) {
@@ -26,7 +27,7 @@ __global__ void store_results(const Step *device_step, Sums sums, Report *host_r
     sums.atom_energies[i] = 0;
   }
   for (size_t i = first; step.atom_virials && i < size_t{9} * step.count; i += stride)
-    step.atom_virials[i] = take(sums.atom_virials[i]);
+    step.atom_virials[i] = take(sums.atom_virials[i], unit);
   if (blockIdx.x == gridDim.x - 1) send_report(*step.tallies, host_report);
 }
 
@@ -57,6 +58,7 @@ bool Results::stage(const dpf_frame &frame, const dpf_result &result, Locks &loc
 
   Step &step = atoms_.step();
   step.force_scale = result.force_scale;
+  step.fixed_per_unit = kUsualFixedPerUnit;
   step.add_to_forces = true;
   step.forces = result.forces;
   step.atom_energies = result.atom_energies;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "backend.h"
+#include "step.cuh"
 
 namespace dpf {
 
@@ -123,15 +124,6 @@ void launch(void (*kernel)(Parameters...), dim3 blocks, int threads, cudaStream_
             Arguments... arguments) {
   kernel<<<blocks, threads, 0, stream>>>(arguments...);
   check(cudaGetLastError(), "launching a kernel");
-}
-
-template <typename T>
-__host__ __device__ constexpr T divide_up(T value, int divisor) {
-  return (value + divisor - 1) / divisor;
-}
-template <typename T>
-__host__ __device__ constexpr T round_up(T value, int multiple) {
-  return divide_up(value, multiple) * multiple;
 }
 
 }  // namespace dpf

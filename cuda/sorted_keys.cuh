@@ -23,7 +23,8 @@ struct KeySource {
   double rcut2, steps_per_r2;
   dpf_key *spill;
   int spill_size;
-  int overall_sel = 0;  // as in dpf_descriptor
+  int overall_sel = 0;  // these two as in dpf_descriptor
+  bool shares_slots = false;
 };
 
 struct Keys {
@@ -32,6 +33,9 @@ struct Keys {
 
   __device__ int first_of_kind(int kind) const {
     return dpf_count_below(keys, count, static_cast<dpf_key>(kind) << (64 - DPF_KEY_TYPE_BITS));
+  }
+  __device__ int count_of_kind(int kind) const {
+    return first_of_kind(kind + 1) - first_of_kind(kind);
   }
 };
 
@@ -130,16 +134,17 @@ __device__ inline void sort_long_row(KeyTile &tile, dpf_key *unsorted, dpf_key *
   __syncwarp();
 }
 
-// Drops all but the nearest `sel` of each kind. A row is longer than `overall_sel` only if some
-// kind overflows.
+// Drops all but the nearest `sel` of each kind.
 __device__ inline void cut_at_sel(const KeySource &source, Keys &row) {
-  bool overflows = false;
+  bool overflows = source.overall_sel > 0 && row.count > source.overall_sel;
   for (int i = lane_index(); i < row.count; i += kWarp) {
     const int kind = DPF_KEY_TYPE(row.keys[i]), earlier = i - source.sel[kind];
     overflows |= earlier >= 0 && DPF_KEY_TYPE(row.keys[earlier]) == kind;
   }
   if (!__any_sync(kAllLanes, overflows)) return;
   const Step &step = *source.step;
+  if (source.shares_slots && lane_index() == 0)
+    atomicMax(&step.tallies->report.shared_sel_needed, row.count);
   const dpf_key crowded_out = dpf_first_crowded_out(row.keys, row.count, source.overall_sel,
                                                     source.sites, step.ids, step.id_size);
   int kept = 0;
@@ -151,7 +156,8 @@ __device__ inline void cut_at_sel(const KeySource &source, Keys &row) {
     __syncwarp();
     if (found > staying && lane_index() == 0) {
       dpf_break_tie_at_cut(row.keys + begin, found, staying, source.sites, step.ids, step.id_size);
-      if (found > sel) atomicMax(&step.tallies->report.sel_needed[kind], found);
+      if (found > sel && !source.shares_slots)
+        atomicMax(&step.tallies->report.sel_needed[kind], found);
     }
     __syncwarp();
     for (int first = 0; first < staying; first += kWarp) {

@@ -10,6 +10,15 @@ namespace dpf {
 constexpr int kWarp = 32;
 constexpr unsigned kAllLanes = 0xffffffffu;
 
+template <typename T>
+__host__ __device__ constexpr T divide_up(T value, int divisor) {
+  return (value + divisor - 1) / divisor;
+}
+template <typename T>
+__host__ __device__ constexpr T round_up(T value, int multiple) {
+  return divide_up(value, multiple) * multiple;
+}
+
 // Four values that move in 16-byte accesses.
 template <typename T>
 struct alignas(16) Quad {
@@ -18,11 +27,12 @@ struct alignas(16) Quad {
   __host__ __device__ const T &operator[](int i) const { return v[i]; }
 };
 
-// Forces and atomic virials are summed in 64-bit fixed point, so the order does not matter. A step
-// is 1.5e-11 and the range 1.3e8; terms past the limit are faults, so that no sum can wrap.
+// Forces and atomic virials are summed in 64-bit fixed point, so the order does not matter. Terms
+// past the limit are faults, so that no sum can wrap. As a rule a step is 1.5e-11 and the limit
+// 5e5; a call with larger terms runs again with coarser steps.
 using Fixed = unsigned long long;
-constexpr double kFixedPerUnit = 1ull << 36;
-constexpr double kLargestTerm = 1 << 19;
+constexpr double kUsualFixedPerUnit = 1ull << 36, kLeastFixedPerUnit = 1 << 20;
+constexpr double kLargestFixed = 1ull << 55;
 
 // A total of any size, in two fixed-point parts.
 struct Total {
@@ -47,9 +57,10 @@ struct Report {
   unsigned long long fault;  // 0, or the complement of the least (dpf_fault << 32 | atom)
   // Something was too small, so the results are void: the host grows it and runs the call again.
   int retry;
-  int longest_candidates, longest_keys;
+  int longest_candidates, longest_keys, most_slots;
   int moved_past_half_skin;
   int sel_needed[DPF_MAX_TYPES + 1];  // by kind
+  int shared_sel_needed;
   Total totals[kTotalCount];
 
   __host__ __device__ bool sound() const { return !fault && !retry; }
@@ -81,7 +92,7 @@ struct alignas(16) Step {
   bool new_atoms, want_virial, add_to_forces;
   dpf_list list;  // `centres` is NULL if they are all the owned atoms
   double reach, half_skin;
-  double force_scale;
+  double force_scale, fixed_per_unit;
   double *forces, *atom_energies, *atom_virials;
   Tallies *tallies, *next_tallies;  // they alternate, and each call clears the other one
 };
@@ -97,6 +108,24 @@ template <typename T>
 __device__ T warp_sum(T value) {
   for (int gap = kWarp / 2; gap > 0; gap /= 2) value += __shfl_xor_sync(kAllLanes, value, gap);
   return value;
+}
+
+// Halves a vector: lanes `gap` apart each end up with the sums of one half of it.
+template <int kCount, typename real>
+__device__ void sum_halves(real *values, int gap) {
+  const bool upper = lane_index() & gap;
+#pragma unroll
+  for (int i = 0; i < kCount / 2; i++) {
+    const real low = values[i], high = values[i + kCount / 2];
+    values[i] = (upper ? high : low) + __shfl_xor_sync(kAllLanes, upper ? low : high, gap);
+  }
+}
+
+// The sum over each four lanes.
+template <typename T>
+__device__ T quad_sum(T value) {
+  value += __shfl_xor_sync(kAllLanes, value, 1);
+  return value + __shfl_xor_sync(kAllLanes, value, 2);
 }
 
 // The warp starts memory on its way to the L2 cache.

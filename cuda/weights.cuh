@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "forces.cuh"
+#include "operands.cuh"
 #include "product.cuh"
 #include "runtime.cuh"
 #include "tables.h"

@@ -32,6 +32,7 @@ void dpf_masked_slot(const dpf_model *model, const dpf_descriptor *part, int cen
   embed_and_gate(&embedder, empty ? -pair->avg[0] / pair->std[0] : pair->fixed[0],
                  part->smoothing.kind == DPF_ABRUPT, g, scratch);
   if (embedder.embedding) dpf_pass_masked(&part->attention, part->width, g);
+  else memset(normalised, 0, sizeof pair->fixed);
 }
 
 static const dpf_type_pair *pair_of(const dpf_description *self, int type) {
