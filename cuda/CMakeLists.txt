@@ -11,6 +11,7 @@ function(add_cuda_objects name)
 endfunction()
 
 add_cuda_objects(cuda_common arrangement.cu atoms.cu backend.cu formatter.cu results.cu runtime.cu)
+add_cuda_objects(cuda_cell cell_space.cu)
 foreach(real IN ITEMS double float)
   add_cuda_objects(cuda_${real} pipeline.cu)
   target_compile_definitions(cuda_${real} PRIVATE DPF_REAL=${real})

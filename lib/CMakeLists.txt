@@ -18,11 +18,14 @@ add_custom_command(
 add_library(dpforce STATIC
   ${generated}/graph.pb-c.c
   src/candidates.c
+  src/cell.c
+  src/cell_space.c
   src/descriptor.c
   src/embedding.c
   src/engine.c
   src/error.c
   src/formatter.c
+  src/images.c
   src/key_sort.c
   src/model.c
   src/neighbours.c

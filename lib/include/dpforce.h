@@ -199,6 +199,25 @@ dpf_status dpf_evaluate(dpf_engine *engine, int model, const dpf_frame *frame, d
 void dpf_engine_unlock_arrays(dpf_engine *engine);
 void dpf_engine_free(dpf_engine *engine);
 
+/* ---- The same, from positions and a cell ---- */
+
+typedef struct {
+  int count;
+  const double *positions; /* [count][3]; they may lie outside the cell */
+  const int *types;        /* [count] */
+  double vectors[3][3];    /* lattice vectors, a row each; zeros where there is no period */
+  bool on_device;          /* as in dpf_atoms */
+  /* As in dpf_frame. Only DPF_ATOMS_NEW may change the vectors or the skin. */
+  dpf_change change;
+  double skin;
+  const double *fparam, *aparam;
+} dpf_cell;
+
+/* Makes the periodic images, and adds their forces and virials to their atoms': the result's arrays
+ * have `count` rows. An error names an atom by its index. */
+dpf_status dpf_evaluate_cell(dpf_engine *engine, int model, const dpf_cell *cell,
+                             dpf_result *result, dpf_error *error);
+
 #ifdef __cplusplus
 }
 #endif

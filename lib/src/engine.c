@@ -5,6 +5,7 @@
 
 #include "arguments.h"
 #include "backend.h"
+#include "cell.h"
 
 struct dpf_engine {
   dpf_setup setup;
@@ -13,6 +14,8 @@ struct dpf_engine {
   char hardware[256];
   bool knows_atoms; /* the last call succeeded, with these counts */
   int owned_count, count;
+  dpf_expansion expansion;
+  bool knows_cell; /* and it was a call of dpf_evaluate_cell */
 };
 
 static dpf_status check_models(const dpf_model *const *models, int count, dpf_error *error) {
@@ -191,6 +194,38 @@ dpf_status dpf_evaluate(dpf_engine *engine, int model, const dpf_frame *frame, d
   DPF_REQUIRE(engine, error, "dpf_evaluate was given a null pointer");
   const dpf_status status = evaluate(engine, model, frame, result, error);
   engine->knows_atoms = status == DPF_OK;
+  engine->knows_cell = false;
+  return status;
+}
+
+static dpf_status evaluate_cell(dpf_engine *engine, int model, const dpf_cell *cell,
+                                dpf_result *result, dpf_error *error) {
+  DPF_REQUIRE(cell && result, error, "dpf_evaluate_cell was given a null pointer");
+  dpf_frame frame = {.atoms = {.owned_count = cell->count,
+                               .count = cell->count,
+                               .positions = cell->positions,
+                               .types = cell->types,
+                               .on_device = cell->on_device},
+                     .skin = cell->skin,
+                     .fparam = cell->fparam,
+                     .aparam = cell->aparam};
+  DPF_TRY(check_frame(engine, &frame, error));
+  DPF_REQUIRE(result->forces || cell->count == 0, error, "the result has no forces array");
+  DPF_REQUIRE(cell->change == DPF_ATOMS_NEW || engine->knows_cell, error,
+              "the first call for a cell, and the next after a failure, must be DPF_ATOMS_NEW");
+  frame.change = cell->change;
+  dpf_result with_images = *result;
+  DPF_TRY(
+      dpf_expand_cell(&engine->expansion, &engine->setup, cell, &frame.atoms, &with_images, error));
+  DPF_TRY(evaluate(engine, model, &frame, &with_images, error));
+  return dpf_fold_cell(&engine->expansion, &with_images, result, error);
+}
+
+dpf_status dpf_evaluate_cell(dpf_engine *engine, int model, const dpf_cell *cell,
+                             dpf_result *result, dpf_error *error) {
+  DPF_REQUIRE(engine, error, "dpf_evaluate_cell was given a null pointer");
+  const dpf_status status = evaluate_cell(engine, model, cell, result, error);
+  engine->knows_atoms = engine->knows_cell = status == DPF_OK;
   return status;
 }
 
@@ -201,6 +236,7 @@ void dpf_engine_unlock_arrays(dpf_engine *engine) {
 void dpf_engine_free(dpf_engine *engine) {
   if (!engine) return;
   if (engine->backend) engine->backend->destroy(engine->backend);
+  dpf_expansion_free(&engine->expansion);
   free(engine->setup.models);
   free(engine->setup.precisions);
   free(engine->setup.kinds.kind_of_caller_type);

@@ -1,5 +1,6 @@
 /* Takes the place of cuda/ in a build without nvcc. */
 #include "backend.h"
+#include "cell_space.h"
 
 const char *dpf_gpu_absence(void) { return "this build has no CUDA"; }
 
@@ -18,5 +19,12 @@ dpf_status dpf_gpu_formatter_create(const dpf_formatter_options *options, dpf_fo
                                     dpf_error *error) {
   (void)options;
   (void)formatter;
+  return refuse(error);
+}
+
+dpf_status dpf_gpu_cell_space_create(const dpf_setup *setup, dpf_cell_space **space,
+                                     dpf_error *error) {
+  (void)setup;
+  (void)space;
   return refuse(error);
 }

@@ -87,6 +87,38 @@ static enum greatest_test_res check_engine(const char *name, bool with_list) {
 TEST engine_with_a_list(const char *name) { return check_engine(name, true); }
 TEST engine_with_its_own_candidates(const char *name) { return check_engine(name, false); }
 
+/* test_cell.c checks what it gives for host arrays. */
+TEST cell_gives_what_it_gives_for_host_arrays(const char *name) {
+  test_case loaded = load_case(name);
+  const int count = loaded.cell.count;
+  dpf_engine *host_engine = tested_engine(loaded.model), *engine = tested_engine(loaded.model);
+  dpf_cell host = cell_of(&loaded.cell), device = host;
+  device.on_device = true;
+  device.types = upload(host.types, count, sizeof(int));
+  device.aparam = upload(host.aparam, count * loaded.cell.aparam_count, sizeof(double));
+  for (int round = 0; round < 3; round++) {
+    outcome expected = new_outcome(count, count), got = new_outcome(count, count);
+    dpf_result result = got.result;
+    device.positions = upload(host.positions, count, sizeof(vector));
+    result.forces = upload(got.result.forces, count, sizeof(double[3]));
+    result.atom_energies = upload(got.result.atom_energies, count, sizeof(double));
+    result.atom_virials = upload(got.result.atom_virials, count, sizeof(double[9]));
+    dpf_error error;
+    ASSERT(succeeded(dpf_evaluate_cell(host_engine, 0, &host, &expected.result, &error), &error));
+    ASSERT(succeeded(dpf_evaluate_cell(engine, 0, &device, &result, &error), &error));
+    copy(got.result.forces, result.forces, count, sizeof(double[3]));
+    copy(got.result.atom_energies, result.atom_energies, count, sizeof(double));
+    copy(got.result.atom_virials, result.atom_virials, count, sizeof(double[9]));
+    got.result.energy = result.energy;
+    memcpy(got.result.virial, result.virial, sizeof result.virial);
+    ASSERT(agree_within(&expected, &got, tolerance_against_reference(), false));
+
+    shake(&loaded.cell, 0.1 * SKIN);
+    host.change = device.change = DPF_ATOMS_MOVED;
+  }
+  PASS();
+}
+
 /* test_formatter.c checks what it gives for host arrays. */
 TEST formatter_gives_what_it_gives_for_host_arrays(const char *name) {
   const test_case loaded = load_case(name);
@@ -132,6 +164,7 @@ SUITE(tests) {
   for (int n = 0; n < COUNT_OF(names) && tested_device == DPF_DEVICE_GPU; n++) {
     RUN_NAMED(engine_with_a_list, names[n]);
     RUN_TEST1(engine_with_its_own_candidates, names[n]);
+    RUN_TEST1(cell_gives_what_it_gives_for_host_arrays, names[n]);
     RUN_TEST1(formatter_gives_what_it_gives_for_host_arrays, names[n]);
   }
 }

@@ -172,6 +172,17 @@ dpf_frame frame_of(const sample *atoms, const test_list *list) {
                      .aparam = atoms->aparam};
 }
 
+dpf_cell cell_of(const sample *atoms) {
+  dpf_cell cell = {.count = atoms->owned_count,
+                   .positions = (const double *)atoms->x,
+                   .types = atoms->types,
+                   .skin = SKIN,
+                   .fparam = atoms->fparam,
+                   .aparam = atoms->aparam};
+  memcpy(cell.vectors, atoms->cell, sizeof cell.vectors);
+  return cell;
+}
+
 void bring_close(const sample *atoms, int atom, double distance) {
   for (int c = 0; c < 3; c++) atoms->x[atom][c] = atoms->x[atom - 1][c] + distance / sqrt(3);
 }

@@ -45,6 +45,8 @@ test_list *list_within(const sample *atoms, double reach);
 
 /* `list` may be NULL. */
 dpf_frame frame_of(const sample *atoms, const test_list *list);
+/* Of the owned atoms. */
+dpf_cell cell_of(const sample *atoms);
 
 /* Moves an atom to this distance from the one before it. */
 void bring_close(const sample *atoms, int atom, double distance);
