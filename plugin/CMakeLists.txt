@@ -1,19 +1,30 @@
 include(${CMAKE_CURRENT_SOURCE_DIR}/lammps.cmake)
 
+add_library(pair_class STATIC
+  pair_dpforce.cpp pair_host.cpp pair_neighbors.cpp pair_parameters.cpp register.cpp)
+set_target_properties(pair_class PROPERTIES CXX_STANDARD_REQUIRED on CXX_EXTENSIONS off)
+target_compile_definitions(pair_class PRIVATE DPFORCE_VERSION="${PROJECT_VERSION}")
+# LAMMPS prints the source file with each error.
+target_compile_options(pair_class PRIVATE -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+target_include_directories(pair_class PRIVATE ${PROJECT_SOURCE_DIR}/lib/include)
+# LAMMPS's symbols, and MPI's, come from the program that loads the plugin; see missing_symbol.h.
+target_link_libraries(pair_class PUBLIC lammps_headers)
+add_custom_command(TARGET pair_class POST_BUILD
+  COMMAND ${CMAKE_OBJCOPY} --wildcard -W *LAMMPS_NS* -W *MPI_* -W ompi_* $<TARGET_FILE:pair_class>
+  VERBATIM)
+
 add_library(dpforceplugin MODULE
   buffer.c committee.c deviation.c deviation_file.c electron_grid.c elements.c force_call.c host.c
-  keywords.c placement.c style.c text.c type_map.c units.c warnings.c
-  pair_dpforce.cpp pair_host.cpp pair_neighbors.cpp pair_parameters.cpp register.cpp)
+  keywords.c placement.c style.c text.c type_map.c units.c warnings.c)
+target_sources(dpforceplugin PRIVATE lammps_build.c missing_symbol.c)
+set_source_files_properties(missing_symbol.c PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-set_target_properties(dpforceplugin PROPERTIES
-  PREFIX "" LINK_DEPENDS ${exports} CXX_STANDARD_REQUIRED on CXX_EXTENSIONS off)
-target_compile_definitions(dpforceplugin PRIVATE DPFORCE_VERSION="${PROJECT_VERSION}")
-# LAMMPS prints the source file with each error.
-target_compile_options(dpforceplugin PRIVATE -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
-# LAMMPS's symbols, and MPI's, come from the program that loads the plugin.
-target_link_libraries(dpforceplugin PRIVATE dpforce lammps_headers m)
+set_target_properties(dpforceplugin PROPERTIES PREFIX "" LINK_DEPENDS ${exports})
+target_link_libraries(dpforceplugin PRIVATE
+  $<LINK_LIBRARY:WHOLE_ARCHIVE,pair_class> dpforce m ${CMAKE_DL_LIBS})
 # nodelete: `clear` unloads plugins, which the CUDA and OpenMP runtimes do not survive.
-target_link_options(dpforceplugin PRIVATE LINKER:-z,nodelete LINKER:--version-script=${exports})
+target_link_options(dpforceplugin PRIVATE
+  LINKER:-z,nodelete LINKER:--hash-style=gnu LINKER:--version-script=${exports})
 
 if(LAMMPS_EXECUTABLE)
   file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

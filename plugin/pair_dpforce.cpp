@@ -4,6 +4,8 @@
 #include <cstring>
 
 #include "atom.h"
+#include "citation.h"
+#include "citeme.h"
 #include "comm.h"
 #include "error.h"
 #include "force.h"
@@ -16,12 +18,13 @@ using namespace LAMMPS_NS;
 
 static double *flat(double **array) { return array ? array[0] : nullptr; }
 
-PairDPForce::PairDPForce(LAMMPS *lammps) : Pair(lammps) {
+PairDPForce::PairDPForce(LAMMPS *lammps, bool as_deepmd) : Pair(lammps), named_deepmd(as_deepmd) {
   single_enable = 0;
   manybody_flag = 1;
   centroidstressflag = CENTROID_AVAIL;
   ewaldflag = pppmflag = 1;
   style.host = make_host();
+  if (lmp->citeme) lmp->citeme->add(DPP_CITATION);
 }
 
 PairDPForce::~PairDPForce() {
@@ -33,7 +36,11 @@ PairDPForce::~PairDPForce() {
 }
 
 void PairDPForce::require(bool ok) {
-  if (!ok) fail_everywhere(failure.message);
+  if (ok) return;
+  const char *way_back =
+      "\nThis pair_style deepmd is dpforce's. To leave the name to DeePMD-kit, set "
+      "DPFORCE_CLAIM_DEEPMD=0 in the environment.";
+  fail_everywhere(std::string(failure.message) + (named_deepmd ? way_back : ""));
 }
 
 void PairDPForce::fail_everywhere(const std::string &cause) {

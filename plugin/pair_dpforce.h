@@ -17,7 +17,7 @@ namespace LAMMPS_NS {
 
 class PairDPForce : public Pair {
  public:
-  explicit PairDPForce(LAMMPS *lammps);
+  PairDPForce(LAMMPS *lammps, bool as_deepmd);
   ~PairDPForce() override;
 
   void settings(int count, char **arguments) override;
@@ -34,6 +34,7 @@ class PairDPForce : public Pair {
   void unpack_reverse_comm(int count, int *owners, double *message) override;
 
  private:
+  const bool named_deepmd;
   dpp_style style{};
   dpf_error failure{};
   double cutoff = 0;

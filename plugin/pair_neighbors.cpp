@@ -1,12 +1,11 @@
 // LAMMPS's neighbor list, which is built only when the route needs it.
 #include <algorithm>
 #include <iterator>
+#include <utility>
 
 #include "atom.h"
 #include "neigh_list.h"
 #include "neighbor.h"
-#include "npair.h"
-#include "nstencil.h"
 #include "pair_dpforce.h"
 #include "timer.h"
 
@@ -29,20 +28,18 @@ bool PairDPForce::removes_bonded_pairs() const {
 
 // LAMMPS dates an occasional list's stencil by the step. After the bins change within one step, as
 // with change_box between two runs, it would keep the old stencil and miss neighbors.
-static void outdate_stencils(const NeighList *list) {
-  if (!list || !list->occasional) return;
-  if (list->np->ns) list->np->ns->last_stencil = -1;
-  outdate_stencils(list->listskip);
-  outdate_stencils(list->listcopy);
+static void build_with_new_stencils(Neighbor &neighbor, NeighList *list) {
+  const bigint bins_date = std::exchange(neighbor.last_setup_bins, MAXBIGINT);
+  neighbor.build_one(list);
+  neighbor.last_setup_bins = bins_date;
 }
 
 void PairDPForce::read_list() {
-  outdate_stencils(list);
   // The build belongs under Neigh in the timing table. With `timer sync` a stamp is a barrier,
   // which a rank on the other route would never reach.
   const bool timed = !timer->has_sync();
   if (timed) timer->stamp(Timer::PAIR);
-  neighbor->build_one(list);
+  build_with_new_stencils(*neighbor, list);
   if (timed) timer->stamp(Timer::NEIGH);
   rows = {list->inum, list->ilist, list->numneigh, list->firstneigh, ~NEIGHMASK};
   if (neighbor->nex_group == 0) return;

@@ -2,13 +2,17 @@
 #include <algorithm>
 #include <cstring>
 
-#include "EXTRA-FIX/fix_ttm.h"
 #include "atom.h"
 #include "compute.h"
 #include "domain.h"
 #include "error.h"
+#include "fix.h"
 #include "modify.h"
 #include "pair_dpforce.h"
+
+#ifdef LAMMPS_HAS_TTM_HEADER
+#include "EXTRA-FIX/fix_ttm.h"
+#endif
 
 extern "C" {
 #include "electron_grid.h"
@@ -18,6 +22,7 @@ using namespace LAMMPS_NS;
 
 namespace {
 
+#ifdef LAMMPS_HAS_TTM_HEADER
 // fix ttm keeps its grid protected, but a subclass may form pointers to those members.
 struct TTMMembers : FixTTM {
   static dpp_electron_grid grid_of(const FixTTM &fix, const Domain &box) {
@@ -27,6 +32,17 @@ struct TTMMembers : FixTTM {
             box.prd};
   }
 };
+
+dpp_electron_grid electron_grid_of(const Fix &ttm, LAMMPS &lmp) {
+  return TTMMembers::grid_of(static_cast<const FixTTM &>(ttm), *lmp.domain);
+}
+#else
+dpp_electron_grid electron_grid_of(const Fix &, LAMMPS &lmp) {
+  lmp.error->all(FLERR,
+                 "dpforce: the keyword ttm needs a plugin that was built with LAMMPS's source, "
+                 "because its installed headers lack fix_ttm.h");
+}
+#endif
 
 // A compute or fix that a keyword names.
 class Source {
@@ -72,13 +88,13 @@ class Source {
   }
 
   void read_ttm(double *value) const {
-    const dpp_electron_grid grid = TTMMembers::grid_of(find_ttm(), *lmp->domain);
+    const dpp_electron_grid grid = electron_grid_of(find_ttm(), *lmp);
     *value = dpp_mean_electron_temperature(&grid);
   }
 
   void read_ttm_per_atom(double *values) const {
-    const FixTTM &fix = find_ttm();
-    const dpp_electron_grid grid = TTMMembers::grid_of(fix, *lmp->domain);
+    const Fix &fix = find_ttm();
+    const dpp_electron_grid grid = electron_grid_of(fix, *lmp);
     const Atom &atom = *lmp->atom;
     for (int i = 0; i < atom.nlocal; i++)
       values[i] = atom.mask[i] & fix.groupbit ? dpp_electron_temperature_at(&grid, atom.x[i]) : 0;
@@ -110,10 +126,10 @@ class Source {
     return fix;
   }
 
-  const FixTTM &find_ttm() const {
+  const Fix &find_ttm() const {
     const Fix *fix = find_fix();
     require(strcmp(fix->style, "ttm") == 0, "is not a fix of style ttm");
-    return *static_cast<const FixTTM *>(fix);
+    return *fix;
   }
 
   // LAMMPS clears the marks of invoked computes only at output, so values cached under them can be

@@ -1,25 +1,67 @@
 // The plugin's entry point.
-#include "lammpsplugin.h"
-#include "pair_dpforce.h"
-#include "version.h"
+#include <cstdlib>
 
-static void *create_pair(void *lammps) {
-  LAMMPS_NS::Pair *pair = new LAMMPS_NS::PairDPForce(static_cast<LAMMPS_NS::LAMMPS *>(lammps));
-  return pair;
+#include "comm.h"
+#include "error.h"
+#include "force.h"
+#include "pair_dpforce.h"
+
+extern "C" {
+#include "lammps_build.h"
 }
 
+using namespace LAMMPS_NS;
+
+namespace {
+
+// The layout of lammpsplugin_t, whose header an installed LAMMPS leaves out.
+struct Plugin {
+  const char *version, *style, *name, *info, *author;
+  Force::PairCreator create;
+  void *handle;
+};
+
+#ifdef MPI_STUBS
+constexpr int communicator_size = 0;
+#else
+constexpr int communicator_size = sizeof(MPI_Comm);
+#endif
+
+Pair *create_deepmd(LAMMPS *lmp) { return new PairDPForce(lmp, true); }
+Pair *create_dpforce(LAMMPS *lmp) { return new PairDPForce(lmp, false); }
+
+bool claims_deepmd(LAMMPS *lmp) {
+  const char *set = std::getenv("DPFORCE_CLAIM_DEEPMD");
+  const std::string claim = set && *set ? set : "1";
+  if (claim != "0" && claim != "1")
+    lmp->error->all(FLERR, "dpforce: DPFORCE_CLAIM_DEEPMD must be 0 or 1, not '" + claim + "'");
+  return claim == "1";
+}
+
+void warn_if_deepmd_is_taken(LAMMPS *lmp) {
+  const auto owner = lmp->force->pair_map->find("deepmd");
+  if (lmp->comm->me != 0 || owner == lmp->force->pair_map->end() || owner->second == create_deepmd)
+    return;
+  lmp->error->warning(FLERR,
+                      "dpforce: pair_style deepmd belongs to a plugin that was loaded earlier. To "
+                      "run dpforce, use pair_style dpforce, or put `plugin unload pair deepmd` "
+                      "before `plugin load`, or put dpforce first on LAMMPS_PLUGIN_PATH. "
+                      "DPFORCE_CLAIM_DEEPMD=0 silences this.");
+}
+
+}  // namespace
+
 extern "C" void lammpsplugin_init(void *lammps, void *handle, void *register_function) {
-  lammpsplugin_t plugin{};
-  plugin.version = LAMMPS_VERSION;
-  plugin.style = "pair";
-  plugin.author = "the dpforce authors";
-  plugin.creator.v1 = create_pair;
-  plugin.handle = handle;
-  const auto add_style = [&](const char *name, const char *info) {
-    plugin.name = name;
-    plugin.info = info;
-    reinterpret_cast<lammpsplugin_regfunc>(register_function)(&plugin, lammps);
+  if (!dpp_fits_lammps({LAMMPS_RELEASE, sizeof(bigint), sizeof(tagint), communicator_size}, lammps))
+    return;
+  const auto add_style = [&](const char *name, const char *info, Force::PairCreator create) {
+    Plugin plugin{LAMMPS_RELEASE, "pair", name, info, "the dpforce authors", create, handle};
+    reinterpret_cast<void (*)(Plugin *, void *)>(register_function)(&plugin, lammps);
   };
-  add_style("deepmd", "pair style deepmd, from dpforce " DPFORCE_VERSION);
-  add_style("dpforce", "pair style dpforce " DPFORCE_VERSION);
+  auto *lmp = static_cast<LAMMPS *>(lammps);
+  if (claims_deepmd(lmp)) {
+    add_style("deepmd", "pair style deepmd, from dpforce " DPFORCE_VERSION, create_deepmd);
+    warn_if_deepmd_is_taken(lmp);
+  }
+  add_style("dpforce", "pair style dpforce " DPFORCE_VERSION, create_dpforce);
 }

@@ -55,7 +55,12 @@ TEST ttm_equals(const char *model, const char *other_source) {
       "pair_style deepmd %s %s\npair_coeff * *\nrun 0",
       model, other_source);
   const double expected = session_value("pe/atoms");
-  RUN("pair_style deepmd %s ttm electrons\npair_coeff * *\nrun 0", model);
+  RUN("pair_style deepmd %s ttm electrons\npair_coeff * *", model);
+#ifndef LAMMPS_HAS_TTM_HEADER
+  ASSERT_REFUSED("lack fix_ttm.h", "run 0");
+  SKIPm("the keyword ttm needs LAMMPS's source");
+#endif
+  RUN("run 0");
   ASSERT_NEAR(expected, session_value("pe/atoms"), energy_tolerance());
   PASS();
 }
