@@ -9,6 +9,7 @@ if(NOT GREATEST_DIR)
 endif()
 
 add_subdirectory(lib)
+add_subdirectory(package)
 if(DPFORCE_PLUGIN)
   add_subdirectory(lammps)
 endif()

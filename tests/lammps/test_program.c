@@ -1,4 +1,4 @@
-/* What needs the lmp program itself: partitions, failures that end all ranks, and the examples. */
+/* What needs the lmp program itself: partitions, and failures that end all ranks. */
 #include <sys/wait.h>
 
 #include "placement.h"
@@ -89,26 +89,6 @@ SUITE(ranks) {
   RUN_TESTp(failure_on_one_rank_ends_all, 4, 6);
 }
 
-TEST example_runs(const char *folder, const char *deck, const char *result) {
-  const char *copy = scratch("examples");
-  ASSERT_EQm(screen(), 0,
-             shell(text_of("rm -rf '%s' && cp -r examples '%s' && cd '%s/%s' && rm -f %s && "
-                           "'%s' -in %s -var plugin '%s' -var steps 20 && cat %s",
-                           copy, copy, copy, folder, result, lmp, deck, plugin, result)));
-  ASSERTm(screen(), strstr(screen(), "dpforce model: ") && strstr(screen(), "Total wall time"));
-  ASSERT_FALSEm(screen(), strstr(screen(), "WARNING") || strstr(screen(), "nan"));
-  PASS();
-}
-
-SUITE(examples) {
-  RUN_TESTp(example_runs, "water", "in.nve", "log.lammps");
-  RUN_TESTp(example_runs, "water", "in.npt", "log.lammps");
-  RUN_TESTp(example_runs, "water", "in.rdf", "rdf.out");
-  RUN_TESTp(example_runs, "deviation", "in.deviation", "model_devi.out");
-  RUN_TESTp(example_runs, "thermodynamic-integration", "in.integration", "integrand.out");
-  RUN_TESTp(example_runs, "heat-flux", "in.flux", "correlation.out");
-}
-
 TEST node_rank_comes_from_the_launcher(void) {
   static const char *const variables[] = {"SLURM_LOCALID", "MPI_LOCALRANKID",
                                           "OMPI_COMM_WORLD_LOCAL_RANK"};
@@ -153,7 +133,6 @@ int main(int argc, char **argv) {
   argv += 4;
   GREATEST_MAIN_BEGIN();
   RUN_SUITE(ranks);
-  RUN_SUITE(examples);
   RUN_SUITE(placement);
   GREATEST_MAIN_END();
 }

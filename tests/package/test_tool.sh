@@ -1,0 +1,48 @@
+#!/usr/bin/env bash
+# The dpforce program.
+# shellcheck source=tests/package/support.sh
+source tests/package/support.sh
+water=examples/water/water.pb
+models=tests/fixtures/models
+
+exits 0 "$TOOL" --help
+shows '^usage: dpforce info'
+exits 0 "$TOOL" --version
+shows "^dpforce $VERSION\$"
+for wrong in '' info "frob $water" "info $water $water" "info --frob $water" \
+  "check --json $water" "info --elements O $water" "check --elements O,He $water"; do
+  # shellcheck disable=SC2086 # each case is several words
+  exits 2 "$TOOL" $wrong
+  shows 'dpforce: '
+done
+
+# The values are those of examples/water/training.json.
+exits 0 "$TOOL" info "$water"
+for line in 'supported +yes' 'kind +se_e2_a' 'elements +O H' 'rcut +6' 'rcut_smth +0.5' \
+  'sel +46 92' 'precision +float64'; do
+  shows "^$line\$"
+done
+exits 0 "$TOOL" info "$water" --json
+shows '^\{"supported": true, "kind": "se_e2_a", .*"elements": \["O", "H"\], .*"sel": \[46, 92\].*\}$'
+exits 0 "$TOOL" info "$models/pth-float32.pth"
+shows '^precision +float32$'
+
+cp tests/fixtures/refused/dipole.pb "$SCRATCH/"$'\xff"'.pb
+exits 1 "$TOOL" info --json "$SCRATCH/"$'\xff"'.pb
+shows '^\{"supported": false, "reason": ".*/\?\\"\.pb: .*dipole.*"\}$'
+for command in info check; do
+  exits 1 "$TOOL" "$command" "$SCRATCH/absent.pb"
+  shows '^dpforce: .*absent.pb: .*No such file'
+done
+# shellcheck disable=SC2016 # the inner shell expands these
+exits 1 bash -c '"$0" info "$1" >/dev/full' "$TOOL" "$water"
+shows 'could not be written'
+
+exits 0 "$TOOL" check "$models/fparam-aparam.pb"
+shows '^double +[1-9]\.[0-9]e-(09|1.) .* ok .* CPU'
+shows '^mixed +[1-9]\.[0-9]e-0[5-8] .* ok .* CPU'
+shows '^(No GPU was checked|mixed .* ok .* GPU)'
+exits 0 "$TOOL" check --elements H "$models/water-0.pb"
+shows 'atoms of H:$'
+DPFORCE_INSTRUCTIONS=none exits 1 "$TOOL" check "$models/water-0.pb"
+shows '^dpforce: device cpu, precision double: .*DPFORCE_INSTRUCTIONS'

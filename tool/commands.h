@@ -1,0 +1,16 @@
+/* The tool's commands. Each prints its answer and returns the exit status. */
+#ifndef TOOL_COMMANDS_H
+#define TOOL_COMMANDS_H
+
+#include <stdbool.h>
+
+enum { EXIT_USAGE = 2 };
+
+int info_command(const char *path, bool as_json);
+/* `elements` has commas between, or is NULL. */
+int check_command(const char *path, const char *elements);
+
+/* Prints a line on stderr, and returns `status`. */
+__attribute__((format(printf, 2, 3))) int complain(int status, const char *format, ...);
+
+#endif

@@ -1,0 +1,59 @@
+#include "crystal.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define FILLED_SHARE 0.5  /* of the neighbour slots */
+#define MOST_DENSITY 0.08 /* atoms per cubic angstrom, as in a dense metal */
+#define SHAKE 0.05        /* of a cube's edge, either way along each axis */
+
+static int slots_of(const dpf_model_info *model, const type_list *types) {
+  int slots = 0;
+  for (int t = 0; t < types->count; t++) slots += model->sel[types->model_types[t]];
+  return slots;
+}
+
+/* In proportion to `sel`, which follows the make-up of the training data. */
+static int draw_type(const dpf_model_info *model, const type_list *types, double uniform) {
+  double slot = uniform * slots_of(model, types);
+  int t = 0;
+  while (t < types->count - 1 && (slot -= model->sel[types->model_types[t]]) >= 0) t++;
+  return t;
+}
+
+bool make_crystal(const dpf_model_info *model, const type_list *types, int side,
+                  dpf_cell *crystal) {
+  const double sphere = 4 * M_PI / 3 * pow(model->rcut, 3);
+  const double density =
+      fmin(FILLED_SHARE * fmax(1, slots_of(model, types)) / sphere, MOST_DENSITY);
+  const double edge = cbrt(4 / density);
+  const int count = CRYSTAL_COUNT(side);
+  double *positions = calloc(count, sizeof(double[3]));
+  int *atom_types = calloc(count, sizeof(int));
+  double *zeros =
+      calloc(1 + model->fparam_count + (size_t)count * model->aparam_count, sizeof(double));
+  *crystal = (dpf_cell){.count = count,
+                        .positions = positions,
+                        .types = atom_types,
+                        .vectors = {{side * edge}, {0, side * edge}, {0, 0, side * edge}},
+                        .fparam = zeros,
+                        .aparam = zeros};
+  if (!positions || !atom_types || !zeros) return false;
+
+  unsigned short seed[3] = {1, 2, 3};
+  for (int i = 0; i < count; i++) {
+    const int site = i % 4, cube[3] = {i / 4 % side, i / 4 / side % side, i / 4 / side / side};
+    for (int c = 0; c < 3; c++) {
+      const double on_face = site < 3 && site != c ? 0.5 : 0;
+      positions[3 * i + c] = edge * (cube[c] + on_face + SHAKE * (2 * erand48(seed) - 1));
+    }
+    atom_types[i] = draw_type(model, types, erand48(seed));
+  }
+  return true;
+}
+
+void free_crystal(const dpf_cell *crystal) {
+  free((void *)crystal->positions);
+  free((void *)crystal->types);
+  free((void *)crystal->fparam);
+}

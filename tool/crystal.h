@@ -1,0 +1,19 @@
+/* A made-up frame for any model: a shaken face-centred cubic crystal of randomly mixed types. */
+#ifndef TOOL_CRYSTAL_H
+#define TOOL_CRYSTAL_H
+
+#include "dpforce.h"
+
+typedef struct {
+  int count;
+  int model_types[DPF_MAX_TYPES];
+} type_list;
+
+#define CRYSTAL_COUNT(side) (4 * (side) * (side) * (side))
+
+/* It has `side` cubes along each edge. Its types are places in `types`, and its
+ * parameters are all 0. Returns false if memory runs out; free it in either case. */
+bool make_crystal(const dpf_model_info *model, const type_list *types, int side, dpf_cell *crystal);
+void free_crystal(const dpf_cell *crystal);
+
+#endif

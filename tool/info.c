@@ -1,0 +1,84 @@
+/* dpforce info: what a model is. The text is a plain view of the JSON. */
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "commands.h"
+#include "dpforce.h"
+
+/* A cutoff that went through float32 shows as it was typed. */
+#define DIGITS JSON_REAL_PRECISION(7)
+
+/* Paths and names need not be UTF-8, as JSON must be. */
+static json_t *text_of(const char *text) {
+  json_t *valid = json_string(text);
+  if (valid) return valid;
+  char *ascii = strdup(text);
+  for (char *at = ascii; at && *at; at++)
+    if ((unsigned char)*at > 127) *at = '?';
+  valid = json_string(ascii);
+  free(ascii);
+  return valid;
+}
+
+static json_t *elements_of(const dpf_model_info *model) {
+  if (!model->type_names) return json_null();
+  json_t *names = json_array();
+  for (int t = 0; t < model->type_count; t++)
+    json_array_append_new(names, text_of(model->type_names[t]));
+  return names;
+}
+
+static json_t *integers_of(const int *values, int count) {
+  json_t *array = json_array();
+  for (int v = 0; v < count; v++) json_array_append_new(array, json_integer(values[v]));
+  return array;
+}
+
+static json_t *describe(const dpf_model_info *model) {
+  return json_pack("{sb ss si so sf sf so ss si si}", "supported", true, "kind", model->kind,
+                   "types", model->type_count, "elements", elements_of(model), "rcut", model->rcut,
+                   "rcut_smth", model->rcut_smth, "sel", integers_of(model->sel, model->type_count),
+                   "precision", model->float32 ? "float32" : "float64", "fparam",
+                   model->fparam_count, "aparam", model->aparam_count);
+}
+
+static void print_value(json_t *value) {
+  if (json_is_string(value)) printf(" %s", json_string_value(value));
+  else if (json_is_number(value)) printf(" %.7g", json_number_value(value));
+  else if (json_is_boolean(value)) printf(" %s", json_is_true(value) ? "yes" : "no");
+  else if (json_is_null(value)) printf(" not named");
+  for (size_t k = 0; k < json_array_size(value); k++) print_value(json_array_get(value, k));
+}
+
+static void print_text(json_t *facts) {
+  const char *name;
+  json_t *value;
+  json_object_foreach(facts, name, value) {
+    printf("%-10s", name);
+    print_value(value);
+    printf("\n");
+  }
+}
+
+int info_command(const char *path, bool as_json) {
+  dpf_model *model;
+  dpf_error error;
+  const dpf_status status = dpf_model_load(path, &model, &error);
+  if (status != DPF_OK && status != DPF_ERROR_UNSUPPORTED)
+    return complain(EXIT_FAILURE, "%s", error.message);
+  json_t *facts;
+  if (model) {
+    const dpf_model_info info = dpf_model_describe(model);
+    facts = describe(&info);
+    dpf_model_free(model);
+  } else {
+    facts = json_pack("{sb so}", "supported", false, "reason", text_of(error.message));
+  }
+  if (!facts) return complain(EXIT_FAILURE, "out of host memory");
+  if (!as_json) print_text(facts);
+  else if (json_dumpf(facts, stdout, DIGITS) == 0) printf("\n");
+  json_decref(facts);
+  return status == DPF_OK ? EXIT_SUCCESS : EXIT_FAILURE;
+}

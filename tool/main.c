@@ -1,0 +1,76 @@
+/* The dpforce program's command line. */
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "commands.h"
+
+#define SEE_HELP "; see dpforce --help"
+
+static const char help[] =
+    "usage: dpforce info [--json] MODEL\n"
+    "       dpforce check [--elements A,B,...] MODEL\n"
+    "\n"
+    "info   Describes a frozen model, and says whether dpforce supports it.\n"
+    "check  Runs it on a made-up frame, and prints each back end's error against the\n"
+    "       reference, and its speed.\n"
+    "\n"
+    "  --json           print one JSON object\n"
+    "  --elements LIST  the frame's elements (default: the model's, up to the first 5)\n"
+    "  -h, --help       print this help\n"
+    "  --version        print the version\n"
+    "\n"
+    "The exit status is 0 on success, 1 if the model is refused or fails the check, and 2\n"
+    "if the command line is wrong.\n";
+
+int complain(int status, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  (void)fflush(stdout);
+  (void)fputs("dpforce: ", stderr);
+  (void)vfprintf(stderr, format, arguments);
+  (void)fputc('\n', stderr);
+  va_end(arguments);
+  return status;
+}
+
+static int run_command(char **words, int count, bool as_json, const char *elements) {
+  if (count == 0) return complain(EXIT_USAGE, "no command was given" SEE_HELP);
+  const bool info = strcmp(words[0], "info") == 0;
+  if (!info && strcmp(words[0], "check") != 0)
+    return complain(EXIT_USAGE, "'%s' is not a command" SEE_HELP, words[0]);
+  if (count != 2) return complain(EXIT_USAGE, "%s takes one model" SEE_HELP, words[0]);
+  if (info ? elements != NULL : as_json)
+    return complain(EXIT_USAGE, "%s does not take %s" SEE_HELP, words[0],
+                    info ? "--elements" : "--json");
+  return info ? info_command(words[1], as_json) : check_command(words[1], elements);
+}
+
+static int run(int argc, char **argv) {
+  static const struct option options[] = {{"json", no_argument, NULL, 'j'},
+                                          {"elements", required_argument, NULL, 'e'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {"version", no_argument, NULL, 'v'},
+                                          {0}};
+  bool as_json = false;
+  const char *elements = NULL;
+  for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+    if (option == '?') return EXIT_USAGE; /* getopt_long has said why */
+    if (option == 'j') as_json = true;
+    if (option == 'e') elements = optarg;
+    if (option == 'h' || option == 'v') {
+      (void)fputs(option == 'h' ? help : "dpforce " DPFORCE_VERSION "\n", stdout);
+      return EXIT_SUCCESS;
+    }
+  }
+  return run_command(argv + optind, argc - optind, as_json, elements);
+}
+
+int main(int argc, char **argv) {
+  const int status = run(argc, argv);
+  if (fflush(stdout) != 0 || ferror(stdout))
+    return complain(EXIT_FAILURE, "the output could not be written");
+  return status;
+}
