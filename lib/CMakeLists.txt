@@ -20,6 +20,8 @@ add_library(dpforce STATIC
   src/attention.c
   src/blend.c
   src/candidates.c
+  src/cell.c
+  src/cell_space.c
   src/centre.c
   src/curve.c
   src/descriptor.c
@@ -27,6 +29,7 @@ add_library(dpforce STATIC
   src/engine.c
   src/error.c
   src/formatter.c
+  src/images.c
   src/key_sort.c
   src/model.c
   src/neighbours.c
