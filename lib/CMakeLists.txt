@@ -47,6 +47,7 @@ add_library(dpforce STATIC
   src/readers/pb_net.c
   src/readers/pb_slices.c
   src/readers/pickle.c
+  src/readers/promises.c
   src/readers/pth.c
   src/readers/pth_classes.c
   src/readers/pth_net.c

@@ -12,7 +12,8 @@ enum { TERMS_INPUT, RANGE_INPUT, RADIAL_INPUT, ROWS_INPUT };
 static bool read_cutoff(dpf_graph *graph, const dpf_node *environment, dpf_model *model) {
   const float radius = dpf_node_attribute(environment, "rcut_r")->number;
   const float start = dpf_node_attribute(environment, "rcut_r_smth")->number;
-  return dpf_set_cutoff(graph->file, (dpf_cutoff){radius, start, radius - start, 0}, model);
+  return dpf_add_part(graph->file, "se_e2_a", DPF_ANGULAR,
+                      (dpf_cutoff){radius, start, radius - start, 0}, model) != NULL;
 }
 
 static bool read_sel(dpf_graph *graph, const dpf_node *environment, dpf_model *model) {
@@ -21,14 +22,14 @@ static bool read_sel(dpf_graph *graph, const dpf_node *environment, dpf_model *m
   if (!sel) return DPF_CORRUPT(graph->file, "it has no sel");
   for (size_t t = 0; radial_sel && t < radial_sel->n_integers; t++)
     if (radial_sel->integers[t] != 0) return DPF_UNSUPPORTED(graph->file, "sel_r");
-  return dpf_set_sel(graph->file, sel->integers, sel->n_integers, model);
+  return dpf_set_sel(graph->file, sel->integers, sel->n_integers, model, model->parts);
 }
 
 static bool read_statistics(dpf_graph *graph, const dpf_node *environment, dpf_model *model) {
   const int64_t types = model->type_count, count = types * model->parts->slot_count * 4;
   double *avg = dpf_graph_read(graph, dpf_graph_operand(graph, environment, AVG_INPUT), count);
   double *std = dpf_graph_read(graph, dpf_graph_operand(graph, environment, STD_INPUT), count);
-  const bool ok = dpf_set_statistics(graph->file, avg, std, model);
+  const bool ok = dpf_set_statistics(graph->file, avg, std, model, model->parts);
   return ok;
 }
 
@@ -96,7 +97,7 @@ static bool assign_embedding(const block *self, const dpf_node *input, int type,
   for (int centre = 0; centre < type_count; centre++)
     if (self->centre_type < 0 || self->centre_type == centre)
       dpf_pair_of(self->model, descriptor, centre, type)->embedding = index;
-  return dpf_note_embedding(graph->file, &descriptor->embeddings[index], self->model) &&
+  return dpf_note_embedding(graph->file, &descriptor->embeddings[index], self->model, descriptor) &&
          check_rows(self, dpf_graph_operand(graph, *slots, 0));
 }
 
@@ -119,8 +120,9 @@ static bool read_table(dpf_graph *graph, const dpf_node *fusion, dpf_stored_tabl
   table->coefficients = dpf_graph_read(graph, terms, size);
   double *range =
       dpf_graph_read(graph, dpf_graph_operand(graph, fusion, RANGE_INPUT), DPF_TABLE_RANGE_SIZE);
-  const bool ok = table->coefficients && range &&
-                  dpf_set_table_range(graph->file, size / columns, columns, range, table);
+  const bool ok =
+      table->coefficients && range &&
+      dpf_set_table_range(graph->file, DPF_ANGULAR, size / columns, columns, range, table);
   return ok && (dpf_node_attribute(fusion, "last_layer_size")->integer == table->width ||
                 DPF_CORRUPT(graph->file, "'%.120s' does not fit its table", fusion->name));
 }

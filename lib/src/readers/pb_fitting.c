@@ -159,9 +159,7 @@ bool dpf_pb_read_fittings(dpf_graph *graph, const dpf_node *energies, const dpf_
     dpf_net *net = &model->fittings[t];
     const dpf_node *input;
     if (subtracts_second_pass(graph, outputs[t])) return DPF_UNSUPPORTED(graph->file, "atom_ener");
-    if (!dpf_pb_read_net(graph, outputs[t], DPF_LINEAR, net, &input) ||
-        !dpf_check_fitting(graph->file, model, t))
-      return false;
+    if (!dpf_pb_read_net(graph, outputs[t], DPF_LINEAR, net, &input)) return false;
     inputs[t].count = dpf_graph_parts(graph, input, inputs[t].parts, 3);
     if (inputs[t].count == 0) return DPF_UNEXPECTED(graph, input, "the input of a fitting net");
     descriptors[t] = inputs[t].parts[0];

@@ -22,7 +22,7 @@ static bool read_sel(dpf_reading *file, const dpf_py *block, dpf_model *model) {
   int64_t sel[DPF_MAX_TYPES];
   for (size_t t = 0; t < list->count && t < DPF_MAX_TYPES; t++)
     sel[t] = list->items[t]->kind == DPF_PY_INTEGER ? list->items[t]->integer : -1;
-  if (!dpf_set_sel(file, sel, list->count, model)) return false;
+  if (!dpf_set_sel(file, sel, list->count, model, model->parts)) return false;
   dpf_descriptor *descriptor = model->parts;
   descriptor->divisor = descriptor->overall_sel = descriptor->slot_count;
   return dpf_module_get(block, "nnei")->integer == descriptor->slot_count ||
@@ -33,14 +33,14 @@ static bool read_environment(dpf_script *script, const dpf_py *block, dpf_model 
   const double radius = dpf_module_get(block, "rcut")->number;
   const dpf_py *start = dpf_module_get(block, "rcut_smth");
   if (start->kind != DPF_PY_FLOAT) return DPF_CORRUPT(script->file, "it has no rcut_smth");
-  if (!dpf_set_cutoff(script->file, (dpf_cutoff){radius, start->number, radius - start->number, 0},
-                      model) ||
+  if (!dpf_add_part(script->file, "se_e2_a", DPF_ANGULAR,
+                    (dpf_cutoff){radius, start->number, radius - start->number, 0}, model) ||
       !read_sel(script->file, block, model))
     return false;
   const int64_t count = (int64_t)model->type_count * model->parts->slot_count * 4;
   double *avg = read_attribute(script, block, "mean", count);
   double *std = read_attribute(script, block, "stddev", count);
-  const bool ok = dpf_set_statistics(script->file, avg, std, model);
+  const bool ok = dpf_set_statistics(script->file, avg, std, model, model->parts);
   return ok;
 }
 
@@ -54,7 +54,7 @@ static bool read_table(dpf_script *script, const dpf_py *block, int index,
   table->coefficients = dpf_script_read(script, terms, "compress_data", rows * columns);
   double *range = dpf_script_read(script, info, "compress_info", DPF_TABLE_RANGE_SIZE);
   const bool ok = table->coefficients && range &&
-                  dpf_set_table_range(script->file, rows, columns, range, table);
+                  dpf_set_table_range(script->file, DPF_ANGULAR, rows, columns, range, table);
   return ok;
 }
 
@@ -65,7 +65,7 @@ static bool read_embedding(dpf_script *script, const dpf_py *block, int index, d
                       ? read_table(script, block, index, &embedding->table)
                       : dpf_pth_read_net(script, dpf_module_get(block, "filter_layers"), index,
                                          false, &embedding->net, &model->float32);
-  return ok && dpf_note_embedding(script->file, embedding, model);
+  return ok && dpf_note_embedding(script->file, embedding, model, model->parts);
 }
 
 static bool read_descriptor(dpf_script *script, const dpf_py *module, dpf_model *model) {
@@ -131,9 +131,7 @@ static bool read_fittings(dpf_script *script, const dpf_py *fitting, dpf_model *
   const int fparams = model->fparam_count, aparams = model->aparam_count;
   bool float32 = false;
   for (int t = 0; t < model->type_count; t++) {
-    if (!dpf_pth_read_net(script, nets, t, true, &model->fittings[t], &float32) ||
-        !dpf_check_fitting(file, model, t))
-      return false;
+    if (!dpf_pth_read_net(script, nets, t, true, &model->fittings[t], &float32)) return false;
     if (model->fittings[t].layers[0].inputs != size + fparams + aparams)
       return DPF_CORRUPT(file, "a fitting net does not fit its descriptor, fparam and aparam");
   }

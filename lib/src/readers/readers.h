@@ -24,4 +24,7 @@ dpf_reader dpf_read_pb;
 /* A TorchScript archive. */
 dpf_reader dpf_read_pth;
 
+/* Checks a model that a reader has filled against all that model.h promises. */
+dpf_status dpf_check_model(dpf_model *model, dpf_error *error);
+
 #endif
