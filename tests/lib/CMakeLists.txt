@@ -1,4 +1,5 @@
-add_library(test_support STATIC support/atoms.c support/cases.c support/harness.c support/outcome.c)
+add_library(test_support STATIC
+  support/atoms.c support/cases.c support/files.c support/harness.c support/outcome.c)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR}/lib/src)
 target_include_directories(test_support SYSTEM PUBLIC ${GREATEST_DIR})
 target_compile_definitions(test_support PUBLIC GREATEST_USE_LONGJMP=0)
@@ -26,7 +27,8 @@ add_library_test(cell reference.double ${on_cpu} ${on_gpu})
 add_library_test(formatter ${on_cpu} ${on_gpu})
 add_library_test(cpu ${on_cpu})
 add_library_test(reader reference.double)
-target_link_libraries(test_reader PRIVATE ${ZLIB_LIBRARY})
+add_library_test(pytorch reference.double)
+target_link_libraries(test_pytorch PRIVATE ${ZLIB_LIBRARY})
 add_library_test(arguments reference.double)
 
 add_library(test_header OBJECT header_in_c11.c header_in_cxx.cpp)

@@ -1,54 +1,6 @@
 /* What the reader says about models, and how it refuses files. */
-#include <stdlib.h>
-#include <zlib.h>
-
 #include "model.h"
-#include "support/cases.h"
-
-typedef struct {
-  char *bytes;
-  size_t size;
-} file;
-
-static file read_model_file(const char *name) {
-  enum { CAPACITY = 1 << 20 };
-  file result = {.bytes = zeros(CAPACITY, 1)};
-  FILE *stream = fopen(text(FIXTURES "models/%s", name), "rb");
-  if (!stream) give_up("cannot read the fixture %s", name);
-  result.size = fread(result.bytes, 1, CAPACITY, stream);
-  (void)fclose(stream);
-  return result;
-}
-
-/* Replaces the first `limit` places that hold `old`. */
-static void replace(file *in, const void *old, const void *fresh, size_t size, int limit) {
-  int count = 0;
-  for (size_t at = 0; at + size <= in->size && count < limit; at++)
-    if (memcmp(in->bytes + at, old, size) == 0) {
-      memcpy(in->bytes + at, fresh, size);
-      count++;
-    }
-  if (count == 0) give_up("the fixture does not hold what a test wants to replace");
-}
-
-/* Parses a copy of exactly the file's size, so that a sanitizer sees a read past its end. */
-static dpf_status parse(file given, dpf_error *error) {
-  void *copy = malloc(given.size + (given.size == 0));
-  if (!copy) give_up("out of memory");
-  dpf_model *model;
-  const dpf_status status =
-      dpf_model_parse(memcpy(copy, given.bytes, given.size), given.size, "given", &model, error);
-  if ((status == DPF_OK) != (model != NULL)) give_up("the status and the model disagree");
-  dpf_model_free(model);
-  free(copy);
-  return status;
-}
-
-static bool refuses(file given, dpf_status status, const char *words) {
-  dpf_error error;
-  return failed_with(status, words, parse(given, &error), &error) &&
-         strstr(error.message, "given: ") == error.message;
-}
+#include "support/files.h"
 
 TEST describes_models(void) {
   const dpf_model_info info = dpf_model_describe(load_model(FIXTURES "models/fparam-aparam.pb"));
@@ -185,97 +137,6 @@ TEST refuses_contradictions(void) {
   PASS();
 }
 
-TEST describes_scripts(void) {
-  const dpf_model_info info = dpf_model_describe(load_model(FIXTURES "models/pth.pth"));
-  ASSERT(info.type_count == 2 && info.sel[0] == 26 && info.sel[1] == 52);
-  ASSERT_STR_EQ("O", info.type_names[0]);
-  ASSERT_STR_EQ("H", info.type_names[1]);
-  ASSERT(info.rcut == 4.9 && info.rcut_smth == 0.6);
-  ASSERT(info.fparam_count == 2 && info.aparam_count == 1 && !info.float32);
-  ASSERT(dpf_model_describe(load_model(FIXTURES "models/pth-float32.pth")).float32);
-  PASS();
-}
-
-TEST refuses_scripts_by_name(void) {
-  const char *const features[][2] = {{"atom-ener", "atom_ener"},
-                                     {"exclude-types", "exclude_types"},
-                                     {"modifier", "data modifier"},
-                                     {"residual", "widening fitting layer"},
-                                     {"se-e2-r", "se_e2_r"}};
-  for (int f = 0; f < COUNT_OF(features); f++)
-    ASSERT(refuses(read_model_file(text("../refused/pth-%s.pth", features[f][0])),
-                   DPF_ERROR_UNSUPPORTED, features[f][1]));
-  ASSERT(
-      refuses(read_model_file("../refused/pth-checkpoint.pth"), DPF_ERROR_FILE, "dp --pt freeze"));
-  PASS();
-}
-
-static uint32_t zip_field(const char *at, size_t width) {
-  uint32_t value = 0;
-  memcpy(&value, at, width);
-  return value;
-}
-
-/* Renews the checksums of a zip archive's uncompressed entries, so that edits reach the reader.
- * Returns the entry data.pkl. */
-static file reseal(file zip) {
-  file pickle = {0};
-  for (char *record = zip.bytes; record + 46 < zip.bytes + zip.size; record++) {
-    if (memcmp(record, "PK\1\2", 4) != 0 || zip_field(record + 10, 2) != 0) continue;
-    char *header = zip.bytes + zip_field(record + 42, 4);
-    char *name_end = header + 30 + zip_field(header + 26, 2);
-    const file entry = {name_end + zip_field(header + 28, 2), zip_field(record + 24, 4)};
-    const uint32_t checksum = crc32(0, (const Bytef *)entry.bytes, entry.size);
-    memcpy(record + 16, &checksum, sizeof checksum);
-    if (memcmp(name_end - 9, "/data.pkl", 9) == 0) pickle = entry;
-  }
-  if (!pickle.bytes) give_up("the fixture has no data.pkl");
-  return pickle;
-}
-
-#define EDIT(old, fresh) old, fresh, sizeof(old) - 1
-
-TEST refuses_edited_scripts(void) {
-  const struct {
-    const char *old, *fresh;
-    size_t size;
-    dpf_status status;
-    const char *words;
-  } edits[] = {
-      {EDIT("\nEnergyModel\n", "\nDipoleModel\n"), DPF_ERROR_UNSUPPORTED, "DipoleModel"},
-      {EDIT("__torch__.deepmd", "__torch__.plugin"), DPF_ERROR_UNSUPPORTED, "__torch__.plugin"},
-      {EDIT("split_sel", "new_trick"), DPF_ERROR_UNSUPPORTED, "attribute 'new_trick'"},
-      {EDIT("\0tanh", "\0gelu"), DPF_ERROR_UNSUPPORTED, "function gelu"},
-      {EDIT("G\0\0\0\0\0\0\0\0", "G?\0\0\0\0\0\0\0"), DPF_ERROR_UNSUPPORTED, "env_protection"},
-      {EDIT("DoubleStorage", "QUInt8Storage"), DPF_ERROR_UNSUPPORTED, "QUInt8Storage"},
-      {EDIT("collections\nOrderedDict", "subprocess\ncheck_output"), DPF_ERROR_FILE,
-       "subprocess.check_output"},
-      {EDIT("\x80\2c", "\x80\2i"), DPF_ERROR_FILE, "opcode 0x69"},
-      {EDIT("\x80\2c", "\x80\2b"), DPF_ERROR_FILE, "makes no sense at byte 3"},
-      {EDIT("K\0(K", "K\1(K"), DPF_ERROR_FILE, "past its storage"},
-      {EDIT("K\x1aK\x34", "K\x1aK\x35"), DPF_ERROR_FILE, "sum of sel"},
-  };
-  for (int e = 0; e < COUNT_OF(edits); e++) {
-    const file edited = read_model_file("pth.pth");
-    file pickle = reseal(edited);
-    replace(&pickle, edits[e].old, edits[e].fresh, edits[e].size, 1000);
-    ASSERT(refuses(edited, DPF_ERROR_FILE, "'data.pkl' is missing or damaged"));
-    reseal(edited);
-    ASSERT(refuses(edited, edits[e].status, edits[e].words));
-  }
-  PASS();
-}
-
-TEST refuses_a_script_with_a_bad_weight(void) {
-  const double weight = load_model(FIXTURES "models/pth.pth")->fittings[1].layers[1].weights[3];
-  file edited = read_model_file("pth.pth");
-  replace(&edited, &weight, &(double){NAN}, sizeof weight, 1);
-  ASSERT(refuses(edited, DPF_ERROR_FILE, "damaged"));
-  reseal(edited);
-  ASSERT(refuses(edited, DPF_ERROR_FILE, "not finite"));
-  PASS();
-}
-
 #define BYTES(literal) \
   { literal, sizeof(literal) - 1 }
 
@@ -287,7 +148,6 @@ TEST says_what_other_files_are(void) {
   } files[] = {
       {BYTES(""), DPF_ERROR_FILE, "empty"},
       {BYTES("PK\3\4\0\0m/code/__torch__.py\0PK\5\6"), DPF_ERROR_FILE, "'data.pkl' is missing"},
-      {BYTES("PK\3\4\0\0model/extra/model.json\0PK\5\6"), DPF_ERROR_UNSUPPORTED, ".pt2"},
       {BYTES("PK\3\4PK\5\6"), DPF_ERROR_FILE, "zip archive, not a frozen model"},
       {BYTES("PK\3\4\0\0m/data.pkl"), DPF_ERROR_FILE, "cut off"},
       {BYTES("model_checkpoint_path: \"model.ckpt\"\n"), DPF_ERROR_FILE, "checkpoint"},
@@ -326,28 +186,13 @@ TEST refuses_a_file_that_unpacks_too_far(void) {
 }
 
 TEST refuses_cut_off_files(const char *name) {
-  const file whole = read_model_file(name);
-  for (size_t size = 1; size + 100 < whole.size; size += 211)
-    ASSERT(refuses((file){whole.bytes, size}, DPF_ERROR_FILE, ""));
+  ASSERT(refuses_each_start_of(read_model_file(name)));
   PASS();
 }
 
-/* A changed weight is still a model, so not all are refused. */
-TEST survives_changed_bytes(const char *name, bool in_pickle) {
-  const file edited = read_model_file(name), part = in_pickle ? reseal(edited) : edited;
-  int refusals = 0;
-  for (int round = 0; round < 1000; round++) {
-    char *byte = &part.bytes[(size_t)random_between(0, (double)part.size)];
-    const char original = *byte;
-    *byte = (char)(original ^ 1 << round % 8);
-    if (in_pickle) reseal(edited);
-    dpf_error error;
-    const dpf_status status = parse(edited, &error);
-    ASSERT(status == DPF_OK || status == DPF_ERROR_FILE || status == DPF_ERROR_UNSUPPORTED);
-    refusals += status != DPF_OK;
-    *byte = original;
-  }
-  ASSERT(refusals > 0);
+TEST survives_changed_bytes(const char *name) {
+  const file whole = read_model_file(name);
+  ASSERT(survives_changes(whole, whole, NULL));
   PASS();
 }
 
@@ -359,19 +204,11 @@ SUITE(tests) {
   RUN_TEST(refuses_edited_numbers);
   RUN_TEST(refuses_edited_tables);
   RUN_TEST(refuses_contradictions);
-  RUN_TEST(describes_scripts);
-  RUN_TEST(refuses_scripts_by_name);
-  RUN_TEST(refuses_edited_scripts);
-  RUN_TEST(refuses_a_script_with_a_bad_weight);
   RUN_TEST(says_what_other_files_are);
   RUN_TEST(says_why_a_path_cannot_be_read);
   RUN_TEST(refuses_a_file_that_unpacks_too_far);
   RUN_NAMED(refuses_cut_off_files, "odd-widths.pb");
   RUN_NAMED(refuses_cut_off_files, "compressed-float32.pb");
-  RUN_NAMED(refuses_cut_off_files, "pth.pth");
-  RUN_TESTp(survives_changed_bytes, "fparam-aparam.pb", false);
-  RUN_TESTp(survives_changed_bytes, "compressed-original-sel.pb", false);
-  RUN_TESTp(survives_changed_bytes, "pth.pth", false);
-  RUN_TESTp(survives_changed_bytes, "pth.pth", true);
-  RUN_TESTp(survives_changed_bytes, "pth-compressed.pth", true);
+  RUN_NAMED(survives_changed_bytes, "fparam-aparam.pb");
+  RUN_NAMED(survives_changed_bytes, "compressed-original-sel.pb");
 }
