@@ -37,6 +37,7 @@ add_library(dpforce STATIC
   src/pair_spline.c
   src/pool.c
   src/readers/archive.c
+  src/readers/fittings.c
   src/readers/graph.c
   src/readers/load.c
   src/readers/parts.c
