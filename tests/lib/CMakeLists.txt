@@ -1,5 +1,6 @@
 add_library(test_support STATIC
-  support/atoms.c support/cases.c support/files.c support/harness.c support/outcome.c)
+  support/atoms.c support/cases.c support/files.c support/harness.c support/outcome.c
+  support/random_model.c support/random_parts.c)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR}/lib/src)
 target_include_directories(test_support SYSTEM PUBLIC ${GREATEST_DIR})
 target_compile_definitions(test_support PUBLIC GREATEST_USE_LONGJMP=0)
@@ -24,6 +25,7 @@ foreach(name IN ITEMS engine faults fixtures own_models sizes slopes symmetry)
   add_library_test(${name} reference.double ${on_cpu} ${on_gpu})
 endforeach()
 add_library_test(cell reference.double ${on_cpu} ${on_gpu})
+add_library_test(forms reference.double ${on_gpu})
 add_library_test(formatter ${on_cpu} ${on_gpu})
 add_library_test(cpu ${on_cpu})
 add_library_test(reader reference.double)

@@ -49,6 +49,7 @@ outcome new_outcome(int owned_count, int count) {
   memset(fresh.result.atom_virials, nan_byte, count * sizeof(double[9]));
   memset(fresh.result.virial, nan_byte, sizeof fresh.result.virial);
   memset(fresh.result.sel_needed, 1, sizeof fresh.result.sel_needed);
+  fresh.result.shared_sel_needed = 1;
   fresh.result.energy = NAN;
   fresh.result.moved_past_half_skin = true;
   return fresh;
@@ -76,6 +77,7 @@ static outcome with_totals_of(const outcome *from, int count) {
   to.result.energy = from->result.energy;
   memcpy(to.result.virial, from->result.virial, sizeof to.result.virial);
   memcpy(to.result.sel_needed, from->result.sel_needed, sizeof to.result.sel_needed);
+  to.result.shared_sel_needed = from->result.shared_sel_needed;
   return to;
 }
 
@@ -175,6 +177,7 @@ bool agree_within(const outcome *expected, const outcome *got, tolerance limit, 
 bool agree(const outcome *expected, const outcome *got) {
   for (int t = 0; t < DPF_MAX_TYPES; t++)
     if (!is_near(expected->result.sel_needed[t], got->result.sel_needed[t], 0)) return false;
+  if (!is_near(expected->result.shared_sel_needed, got->result.shared_sel_needed, 0)) return false;
   return agree_within(expected, got, tolerance_against_reference(), false);
 }
 
