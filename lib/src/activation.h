@@ -39,6 +39,16 @@ DPF_FORMULA real dpf_tanh_argument(const dpf_activation *activation, real x) {
   }
 }
 
+/* ln((1 + t) / 2) for t from 0 to 1, by the series of atanh. Unlike log, it can be vectorised. */
+DPF_FORMULA real dpf_log_of_mean_with_1(real t) {
+  const real z = (t - 1) / (t + 3);
+  real sum = 0;
+  DPF_UNROLL
+  for (int term = sizeof(real) == sizeof(float) ? 7 : 15; term >= 0; term--)
+    sum = sum * (z * z) + (real)(2.0 / (2 * term + 1));
+  return z * sum;
+}
+
 /* The value and slope at x, given t, the tanh of dpf_tanh_argument. NaN stays NaN. */
 DPF_FORMULA real dpf_activate_with(const dpf_activation *activation, real x, real t, real *slope) {
   const real sigmoid = (1 + t) / 2, t_slope = 1 - t * t;
@@ -57,7 +67,7 @@ DPF_FORMULA real dpf_activate_with(const dpf_activation *activation, real x, rea
       return x < 0 ? 0 : x > 6 ? 6 : x;
     case DPF_SOFTPLUS:
       *slope = sigmoid;
-      return (x < 0 ? 0 : x) - log((1 + fabs(t)) / 2);
+      return (x < 0 ? 0 : x) - dpf_log_of_mean_with_1(fabs(t));
     case DPF_SIGMOID:
       *slope = t_slope / 4;
       return sigmoid;
