@@ -14,9 +14,12 @@ typedef struct {
   const int *neighbours; /* those that the short-range table's part keeps */
 } dpf_close_range;
 
-/* Blends the nets' `energy` with the table's, and tallies the forces of the table and the blend.
- * The nets' own forces must then be multiplied by `nets_share`. */
-dpf_status dpf_blend_centre(const dpf_close_range *range, double *energy, double *nets_share,
-                            dpf_centre_sums *sums, dpf_result *result, dpf_error *error);
+/* Blends the nets' energy with the table's. The nets' forces must be multiplied by 1 - share. */
+dpf_status dpf_find_blend(const dpf_close_range *range, double from_nets, dpf_blend *blend,
+                          dpf_error *error);
+
+/* Tallies the forces of the table and of the share. */
+void dpf_tally_blend(const dpf_close_range *range, const dpf_blend *blend, dpf_centre_sums *sums,
+                     dpf_result *result);
 
 #endif

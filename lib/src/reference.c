@@ -42,7 +42,12 @@ static dpf_status blend(reference *self, dpf_centre *centre, int atom, double *n
   for (int n = 0; n < kept->count; n++) atoms[n] = kept->neighbours[n].atom;
   const dpf_close_range range = {centre->model, &self->setup->kinds, &self->scene,
                                  atom,          kept->count,         atoms};
-  return dpf_blend_centre(&range, &centre->energy, nets_share, sums, result, error);
+  dpf_blend blended;
+  DPF_TRY(dpf_find_blend(&range, centre->energy, &blended, error));
+  dpf_tally_blend(&range, &blended, sums, result);
+  centre->energy = blended.energy;
+  *nets_share = 1 - blended.share;
+  return DPF_OK;
 }
 
 static dpf_status evaluate_centre(reference *self, const dpf_model *model, const dpf_frame *frame,

@@ -24,6 +24,11 @@ typedef struct {
   bool halves_virial; /* the centre takes half of the virial of its pairs' energies */
 } dpf_short_range;
 
+typedef struct {
+  double energy, share;
+  double by_weighted_r, by_weight; /* the energy's slopes by the dpf_close_sums */
+} dpf_blend;
+
 #ifndef DPF_SINGLE /* the rest needs the formulas in double */
 
 typedef struct {
@@ -54,11 +59,6 @@ DPF_INLINE void dpf_add_close_pair(dpf_close_sums *sums, const dpf_close_pair *p
   sums->weight += pair->weight;
   sums->weighted_r += pair->weight * r;
 }
-
-typedef struct {
-  double energy, share;
-  double by_weighted_r, by_weight; /* the energy's slopes by those sums */
-} dpf_blend;
 
 DPF_INLINE dpf_blend dpf_blend_energies(const dpf_short_range *table, const dpf_close_sums *sums,
                                         double bias, double from_nets) {

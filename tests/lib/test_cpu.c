@@ -4,6 +4,7 @@
 
 #include "cpu/tanh.h"
 #include "support/cases.h"
+#include "support/random_model.h"
 
 static const char *const instruction_sets[] = {"avx512", "avx2", "portable"};
 
@@ -43,6 +44,50 @@ TEST instruction_set_matches_the_reference(const char *instructions) {
     const outcome got = evaluate(engine, &loaded.atoms, NULL);
     ASSERT(agree(&expected, &got));
   }
+  PASS();
+}
+
+/* It takes every route, and has sizes that fill no vector. */
+static random_case random_hybrid(dpf_activation_kind activation) {
+  const dpf_attention attention = {2, 11, .normalise = true, .by_angle = true};
+  return make_random_case((model_recipe){
+      .part_count = 4,
+      .parts = {{.shared_slots = 40,
+                 .gated = true,
+                 .smoothing = DPF_BY_SWITCH,
+                 .width = 19,
+                 .attention = attention},
+                {.form = DPF_TRIPLETS, .rcut = 3.5, .width = 9},
+                {.gated = true, .smoothing = DPF_BY_SWITCH},
+                {.form = DPF_RADIAL, .activation = DPF_RELU, .exclusion = DPF_AS_EMPTY}},
+      .activation = activation,
+      .short_range = true,
+      .centres = 70});
+}
+
+TEST every_route_is_right_with_any_thread_count(const char *instructions) {
+  if (!processor_has(instructions)) SKIPm("this processor lacks it");
+  const random_case made = random_hybrid(DPF_SOFTPLUS);
+  bring_close(&made.atoms, 7, 0.5);
+  const outcome expected = reference_outcome(made.model, &made.atoms);
+  const outcome one = evaluate(engine_under(made.model, instructions, "1"), &made.atoms, NULL);
+  ASSERT(agree(&expected, &one));
+  const outcome three = evaluate(engine_under(made.model, instructions, "3"), &made.atoms, NULL);
+  ASSERT(same_bits(&one, &three));
+  PASS();
+}
+
+TEST earlier_calls_leave_no_trace(void) {
+  const random_case made = random_hybrid(DPF_GELU);
+  sample sparse = made.atoms;
+  sparse.count = sparse.owned_count;
+  dpf_engine *engine = engine_under(made.model, NULL, NULL);
+  const outcome sparse_first = evaluate(engine, &sparse, NULL);
+  const outcome dense_second = evaluate(engine, &made.atoms, NULL);
+  const outcome sparse_third = evaluate(engine, &sparse, NULL);
+  const outcome dense_first = evaluate(tested_engine(made.model), &made.atoms, NULL);
+  ASSERT(same_bits(&dense_first, &dense_second));
+  ASSERT(same_bits(&sparse_first, &sparse_third));
   PASS();
 }
 
@@ -129,14 +174,38 @@ TEST tanh_is_accurate_and_keeps_nan(void) {
   PASS();
 }
 
+TEST decay_is_accurate_and_keeps_nan(void) {
+  for (int step = 0; step > -4000; step--) {
+    const double x = step / 100.;
+    ASSERT(is_near(exp(x), simd_decay(broadcast(x))[0], (2 - x) * DBL_EPSILON * exp(x)));
+  }
+  ASSERT(is_near(0, simd_decay(broadcast(-INFINITY))[0], 1e-17));
+  ASSERT(isnan(simd_decay(broadcast(NAN))[0]));
+  PASS();
+}
+
+TEST softplus_is_accurate(void) {
+  const dpf_activation softplus = {.kind = DPF_SOFTPLUS};
+  for (int step = -400; step <= 400; step++) {
+    double x = step / 10., slope;
+    const double got = dpf_activate_with(&softplus, x, tanh(x / 2), &slope);
+    ASSERT(is_near(log1p(exp(x)), got, 2 * DBL_EPSILON * fmax(1, x)));
+  }
+  PASS();
+}
+
 SUITE(tests) {
   for (int i = 0; i < COUNT_OF(instruction_sets); i++) {
     RUN_NAMED(instruction_set_matches_the_reference, instruction_sets[i]);
     RUN_NAMED(any_thread_count_gives_the_same_bits, instruction_sets[i]);
+    RUN_NAMED(every_route_is_right_with_any_thread_count, instruction_sets[i]);
   }
+  RUN_TEST(earlier_calls_leave_no_trace);
   RUN_TEST(takes_the_widest_instruction_set);
   RUN_TEST(refuses_an_unknown_instruction_set);
   RUN_TEST(reads_the_thread_count);
   RUN_TEST(threads_name_the_first_fault_and_recover);
   RUN_TEST(tanh_is_accurate_and_keeps_nan);
+  RUN_TEST(decay_is_accurate_and_keeps_nan);
+  RUN_TEST(softplus_is_accurate);
 }

@@ -3,5 +3,5 @@
 
 SUITE(tests) {
   run_cases_in(FIXTURES "cases");
-  if (tested_device != DPF_DEVICE_CPU) run_cases_in(FIXTURES "cases/reference-only");
+  run_cases_in(FIXTURES "cases/reference-only");
 }

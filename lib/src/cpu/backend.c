@@ -6,10 +6,16 @@
 #include "settings.h"
 #include "tally.h"
 
+typedef struct {
+  dpf_workspace *work;
+  dpf_pool pool;
+} thread_state;
+
 /* One model in one precision. */
 typedef struct {
   const dpf_kernels *kernels; /* NULL until it has been prepared */
-  dpf_workspace **workspaces; /* by thread */
+  int batch_capacity;
+  thread_state *threads;
   dpf_pool pool;
 } evaluator;
 
@@ -33,31 +39,35 @@ static evaluator *evaluator_of(const cpu *self, int model, dpf_precision precisi
   return precision == DPF_PRECISION_MIXED ? &both->in_mixed : &both->in_double;
 }
 
+static void release(const cpu *self, evaluator *old) {
+  for (int t = 0; old->threads && t < self->thread_count; t++) dpf_pool_free(&old->threads[t].pool);
+  dpf_pool_free(&old->pool);
+  *old = (evaluator){0};
+}
+
 static dpf_status prepare(const cpu *self, int model, dpf_precision precision, dpf_error *error) {
   evaluator *fresh = evaluator_of(self, model, precision);
   if (fresh->kernels) return DPF_OK;
-  dpf_pool_free(&fresh->pool); /* what a failed attempt has left */
+  release(self, fresh); /* what a failed attempt has left */
   const dpf_setup *setup = self->setup;
   const dpf_kernels *kernels =
       precision == DPF_PRECISION_MIXED ? self->instructions.in_mixed : self->instructions.in_double;
   dpf_tables tables;
-  dpf_status status =
+  const dpf_status status =
       dpf_tables_build(setup->models[model], &setup->kinds, precision, &tables, error);
-  if (status == DPF_OK && tables.parts->route != DPF_BY_MOMENTS)
-    status = DPF_FAIL(error, DPF_ERROR_UNSUPPORTED,
-                      "%s: its embeddings are too rough for the CPU back end",
-                      setup->models[model]->name);
   const dpf_plan *plan =
       status == DPF_OK ? kernels->plan(setup->models[model], &setup->kinds, &tables, &fresh->pool)
                        : NULL;
   dpf_tables_free(&tables);
   DPF_TRY(status);
-  fresh->workspaces = dpf_pool_take(&fresh->pool, self->thread_count, sizeof(dpf_workspace *));
-  if (!plan || !fresh->workspaces) return DPF_OUT_OF_MEMORY(error);
-  for (int t = 0; t < self->thread_count; t++) {
-    fresh->workspaces[t] = kernels->workspace(plan, &fresh->pool);
-    if (!fresh->workspaces[t]) return DPF_OUT_OF_MEMORY(error);
+  fresh->threads = dpf_pool_take(&fresh->pool, self->thread_count, sizeof *fresh->threads);
+  if (!plan || !fresh->threads) return DPF_OUT_OF_MEMORY(error);
+  for (thread_state *thread = fresh->threads; thread < fresh->threads + self->thread_count;
+       thread++) {
+    thread->work = kernels->workspace(plan, &thread->pool);
+    if (!thread->work) return DPF_OUT_OF_MEMORY(error);
   }
+  fresh->batch_capacity = kernels->batch_capacity(plan);
   fresh->kernels = kernels;
   return DPF_OK;
 }
@@ -65,13 +75,13 @@ static dpf_status prepare(const cpu *self, int model, dpf_precision precision, d
 static int divide_up(int count, int size) { return (count + size - 1) / size; }
 
 /* Cuts centres of one kind at whole vectors, into as many like batches for every thread. */
-static dpf_status add_batches(cpu *self, const dpf_kernels *kernels, dpf_batch rest,
-                              int *batch_count, dpf_error *error) {
-  const int threads = self->thread_count;
-  int parts = divide_up(rest.count, kernels->batch_capacity * threads) * threads;
+static dpf_status add_batches(cpu *self, const evaluator *with, dpf_batch rest, int *batch_count,
+                              dpf_error *error) {
+  const int threads = self->thread_count, lanes = with->kernels->lanes;
+  int parts = divide_up(rest.count, with->batch_capacity * threads) * threads;
   DPF_TRY(dpf_reserve(&self->batches, (size_t)*batch_count + parts, sizeof(dpf_batch), error));
   for (; rest.count > 0; parts--) {
-    const int share = divide_up(rest.count, kernels->lanes * parts) * kernels->lanes;
+    const int share = divide_up(rest.count, lanes * parts) * lanes;
     dpf_batch *batch = (dpf_batch *)self->batches.data + (*batch_count)++;
     *batch = rest;
     if (share < rest.count) batch->count = share;
@@ -81,7 +91,7 @@ static dpf_status add_batches(cpu *self, const dpf_kernels *kernels, dpf_batch r
   return DPF_OK;
 }
 
-static dpf_status make_batches(cpu *self, const dpf_kernels *kernels, const dpf_frame *frame,
+static dpf_status make_batches(cpu *self, const evaluator *with, const dpf_frame *frame,
                                const int *centres, int count, int *batch_count, dpf_error *error) {
   DPF_TRY(dpf_reserve(&self->sorted_centres, (size_t)count, sizeof(int), error));
   int *sorted = self->sorted_centres.data;
@@ -91,7 +101,7 @@ static dpf_status make_batches(cpu *self, const dpf_kernels *kernels, const dpf_
     for (int c = 0; c < count; c++)
       if (self->scene.sites[centres[c]].type == kind) sorted[all.count++] = centres[c];
     sorted += all.count;
-    DPF_TRY(add_batches(self, kernels, all, batch_count, error));
+    DPF_TRY(add_batches(self, with, all, batch_count, error));
   }
   return DPF_OK;
 }
@@ -103,7 +113,7 @@ static dpf_status run_batches(cpu *self, const evaluator *with, int batch_count,
 #pragma omp parallel for ordered schedule(static, 1) num_threads(self->thread_count)
   for (int b = 0; b < batch_count; b++) {
     const int thread = omp_get_thread_num();
-    dpf_workspace *work = with->workspaces[thread];
+    dpf_workspace *work = with->threads[thread].work;
     dpf_error own_error;
     const dpf_status own_status =
         with->kernels->evaluate(work, &batches[b], &self->neighbours[thread], &own_error);
@@ -130,7 +140,7 @@ static dpf_status evaluate(dpf_backend *base, int model, const dpf_frame *frame,
     const evaluator *with = evaluator_of(self, model, precision);
     dpf_centres deferred = {0, self->deferred.data};
     DPF_TRY(prepare(self, model, precision, error));
-    DPF_TRY(make_batches(self, with->kernels, frame, centres, count, &batch_count, error));
+    DPF_TRY(make_batches(self, with, frame, centres, count, &batch_count, error));
     DPF_TRY(run_batches(self, with, batch_count, result, &deferred, error));
     if (deferred.count == 0) return DPF_OK;
     if (precision == DPF_PRECISION_DOUBLE)
@@ -145,8 +155,8 @@ static void destroy(dpf_backend *base) {
   for (int t = 0; self->neighbours && t < self->thread_count; t++)
     free(self->neighbours[t].buffer.data);
   for (int m = 0; self->models && m < self->setup->model_count; m++) {
-    dpf_pool_free(&self->models[m].in_double.pool);
-    dpf_pool_free(&self->models[m].in_mixed.pool);
+    release(self, &self->models[m].in_double);
+    release(self, &self->models[m].in_mixed);
   }
   dpf_scene_free(&self->scene);
   free(self->neighbours);

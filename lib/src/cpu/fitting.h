@@ -4,22 +4,30 @@
 
 #include <string.h>
 
+#include "activate.h"
 #include "kernels.h"
 #include "product.h"
-#include "tanh.h"
 
 /* The descriptor is never whole in memory. Each slice of it goes through the first layer while it
  * is in the first-level cache, and so does its gradient. */
 enum { SLICE_ENTRIES = 96 };
 
+/* The parts' T lie side by side. */
 typedef struct {
-  range rows; /* of the descriptor; row m has entries [m][a] for a <= m, as they are folded */
+  int first_columns[DPF_MAX_PARTS], width;
+  int slice_capacity;
+} t_layout;
+
+typedef struct {
+  int first_column, axis; /* of its part */
+  range rows; /* of the part's entries; row m has [m][a] for a <= m, as they are folded */
   linear_map weights;
 } descriptor_slice;
 
 typedef struct {
   const dpf_model *model;
   const dpf_net *net;
+  const t_layout *layout;
   int slice_count;
   descriptor_slice *slices; /* the first layer */
   linear_map *weights;      /* by layer, for those between the first and the last */
@@ -33,27 +41,31 @@ typedef struct {
   double energies[LINE_LANES];
 } fitting_work;
 
-static int entries_in_row(const dpf_descriptor *descriptor, int m) {
-  return smaller(m + 1, descriptor->axis);
+static t_layout lay_out_t(const dpf_tables *tables) {
+  t_layout layout = {.slice_capacity = SLICE_ENTRIES};
+  for (int p = 0; p < tables->part_count; p++) {
+    layout.first_columns[p] = layout.width;
+    layout.width += tables->parts[p].width;
+    layout.slice_capacity = larger(layout.slice_capacity, tables->parts[p].axis);
+  }
+  return layout;
 }
 
-static int slice_capacity(const dpf_descriptor *descriptor) {
-  return larger(SLICE_ENTRIES, descriptor->axis);
+static int entries_in_row(const descriptor_slice *slice, int m) {
+  return smaller(m + 1, slice->axis);
 }
 
 /* `folded` is scratch for the weights of one slice. */
-static bool plan_slices(fitting_plan *plan, const dpf_part_tables *tables, double *folded,
-                        dpf_pool *pool) {
-  const dpf_descriptor *descriptor = plan->model->parts;
+static bool plan_slices(fitting_plan *plan, const dpf_part_tables *tables, int first_column,
+                        double *folded, dpf_pool *pool) {
   const dpf_layer *first = &plan->net->layers[0];
-  for (int m = 0; m < descriptor->width;) {
+  for (int m = 0; m < tables->width;) {
     descriptor_slice *slice = &plan->slices[plan->slice_count++];
-    slice->rows.begin = m;
+    *slice = (descriptor_slice){first_column, tables->axis, .rows = {.begin = m}};
     int entries = 0;
-    for (; m < descriptor->width &&
-           entries + entries_in_row(descriptor, m) <= slice_capacity(descriptor);
+    for (; m < tables->width && entries + entries_in_row(slice, m) <= plan->layout->slice_capacity;
          m++)
-      for (int a = 0; a < entries_in_row(descriptor, m); a++, entries++)
+      for (int a = 0; a < entries_in_row(slice, m); a++, entries++)
         for (int n = 0; n < first->outputs; n++)
           folded[entries * first->outputs + n] = dpf_folded_weight(first, tables, m, a, n);
     slice->rows.end = m;
@@ -62,47 +74,53 @@ static bool plan_slices(fitting_plan *plan, const dpf_part_tables *tables, doubl
   return true;
 }
 
-static bool plan_fitting(fitting_plan *plan, const dpf_model *model, const dpf_part_tables *tables,
-                         int type, dpf_pool *pool) {
-  const dpf_net *net = &model->fittings[type];
-  *plan = (fitting_plan){.model = model,
-                         .net = net,
-                         .slices = dpf_pool_take(pool, model->parts->width, sizeof *plan->slices),
-                         .weights = dpf_pool_take(pool, net->layer_count, sizeof *plan->weights)};
-  double *folded =
-      malloc((size_t)slice_capacity(model->parts) * net->layers[0].outputs * sizeof *folded);
-  bool ok = plan->slices && plan->weights && folded && plan_slices(plan, tables, folded, pool);
-  free(folded);
-  for (int l = 1; ok && l < net->layer_count - 1; l++) {
-    const dpf_layer *layer = &net->layers[l];
-    ok = plan_linear_map(&plan->weights[l], layer->weights, layer->inputs, layer->outputs, pool);
+static bool share_weights(const dpf_net *a, const dpf_net *b) {
+  for (int l = 0; l < a->layer_count - 1; l++)
+    if (a->layers[l].weights != b->layers[l].weights) return false;
+  return true;
+}
+
+/* Packs the weights, unless those of `first` will do. The plan's other fields must be set. */
+static bool plan_fitting(fitting_plan *plan, const fitting_plan *first, const dpf_tables *tables,
+                         dpf_pool *pool) {
+  const dpf_net *net = plan->net;
+  const t_layout *layout = plan->layout;
+  if (plan != first && share_weights(net, first->net)) {
+    *plan = *first;
+    plan->net = net;
+    return true;
   }
+  plan->slices = dpf_pool_take(pool, layout->width, sizeof *plan->slices);
+  plan->weights = dpf_pool_take(pool, net->layer_count, sizeof *plan->weights);
+  double *folded = malloc((size_t)layout->slice_capacity * net->layers[0].outputs * sizeof *folded);
+  bool ok = plan->slices && plan->weights && folded;
+  for (int p = 0; ok && p < tables->part_count; p++)
+    ok = plan_slices(plan, &tables->parts[p], layout->first_columns[p], folded, pool);
+  free(folded);
+  for (int l = 1; ok && l < net->layer_count - 1; l++)
+    ok = plan_layer(&plan->weights[l], &net->layers[l], pool);
   return ok;
 }
 
-static bool allocate_fitting_work(fitting_work *work, const dpf_model *model, dpf_pool *pool) {
-  const dpf_net *net = &model->fittings[0];
+static void allocate_fitting_work(fitting_work *work, const fitting_plan *plan, dpf_pool *pool) {
+  const dpf_net *net = plan->net;
   work->gains = dpf_pool_take(pool, net->layer_count, sizeof(line *));
-  if (!work->gains) return false;
   int widest = 0;
-  for (int l = 0; l < net->layer_count - 1; l++) {
+  for (int l = 0; work->gains && l < net->layer_count - 1; l++) {
     const int lines = whole_panels(net->layers[l].outputs);
     widest = larger(widest, lines);
     work->gains[l] = dpf_pool_take(pool, lines, sizeof(line));
-    if (!work->gains[l]) return false;
   }
   work->state = dpf_pool_take(pool, widest, sizeof(line));
-  work->slice = dpf_pool_take(pool, whole_panels(slice_capacity(model->parts)), sizeof(line));
-  work->t = dpf_pool_take(pool, model->parts->width, sizeof *work->t);
-  work->by_t = dpf_pool_take(pool, model->parts->width, sizeof *work->by_t);
-  return work->state && work->slice && work->t && work->by_t;
+  work->slice = dpf_pool_take(pool, whole_panels(plan->layout->slice_capacity), sizeof(line));
+  work->t = dpf_pool_take(pool, plan->layout->width, sizeof *work->t);
+  work->by_t = dpf_pool_take(pool, plan->layout->width, sizeof *work->by_t);
 }
 
-static void describe(const dpf_descriptor *descriptor, range rows, fitting_work *work,
-                     int vectors) {
-  line(*t)[4] = work->t, *entries = work->slice;
-  for (int m = rows.begin; m < rows.end; m++) {
-    const int count = entries_in_row(descriptor, m);
+static void describe(const descriptor_slice *slice, fitting_work *work, int vectors) {
+  line(*t)[4] = work->t + slice->first_column, *entries = work->slice;
+  for (int m = slice->rows.begin; m < slice->rows.end; m++) {
+    const int count = entries_in_row(slice, m);
     for (int v = 0; v < vectors; v++) {
       simd own[4];
       for (int c = 0; c < 4; c++) own[c] = t[m][c].vectors[v];
@@ -117,12 +135,11 @@ static void describe(const dpf_descriptor *descriptor, range rows, fitting_work 
 }
 
 /* Rows must come in order: each starts its own line of the gradient, and adds to earlier ones. */
-static void describe_gradient(const dpf_descriptor *descriptor, range rows, fitting_work *work,
-                              int vectors) {
-  line(*t)[4] = work->t, (*by_t)[4] = work->by_t;
+static void describe_gradient(const descriptor_slice *slice, fitting_work *work, int vectors) {
+  line(*t)[4] = work->t + slice->first_column, (*by_t)[4] = work->by_t + slice->first_column;
   const line *by_entries = work->slice;
-  for (int m = rows.begin; m < rows.end; m++) {
-    const int count = entries_in_row(descriptor, m), earlier = smaller(count, m);
+  for (int m = slice->rows.begin; m < slice->rows.end; m++) {
+    const int count = entries_in_row(slice, m), earlier = smaller(count, m);
     for (int v = 0; v < vectors; v++) {
       const simd by_square = count > m ? 2 * by_entries[m].vectors[v] : broadcast(0);
       simd own[4], by_own[4];
@@ -148,7 +165,7 @@ static void start_first_layer(const fitting_plan *plan, const dpf_batch *batch, 
   const dpf_model *model = plan->model;
   const dpf_layer *first = &plan->net->layers[0];
   const size_t outputs = first->outputs, aparam_count = model->aparam_count;
-  const double *by_fparam = first->weights + outputs * model->parts->width * model->parts->axis;
+  const double *by_fparam = first->weights + outputs * dpf_first_entry(model, model->part_count);
   const double *by_aparam = by_fparam + outputs * model->fparam_count;
   for (size_t n = 0; n < outputs; n++) {
     double shared = first->bias[n];
@@ -164,24 +181,12 @@ static void start_first_layer(const fitting_plan *plan, const dpf_batch *batch, 
   }
 }
 
-static void activate(const dpf_layer *layer, line *gains, line *state, int vectors) {
-  const bool squashed = layer->activation.kind == DPF_TANH, residual = layer->residual;
-  for (int n = 0; n < layer->outputs; n++) {
-    const real idt = layer->idt ? (real)layer->idt[n] : 1;
-    for (int v = 0; v < vectors; v++) {
-      const simd sum = gains[n].vectors[v], value = squashed ? simd_tanh(sum) : sum;
-      gains[n].vectors[v] = (squashed ? 1 - value * value : broadcast(1)) * idt;
-      state[n].vectors[v] = value * idt + (residual ? state[n].vectors[v] : broadcast(0));
-    }
-  }
-}
-
 static void fit_forward(const fitting_plan *plan, fitting_work *work, const dpf_batch *batch) {
   const dpf_layer *layers = plan->net->layers, *last = &layers[plan->net->layer_count - 1];
   const int vectors = divide_up(batch->count, LANES);
   start_first_layer(plan, batch, work->gains[0]);
   for (int s = 0; s < plan->slice_count; s++) {
-    describe(plan->model->parts, plan->slices[s].rows, work, vectors);
+    describe(&plan->slices[s], work, vectors);
     multiply(&plan->slices[s].weights.forward, work->slice, work->gains[0], vectors, ADD);
   }
   activate(&layers[0], work->gains[0], work->state, vectors);
@@ -209,7 +214,7 @@ static void fit_backward(const fitting_plan *plan, fitting_work *work, const dpf
   }
   for (int s = 0; s < plan->slice_count; s++) {
     multiply(&plan->slices[s].weights.backward, work->gains[0], work->slice, vectors, OVERWRITE);
-    describe_gradient(plan->model->parts, plan->slices[s].rows, work, vectors);
+    describe_gradient(&plan->slices[s], work, vectors);
   }
 }
 

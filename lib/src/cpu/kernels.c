@@ -1,24 +1,26 @@
 /* One batch, from candidates to forces. The build names each copy through DPF_KERNELS. */
 #include "kernels.h"
 
+#include "blend.h"
 #include "fitting.h"
-#include "moments.h"
+#include "part.h"
 
 struct dpf_plan {
   const dpf_model *model;
   const dpf_kinds *kinds;
-  dpf_selection selection;
-  double closest;         /* A: the tables end here */
-  moments_plan *moments;  /* by centre kind */
+  double closest; /* A: the tables end here */
+  part_plan parts[DPF_MAX_PARTS];
+  t_layout layout;
   fitting_plan *fittings; /* by centre kind */
 };
 
 struct dpf_workspace {
   const dpf_plan *plan;
-  bool deferred[LINE_LANES]; /* by centre */
-  pair_list pairs;
-  environment environment;
-  moments_work moments;
+  dpf_pool *pool;
+  bool deferred[LINE_LANES];    /* by centre */
+  dpf_blend blends[LINE_LANES]; /* by centre, with a short-range table */
+  dpf_result overflow;          /* only its counts for sel are used */
+  part_work *parts;
   fitting_work fitting;
 };
 
@@ -26,112 +28,145 @@ static dpf_plan *make_plan(const dpf_model *model, const dpf_kinds *kinds, const
                            dpf_pool *pool) {
   dpf_plan *plan = dpf_pool_take(pool, 1, sizeof *plan);
   if (!plan) return NULL;
-  *plan = (dpf_plan){model,
-                     kinds,
-                     dpf_selection_by_kind(model->parts, kinds),
-                     1 / tables->largest_inverse_r,
-                     dpf_pool_take(pool, kinds->kind_count, sizeof *plan->moments),
-                     dpf_pool_take(pool, kinds->kind_count, sizeof *plan->fittings)};
-  bool ok = plan->moments && plan->fittings;
-  for (int kind = 0; ok && kind < kinds->kind_count; kind++)
-    ok = plan_moments(&plan->moments[kind], model, kinds, tables, kind, pool) &&
-         plan_fitting(&plan->fittings[kind], model, tables->parts, kinds->type_of_kind[kind], pool);
+  *plan = (dpf_plan){.model = model,
+                     .kinds = kinds,
+                     .closest = 1 / tables->largest_inverse_r,
+                     .layout = lay_out_t(tables),
+                     .fittings = dpf_pool_take(pool, kinds->kind_count, sizeof *plan->fittings)};
+  bool ok = plan->fittings;
+  for (int p = 0; ok && p < model->part_count; p++)
+    ok = plan_part(&plan->parts[p], &tables->parts[p], kinds, pool);
+  for (int kind = 0; ok && kind < kinds->kind_count; kind++) {
+    plan->fittings[kind] = (fitting_plan){.model = model,
+                                          .net = &model->fittings[kinds->type_of_kind[kind]],
+                                          .layout = &plan->layout};
+    ok = plan_fitting(&plan->fittings[kind], plan->fittings, tables, pool);
+  }
   return ok ? plan : NULL;
+}
+
+/* With attention, what a centre keeps for the way back is large, and a batch's should stay in the
+ * last-level cache. */
+static int batch_capacity(const dpf_plan *plan) {
+  for (int p = 0; p < plan->model->part_count; p++)
+    if (plan->model->parts[p].attention.layer_count > 0) return LINE_LANES / 4;
+  return LINE_LANES;
 }
 
 static dpf_workspace *make_workspace(const dpf_plan *plan, dpf_pool *pool) {
   dpf_workspace *work = dpf_pool_take(pool, 1, sizeof *work);
-  if (!work) return NULL;
-  work->plan = plan;
-  const moments_plan *largest = plan->moments;
-  for (int kind = 0; kind < plan->kinds->kind_count; kind++)
-    if (plan->moments[kind].line_count > largest->line_count) largest = &plan->moments[kind];
-  const bool ok =
-      allocate_pairs(&work->pairs, &plan->selection, pool) &&
-      allocate_environment(&work->environment, &plan->selection, pool) &&
-      allocate_moments_work(&work->moments, largest, most_pairs(&plan->selection), pool) &&
-      allocate_fitting_work(&work->fitting, plan->model, pool);
-  return ok ? work : NULL;
+  part_work *parts = dpf_pool_take(pool, plan->model->part_count, sizeof *parts);
+  if (pool->exhausted) return NULL;
+  *work = (dpf_workspace){.plan = plan, .pool = pool, .parts = parts};
+  for (int p = 0; p < plan->model->part_count; p++)
+    allocate_part_work(&parts[p], &plan->parts[p], pool);
+  allocate_fitting_work(&work->fitting, plan->fittings, pool);
+  return pool->exhausted ? NULL : work;
 }
 
-static dpf_status embed_centre(dpf_workspace *work, const dpf_batch *batch, int i,
-                               dpf_neighbours *neighbours, dpf_error *error) {
+static dpf_status list_batch(dpf_workspace *work, const dpf_batch *batch,
+                             dpf_neighbours *neighbours, dpf_error *error) {
   const dpf_plan *plan = work->plan;
-  const int centre = batch->centres[i];
-  DPF_TRY(dpf_select_neighbours(batch->scene, &plan->selection, centre, neighbours, error));
-  dpf_note_overflow(neighbours, plan->kinds, &work->pairs.overflow);
-  work->deferred[i] = neighbours->nearest_r2 < plan->closest * plan->closest;
-  /* A deferred centre keeps its lane, as a lone atom. */
-  for (int kind = 0; work->deferred[i] && kind < plan->kinds->kind_count; kind++)
-    neighbours->of_type[kind].count = 0;
-  list_pairs(&work->pairs, batch, i, neighbours);
-  find_environment(&plan->model->parts->cutoff, &work->pairs, i, &work->environment);
-  add_moments(&plan->moments[batch->kind], &work->moments, &work->pairs, i, work->environment.rows);
+  const int kind_count = plan->kinds->kind_count;
+  work->overflow = (dpf_result){0};
+  for (int i = 0; i < batch->count; i++) {
+    const int centre = batch->centres[i];
+    work->deferred[i] = false;
+    for (int p = 0; p < plan->model->part_count; p++) {
+      DPF_TRY(dpf_select_neighbours(batch->scene, &plan->parts[p].selection, centre, neighbours,
+                                    error));
+      dpf_note_overflow(neighbours, plan->kinds, &work->overflow);
+      work->deferred[i] |= neighbours->nearest_r2 < plan->closest * plan->closest;
+      /* A deferred centre keeps its lane, as a lone atom. */
+      for (int kind = 0; work->deferred[i] && kind < kind_count; kind++)
+        neighbours->of_type[kind].count = 0;
+      if (!list_pairs(&work->parts[p].pairs[i], batch->scene->sites, centre, neighbours, kind_count,
+                      work->pool))
+        return DPF_OUT_OF_MEMORY(error);
+    }
+  }
   return DPF_OK;
 }
 
-static range centres_of_group(const dpf_batch *batch, int group) {
-  return (range){group * GROUP_CENTRES, smaller((group + 1) * GROUP_CENTRES, batch->count)};
+static bool run_nets(dpf_workspace *work, const dpf_batch *batch) {
+  const dpf_plan *plan = work->plan;
+  const int *first_columns = plan->layout.first_columns;
+  for (int p = 0; p < plan->model->part_count; p++)
+    if (!part_forward(&plan->parts[p], &work->parts[p], batch, work->fitting.t + first_columns[p],
+                      work->pool))
+      return false;
+  fit_forward(&plan->fittings[batch->kind], &work->fitting, batch);
+  fit_backward(&plan->fittings[batch->kind], &work->fitting, batch);
+  for (int p = 0; p < plan->model->part_count; p++)
+    if (!part_back(&plan->parts[p], &work->parts[p], batch, work->fitting.by_t + first_columns[p],
+                   work->pool))
+      return false;
+  return true;
 }
 
-static dpf_status embed_group(dpf_workspace *work, const dpf_batch *batch, int group,
-                              dpf_neighbours *neighbours, dpf_error *error) {
-  const moments_plan *plan = &work->plan->moments[batch->kind];
-  const range centres = centres_of_group(batch, group);
-  memset(reached_by(plan, &work->moments, group), 0, plan->kind_count * sizeof(int));
-  dpf_status status = DPF_OK;
-  for (int i = centres.begin; status == DPF_OK && i < centres.end; i++)
-    status = embed_centre(work, batch, i, neighbours, error);
-  /* Also after a fault, to leave the moments clear. */
-  moments_to_t(plan, &work->moments, group, centres.end - centres.begin, work->fitting.t);
-  return status;
+static bool is_too_steep(const dpf_workspace *work, const dpf_batch *batch, int i) {
+  if (sizeof(real) == sizeof(double)) return false;
+  real sum = 0;
+  for (int p = 0; p < work->plan->model->part_count; p++)
+    sum += steepness2(&work->parts[p].pairs[i]);
+  return dpf_too_steep_for_float((float)sum, batch->scene->list.centre_count);
 }
 
-static void find_group_forces(dpf_workspace *work, const dpf_batch *batch, int group) {
-  const moments_plan *plan = &work->plan->moments[batch->kind];
-  const range centres = centres_of_group(batch, group);
-  t_to_moments_gradient(plan, &work->moments, group, centres.end - centres.begin,
-                        work->fitting.by_t);
-  for (int i = centres.begin; i < centres.end; i++) {
-    find_environment(&work->plan->model->parts->cutoff, &work->pairs, i, &work->environment);
-    find_row_gradients(plan, &work->moments, &work->pairs, i, work->environment.rows,
-                       work->environment.by_rows);
-    find_pair_forces(&work->plan->model->parts->cutoff, &work->environment, &work->pairs, i);
-    work->deferred[i] |=
-        sizeof(real) == sizeof(float) && dpf_too_steep_for_float((float)steepness2(&work->pairs, i),
-                                                                 batch->scene->list.centre_count);
-  }
+static dpf_close_range close_range_of(const dpf_workspace *work, const dpf_batch *batch, int i) {
+  const dpf_model *model = work->plan->model;
+  const pair_list *pairs = &work->parts[model->short_range.part].pairs[i];
+  return (dpf_close_range){model,        work->plan->kinds, batch->scene, batch->centres[i],
+                           pairs->count, pairs->neighbours};
+}
+
+static dpf_status blend_centre(dpf_workspace *work, const dpf_batch *batch, int i,
+                               dpf_error *error) {
+  const dpf_close_range close = close_range_of(work, batch, i);
+  dpf_blend *blend = &work->blends[i];
+  DPF_TRY(dpf_find_blend(&close, work->fitting.energies[i], blend, error));
+  work->fitting.energies[i] = blend->energy;
+  for (int p = 0; blend->share > 0 && p < work->plan->model->part_count; p++)
+    scale_pair_forces(&work->parts[p].pairs[i], (real)(1 - blend->share));
+  return DPF_OK;
 }
 
 static dpf_status evaluate_batch(dpf_workspace *work, const dpf_batch *batch,
                                  dpf_neighbours *neighbours, dpf_error *error) {
-  const int group_count = divide_up(batch->count, GROUP_CENTRES);
-  work->pairs.overflow = (dpf_result){0};
-  for (int group = 0; group < group_count; group++)
-    DPF_TRY(embed_group(work, batch, group, neighbours, error));
-  fit_forward(&work->plan->fittings[batch->kind], &work->fitting, batch);
-  fit_backward(&work->plan->fittings[batch->kind], &work->fitting, batch);
-  for (int group = 0; group < group_count; group++) find_group_forces(work, batch, group);
+  work->pool->exhausted = false; /* an earlier call may have asked for too much */
+  DPF_TRY(list_batch(work, batch, neighbours, error));
+  if (!run_nets(work, batch)) return DPF_OUT_OF_MEMORY(error);
+  for (int i = 0; i < batch->count; i++) {
+    work->deferred[i] |= is_too_steep(work, batch, i);
+    if (!work->deferred[i] && work->plan->model->short_range.cubics)
+      DPF_TRY(blend_centre(work, batch, i, error));
+  }
   return DPF_OK;
 }
 
 static dpf_status tally_batch(const dpf_workspace *work, const dpf_batch *batch, dpf_result *result,
                               dpf_centres *deferred, dpf_error *error) {
-  for (int type = 0; type < work->plan->model->type_count; type++)
-    result->sel_needed[type] =
-        larger(result->sel_needed[type], work->pairs.overflow.sel_needed[type]);
+  const dpf_model *model = work->plan->model;
+  for (int type = 0; type < model->type_count; type++)
+    result->sel_needed[type] = larger(result->sel_needed[type], work->overflow.sel_needed[type]);
+  result->shared_sel_needed = larger(result->shared_sel_needed, work->overflow.shared_sel_needed);
   for (int i = 0; i < batch->count; i++) {
     const int centre = batch->centres[i];
     if (work->deferred[i]) {
       deferred->centres[deferred->count++] = centre;
       continue;
     }
-    const dpf_centre_sums sums = tally_pairs(&work->pairs, i, result);
+    dpf_centre_sums sums = {0};
+    if (model->short_range.cubics) {
+      const dpf_close_range close = close_range_of(work, batch, i);
+      dpf_tally_blend(&close, &work->blends[i], &sums, result);
+    }
+    for (int p = 0; p < model->part_count; p++)
+      tally_pairs(&work->parts[p].pairs[i], &sums, result);
     if (!dpf_tally_centre(result, &sums, centre, work->fitting.energies[i]))
       return dpf_scene_fault(batch->scene, DPF_FAULT_FORCE, centre, error);
   }
   return DPF_OK;
 }
 
-const dpf_kernels DPF_KERNELS = {LANES,          LINE_LANES,     make_plan,
+const dpf_kernels DPF_KERNELS = {LANES,          make_plan,      batch_capacity,
                                  make_workspace, evaluate_batch, tally_batch};

@@ -26,11 +26,12 @@ typedef struct {
 } dpf_centres;
 
 typedef struct {
-  int lanes;          /* a batch costs as much as the next multiple of this */
-  int batch_capacity; /* a multiple of `lanes` */
-  /* Both results lie in the pool, and are NULL if memory has run out. */
+  int lanes; /* a batch costs as much as the next multiple of this */
+  /* A plan or a workspace lies in the pool, and is NULL if memory has run out. */
   dpf_plan *(*plan)(const dpf_model *model, const dpf_kinds *kinds, const dpf_tables *tables,
                     dpf_pool *pool);
+  int (*batch_capacity)(const dpf_plan *plan); /* a multiple of `lanes` */
+  /* It goes on taking from the pool, so each thread needs its own. */
   dpf_workspace *(*workspace)(const dpf_plan *plan, dpf_pool *pool);
   /* Leaves the batch's energies and pair forces in the workspace. `neighbours` is scratch. */
   dpf_status (*evaluate)(dpf_workspace *work, const dpf_batch *batch, dpf_neighbours *neighbours,

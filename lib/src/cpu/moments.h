@@ -1,4 +1,4 @@
-/* From a centre's environment to T, and back.
+/* DPF_BY_MOMENTS: from a batch's pairs to T, and back.
  *
  * The moments are those of tables.h, but of the ramps of pieces.h, and they multiply the rises of
  * the coefficients. So a slope is never a difference of rounded sums, which float32 cannot afford
@@ -6,9 +6,9 @@
 #ifndef DPF_CPU_MOMENTS_H
 #define DPF_CPU_MOMENTS_H
 
-#include "pairs.h"
 #include "product.h"
 #include "ramps.h"
+#include "rows.h"
 
 enum {
   GROUP_CENTRES = LINE_LANES / 4,
@@ -17,17 +17,17 @@ enum {
 
 /* How a centre sees the neighbours of one kind. */
 typedef struct {
-  quad avg, inverse_std;
-  int sel;
+  quad scale, offset;
   ramp_table ramps;
   linear_map rises; /* from moments to T */
   int first_line;   /* in moments_work */
 } neighbour_plan;
 
 typedef struct {
+  dpf_cutoff cutoff;
+  real shift;
   int kind_count, width, line_count;
   neighbour_plan *neighbours; /* by kind */
-  quad *constants;            /* [width] */
 } moments_plan;
 
 /* Of one group. A neighbour on interval k adds its row to `risen` line k, which stands for all the
@@ -37,8 +37,11 @@ typedef struct {
   line *by_risen, *by_rising;
   line *t;      /* [width]: T, or the gradient by it */
   int *reached; /* [group][kind]: the number of moments in use */
-  /* By neighbour. Finding these in a loop of their own halves the chains of dependent steps. */
+  /* Of one centre, by pair. Finding the ramps in a loop of their own halves the chains of dependent
+   * steps. */
+  environment environment;
   ramps *shares, *slopes;
+  room memory;
 } moments_work;
 
 static bool plan_rises(linear_map *map, const dpf_spline *spline, int width, dpf_pool *pool) {
@@ -51,50 +54,54 @@ static bool plan_rises(linear_map *map, const dpf_spline *spline, int width, dpf
   return ok;
 }
 
-static bool plan_moments(moments_plan *plan, const dpf_model *model, const dpf_kinds *kinds,
-                         const dpf_tables *tables, int centre_kind, dpf_pool *pool) {
-  const dpf_descriptor *descriptor = model->parts;
-  const int kind_count = kinds->kind_count, width = descriptor->width;
-  *plan = (moments_plan){.kind_count = kind_count,
-                         .width = width,
-                         .neighbours = dpf_pool_take(pool, kind_count, sizeof *plan->neighbours),
-                         .constants = dpf_pool_take(pool, width, sizeof *plan->constants)};
-  if (!plan->neighbours || !plan->constants) return false;
-  for (int m = 0; m < width; m++)
-    for (int c = 0; c < 4; c++)
-      plan->constants[m][c] = (real)tables->parts->constants[(centre_kind * width + m) * 4 + c];
+static bool plan_moments(moments_plan *plan, const dpf_part_tables *tables, int kind_count,
+                         int centre_kind, dpf_pool *pool) {
+  *plan = (moments_plan){.cutoff = tables->part->cutoff,
+                         .shift = (real)tables->argument_shift,
+                         .kind_count = kind_count,
+                         .width = tables->width,
+                         .neighbours = dpf_pool_take(pool, kind_count, sizeof *plan->neighbours)};
+  if (!plan->neighbours) return false;
   for (int kind = 0; kind < kind_count; kind++) {
-    const int type = kinds->type_of_kind[kind];
-    const dpf_type_pair *pair =
-        dpf_pair_of(model, descriptor, kinds->type_of_kind[centre_kind], type);
-    const dpf_spline *spline = &tables->parts->pairs[centre_kind * kind_count + kind].spline;
+    const dpf_pair_table *pair = &tables->pairs[centre_kind * kind_count + kind];
     neighbour_plan *seen = &plan->neighbours[kind];
     for (int c = 0; c < 4; c++) {
-      seen->avg[c] = (real)pair->avg[c];
-      seen->inverse_std[c] = (real)(1 / pair->std[c]);
+      seen->scale[c] = (real)pair->normaliser.scale[c];
+      seen->offset[c] = (real)pair->normaliser.offset[c];
     }
-    seen->sel = descriptor->sel[type];
     seen->first_line = plan->line_count;
-    plan->line_count += whole_panels(spline->interval_count + DEGREE);
-    if (!plan_ramps(&seen->ramps, spline, pool) || !plan_rises(&seen->rises, spline, width, pool))
+    plan->line_count += whole_panels(pair->spline.interval_count + DEGREE);
+    if (!plan_ramps(&seen->ramps, &pair->spline, pool) ||
+        !plan_rises(&seen->rises, &pair->spline, plan->width, pool))
       return false;
   }
   return true;
 }
 
-static bool allocate_moments_work(moments_work *work, const moments_plan *largest,
-                                  int pair_capacity, dpf_pool *pool) {
+/* `plans` is by the centre's kind. */
+static void allocate_moments_work(moments_work *work, const moments_plan *plans, dpf_pool *pool) {
+  int line_count = 0;
+  for (int kind = 0; kind < plans->kind_count; kind++)
+    line_count = larger(line_count, plans[kind].line_count);
   *work = (moments_work){
-      .risen = dpf_pool_take(pool, largest->line_count, sizeof(line)),
-      .rising = dpf_pool_take(pool, largest->line_count, sizeof(line)),
-      .by_risen = dpf_pool_take(pool, largest->line_count, sizeof(line)),
-      .by_rising = dpf_pool_take(pool, largest->line_count, sizeof(line)),
-      .t = dpf_pool_take(pool, whole_panels(largest->width), sizeof(line)),
-      .reached = dpf_pool_take(pool, LINE_LANES / GROUP_CENTRES * largest->kind_count, sizeof(int)),
-      .shares = dpf_pool_take(pool, pair_capacity, sizeof(ramps)),
-      .slopes = dpf_pool_take(pool, pair_capacity, sizeof(ramps))};
-  return work->risen && work->rising && work->by_risen && work->by_rising && work->t &&
-         work->reached && work->shares && work->slopes;
+      .risen = dpf_pool_take(pool, line_count, sizeof(line)),
+      .rising = dpf_pool_take(pool, line_count, sizeof(line)),
+      .by_risen = dpf_pool_take(pool, line_count, sizeof(line)),
+      .by_rising = dpf_pool_take(pool, line_count, sizeof(line)),
+      .t = dpf_pool_take(pool, whole_panels(plans->width), sizeof(line)),
+      .reached = dpf_pool_take(pool, LINE_LANES / GROUP_CENTRES * plans->kind_count, sizeof(int))};
+}
+
+static bool fit_to_pairs(moments_work *work, const pair_list *pairs, int centre_count,
+                         dpf_pool *pool) {
+  int most = 0;
+  for (int i = 0; i < centre_count; i++) most = larger(most, pairs[i].count);
+  do {
+    work->environment = carve_environment(&work->memory, most);
+    work->shares = carve(&work->memory, most, sizeof(ramps));
+    work->slopes = carve(&work->memory, most, sizeof(ramps));
+  } while (outgrows(&work->memory, pool));
+  return !pool->exhausted;
 }
 
 static int *reached_by(const moments_plan *plan, const moments_work *work, int group) {
@@ -102,33 +109,34 @@ static int *reached_by(const moments_plan *plan, const moments_work *work, int g
 }
 
 /* Adds the rows of the batch's centre i to its group's moments, and notes their intervals. */
-static void add_moments(const moments_plan *plan, moments_work *work, pair_list *pairs, int i,
-                        const quad *rows) {
+static void add_moments(const moments_plan *plan, moments_work *work, const pair_list *pairs,
+                        int i) {
   const int place = i % GROUP_CENTRES;
-  int *reached = reached_by(plan, work, i / GROUP_CENTRES);
-  int *intervals = pairs->intervals + pairs->starts[i];
+  int *reached = reached_by(plan, work, i / GROUP_CENTRES), *intervals = pairs->intervals;
+  const quad *rows = work->environment.rows;
+  const real *arguments = work->environment.arguments;
   ramps *shares = work->shares;
   for (int kind = 0; kind < plan->kind_count; kind++) {
     const neighbour_plan seen = plan->neighbours[kind];
-    const int count = pairs->counts[i * plan->kind_count + kind];
+    const int count = pairs->counts[kind];
     line *risen = work->risen + seen.first_line, *rising = work->rising + seen.first_line;
-    int highest = 0;
+    int highest = -ORDER;
     for (int n = 0; n < count; n++) {
-      intervals[n] = find_interval(&seen.ramps, rows[n][0]);
+      intervals[n] = find_interval(&seen.ramps, arguments[n]);
       highest = larger(highest, intervals[n]);
     }
     reached[kind] = larger(reached[kind], highest + ORDER);
-    risen[0].quads[place] = (real)(count - seen.sel) * seen.avg * seen.inverse_std;
     for (int n = 0; n < count; n++)
-      evaluate_ramps(&seen.ramps, intervals[n], rows[n][0], &shares[n], NULL);
+      evaluate_ramps(&seen.ramps, intervals[n], arguments[n], &shares[n], NULL);
     for (int n = 0; n < count; n++) {
       const int interval = intervals[n];
-      const quad normalised = (rows[n] - seen.avg) * seen.inverse_std;
+      const quad normalised = rows[n] * seen.scale + seen.offset;
       risen[interval].quads[place] += normalised;
       for (int k = 1; k < ORDER; k++)
         rising[interval + k].quads[place] += shares[n].values[k] * normalised;
     }
     rows += count;
+    arguments += count;
     intervals += count;
   }
 }
@@ -144,12 +152,10 @@ static void complete_moments(line *risen, line *rising, int count) {
     }
 }
 
-/* Fills a group's lanes of the batch's T, which is [width][4], and clears the moments. */
+/* Adds to a group's lanes of the batch's T, and clears the moments. */
 static void moments_to_t(const moments_plan *plan, moments_work *work, int group, int centre_count,
                          line (*t)[4]) {
-  for (int m = 0; m < plan->width; m++)
-    for (int place = 0; place < GROUP_CENTRES; place++)
-      work->t[m].quads[place] = plan->constants[m];
+  memset(work->t, 0, plan->width * sizeof *work->t);
   for (int kind = 0; kind < plan->kind_count; kind++) {
     const neighbour_plan *seen = &plan->neighbours[kind];
     const int count = reached_by(plan, work, group)[kind];
@@ -166,7 +172,7 @@ static void moments_to_t(const moments_plan *plan, moments_work *work, int group
     line *to = t[m];
     INDEPENDENT_LANES
     for (int place = 0; place < GROUP_CENTRES; place++)
-      for (int c = 0; c < 4; c++) to[c].lanes[group * GROUP_CENTRES + place] = from[4 * place + c];
+      for (int c = 0; c < 4; c++) to[c].lanes[group * GROUP_CENTRES + place] += from[4 * place + c];
   }
 }
 
@@ -194,31 +200,59 @@ static void t_to_moments_gradient(const moments_plan *plan, moments_work *work, 
 
 /* From the gradient by its group's moments to the gradient by the rows of centre i. */
 static void find_row_gradients(const moments_plan *plan, const moments_work *work,
-                               const pair_list *pairs, int i, const quad *rows, quad *by_rows) {
+                               const pair_list *pairs, int i) {
   const int place = i % GROUP_CENTRES;
-  const int *intervals = pairs->intervals + pairs->starts[i];
+  const environment at = work->environment;
+  const int *intervals = pairs->intervals;
   ramps *shares = work->shares, *slopes = work->slopes;
-  for (int kind = 0; kind < plan->kind_count; kind++) {
+  for (int kind = 0, begin = 0; kind < plan->kind_count; kind++) {
     const neighbour_plan seen = plan->neighbours[kind];
-    const int count = pairs->counts[i * plan->kind_count + kind];
+    const int end = begin + pairs->counts[kind];
     const line *by_risen = work->by_risen + seen.first_line;
     const line *by_rising = work->by_rising + seen.first_line;
-    for (int n = 0; n < count; n++)
-      evaluate_ramps(&seen.ramps, intervals[n], rows[n][0], &shares[n], &slopes[n]);
-    for (int n = 0; n < count; n++) {
+    for (int n = begin; n < end; n++)
+      evaluate_ramps(&seen.ramps, intervals[n], at.arguments[n], &shares[n], &slopes[n]);
+    for (int n = begin; n < end; n++) {
       const line *by_shares = by_rising + intervals[n];
       quad value = by_risen[intervals[n]].quads[place], slope = {0};
       for (int k = 1; k < ORDER; k++) {
         value += shares[n].values[k] * by_shares[k].quads[place];
         slope += slopes[n].values[k] * by_shares[k].quads[place];
       }
-      slope *= (rows[n] - seen.avg) * seen.inverse_std;
-      const real by_s = (slope[0] + slope[2]) + (slope[1] + slope[3]);
-      by_rows[n] = value * seen.inverse_std + (quad){by_s};
+      slope *= at.rows[n] * seen.scale + seen.offset;
+      at.by_arguments[n] = (slope[0] + slope[2]) + (slope[1] + slope[3]);
+      at.by_rows[n] = value * seen.scale;
     }
-    rows += count;
-    by_rows += count;
-    intervals += count;
+    begin = end;
+  }
+}
+
+/* Adds to the batch's T. False if memory has run out. */
+static bool moments_forward(const moments_plan *plan, moments_work *work, const pair_list *pairs,
+                            int centre_count, line (*t)[4], dpf_pool *pool) {
+  if (!fit_to_pairs(work, pairs, centre_count, pool)) return false;
+  for (int group = 0, first = 0; first < centre_count; group++, first += GROUP_CENTRES) {
+    const int count = smaller(GROUP_CENTRES, centre_count - first);
+    memset(reached_by(plan, work, group), 0, plan->kind_count * sizeof(int));
+    for (int i = first; i < first + count; i++) {
+      find_environment(plan->cutoff, plan->shift, &pairs[i], &work->environment);
+      add_moments(plan, work, &pairs[i], i);
+    }
+    moments_to_t(plan, work, group, count, t);
+  }
+  return true;
+}
+
+static void moments_back(const moments_plan *plan, moments_work *work, const pair_list *pairs,
+                         int centre_count, line (*by_t)[4]) {
+  for (int group = 0, first = 0; first < centre_count; group++, first += GROUP_CENTRES) {
+    const int count = smaller(GROUP_CENTRES, centre_count - first);
+    t_to_moments_gradient(plan, work, group, count, by_t);
+    for (int i = first; i < first + count; i++) {
+      find_environment(plan->cutoff, plan->shift, &pairs[i], &work->environment);
+      find_row_gradients(plan, work, &pairs[i], i);
+      find_pair_forces(plan->cutoff, &work->environment, &pairs[i]);
+    }
   }
 }
 

@@ -1,8 +1,8 @@
-/* Products of a constant matrix and a column of lines. */
+/* Products of a matrix and rows of vectors. */
 #ifndef DPF_CPU_PRODUCT_H
 #define DPF_CPU_PRODUCT_H
 
-#include "pool.h"
+#include "model.h"
 #include "vectors.h"
 
 /* A tile of sums, PANEL_ROWS by TILE_VECTORS, stays in registers beside its operands. */
@@ -52,45 +52,79 @@ static bool plan_linear_map(linear_map *map, const double *weights, int inputs, 
          pack(&map->backward, weights, outputs, 1, pool);
 }
 
+static bool plan_layer(linear_map *map, const dpf_layer *layer, dpf_pool *pool) {
+  return plan_linear_map(map, layer->weights, layer->inputs, layer->outputs, pool);
+}
+
 typedef enum { OVERWRITE, ADD } product_mode;
 
-/* `width` must be a constant, so that the sums stay in registers. */
-ALWAYS_INLINE void multiply_tile(const real *panel, int depth, const line *in, line *out, int first,
-                                 int width, product_mode mode) {
+/* A product's left side. Its rows are read in whole panels. */
+typedef struct {
+  const real *entries;
+  int rows, columns;
+  size_t panel_stride, row_stride, column_stride;
+} operand;
+
+static inline operand packed_operand(const matrix *packed) {
+  return (operand){
+      *packed->panels, packed->rows, packed->columns, (size_t)packed->columns * PANEL_ROWS, 1,
+      PANEL_ROWS};
+}
+
+static inline operand strided_operand(const simd *entries, int rows, int columns, size_t row_stride,
+                                      size_t column_stride) {
+  return (operand){(const real *)entries,   rows,       columns,
+                   PANEL_ROWS * row_stride, row_stride, column_stride};
+}
+
+/* For the first panel of `left`, and the first `width` vectors of rows that are `stride` apart.
+ * `width` must be a constant, so that the sums stay in registers. */
+ALWAYS_INLINE void multiply_tile(operand left, const simd *in, simd *out, size_t stride, int width,
+                                 product_mode mode, bool prefetch) {
   simd sums[PANEL_ROWS][TILE_VECTORS] = {0};
-  for (int k = 0; k < depth; k++, panel += PANEL_ROWS) {
-    __builtin_prefetch(panel + PREFETCH_DISTANCE);
+  for (int k = 0; k < left.columns; k++, left.entries += left.column_stride, in += stride) {
+    if (prefetch) __builtin_prefetch(left.entries + PREFETCH_DISTANCE);
     DPF_UNROLL
     for (int r = 0; r < PANEL_ROWS; r++) {
       DPF_UNROLL
-      for (int v = 0; v < width; v++) sums[r][v] += panel[r] * in[k].vectors[first + v];
+      for (int v = 0; v < width; v++) sums[r][v] += left.entries[r * left.row_stride] * in[v];
     }
   }
   DPF_UNROLL
-  for (int r = 0; r < PANEL_ROWS; r++) {
+  for (int r = 0; r < PANEL_ROWS; r++, out += stride) {
     DPF_UNROLL
-    for (int v = 0; v < width; v++) {
-      simd *target = &out[r].vectors[first + v];
-      *target = mode == ADD ? *target + sums[r][v] : sums[r][v];
-    }
+    for (int v = 0; v < width; v++) out[v] = mode == ADD ? out[v] + sums[r][v] : sums[r][v];
   }
 }
 
-/* out[r] takes the sum of entry [r][c] times in[c], for the first `rows` and some columns, in
- * the first `vectors` of each line. */
+ALWAYS_INLINE void multiply_any_tile(operand left, const simd *in, simd *out, size_t stride,
+                                     int width, product_mode mode, bool prefetch) {
+  DPF_UNROLL
+  for (int constant = 1; constant <= TILE_VECTORS; constant++)
+    if (width == constant) multiply_tile(left, in, out, stride, constant, mode, prefetch);
+}
+
+/* out[r] takes the sum of entry [r][c] times in[c], where a row of either is `vectors` long. */
+static void multiply_rows(operand left, const simd *in, simd *out, int vectors, product_mode mode) {
+  for (int v = 0, tiles = divide_up(vectors, TILE_VECTORS); tiles > 0; tiles--) {
+    const int width = divide_up(vectors - v, tiles);
+    operand panel = left;
+    for (int r = 0; r < left.rows; r += PANEL_ROWS, panel.entries += left.panel_stride)
+      multiply_any_tile(panel, in + v, out + (size_t)r * vectors + v, vectors, width, mode, false);
+    v += width;
+  }
+}
+
+/* The same for the first `rows` and some columns of a matrix, in the first `vectors` of lines. */
 static void multiply_part(const matrix *by, int rows, range columns, const line *in, line *out,
                           int vectors, product_mode mode) {
-  const int depth = columns.end - columns.begin;
-  in += columns.begin;
-  for (int r = 0; r < rows; r += PANEL_ROWS) {
-    const real *panel = by->panels[(size_t)(r / PANEL_ROWS) * by->columns + columns.begin];
-    int v = 0;
-    for (; v + TILE_VECTORS <= vectors; v += TILE_VECTORS)
-      multiply_tile(panel, depth, in, out + r, v, TILE_VECTORS, mode);
-    DPF_UNROLL
-    for (int width = 1; width < TILE_VECTORS; width++)
-      if (vectors - v == width) multiply_tile(panel, depth, in, out + r, v, width, mode);
-  }
+  operand panel = packed_operand(by);
+  panel.entries += columns.begin * panel.column_stride;
+  panel.columns = columns.end - columns.begin;
+  for (int r = 0; r < rows; r += PANEL_ROWS, panel.entries += panel.panel_stride)
+    for (int v = 0; v < vectors; v += TILE_VECTORS)
+      multiply_any_tile(panel, (const simd *)(in + columns.begin) + v, (simd *)(out + r) + v,
+                        LINE_VECTORS, smaller(vectors - v, TILE_VECTORS), mode, true);
 }
 
 static void multiply(const matrix *by, const line *in, line *out, int vectors, product_mode mode) {

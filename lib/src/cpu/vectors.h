@@ -1,11 +1,13 @@
 /* The vector types of the instruction set and precision being compiled.
  *
- * Lanes are atoms: every array of a batch is a column of lines, one line for each feature. So
- * layers of any width fill the vectors, and no sum runs across lanes. */
+ * Lanes are atoms, unless a file says otherwise: an array of a batch is a column of lines, one line
+ * for each feature. So layers of any width fill the vectors, and no sum runs across lanes. */
 #ifndef DPF_CPU_VECTORS_H
 #define DPF_CPU_VECTORS_H
 
 #include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 #include "portable.h"
 
@@ -18,6 +20,7 @@
 #endif
 
 enum {
+  CACHE_LINE = 64,
   LINE_BYTES = 256,
   LANES = VECTOR_BYTES / sizeof(real),
   LINE_VECTORS = LINE_BYTES / VECTOR_BYTES,
@@ -25,6 +28,12 @@ enum {
 };
 
 typedef real simd __attribute__((vector_size(VECTOR_BYTES)));
+#ifdef DPF_SINGLE
+typedef uint32_t real_bits;
+#else
+typedef uint64_t real_bits;
+#endif
+typedef real_bits simd_bits __attribute__((vector_size(VECTOR_BYTES)));
 /* The four components of a row of the environment matrix. */
 typedef real quad __attribute__((vector_size(4 * sizeof(real)), aligned(4 * sizeof(real))));
 
@@ -33,6 +42,11 @@ typedef union {
   quad quads[LINE_LANES / 4];
   real lanes[LINE_LANES];
 } line;
+
+typedef union {
+  simd whole;
+  real lanes[LANES];
+} split_vector;
 
 typedef struct {
   int begin, end;
@@ -53,6 +67,36 @@ static inline int divide_up(int count, int size) { return (count + size - 1) / s
 static inline int round_up(int count, int size) { return divide_up(count, size) * size; }
 
 static inline simd broadcast(real x) { return x - (simd){0}; }
+
+/* If either is NaN, b. */
+static inline simd simd_max(simd a, simd b) {
+  const simd_bits takes_a = (simd_bits)(a > b);
+  return (simd)((takes_a & (simd_bits)a) | (~takes_a & (simd_bits)b));
+}
+
+/* The sum of the lanes. */
+ALWAYS_INLINE real total(simd x) {
+  typedef real narrow __attribute__((vector_size(16)));
+  enum { NARROW_LANES = sizeof(narrow) / sizeof(real) };
+  const union {
+    simd whole;
+    narrow parts[LANES / NARROW_LANES];
+  } split = {x};
+  narrow sum = split.parts[0];
+  for (int p = 1; p < LANES / NARROW_LANES; p++) sum += split.parts[p];
+  real result = sum[0];
+  for (int l = 1; l < NARROW_LANES; l++) result += sum[l];
+  return result;
+}
+
+/* The rows of both are whole vectors. Spare lanes become zero. */
+static inline void transpose(const simd *from, int rows, int columns, simd *to) {
+  const size_t from_stride = round_up(columns, LANES), to_vectors = divide_up(rows, LANES);
+  for (int c = 0; c < columns; c++, to += to_vectors) {
+    to[to_vectors - 1] = broadcast(0);
+    for (int r = 0; r < rows; r++) ((real *)to)[r] = ((const real *)from)[r * from_stride + c];
+  }
+}
 
 static inline void fill(line *target, real x) {
   for (int v = 0; v < LINE_VECTORS; v++) target->vectors[v] = broadcast(x);
