@@ -66,7 +66,7 @@ def model_words(case: Case, options: argparse.Namespace, override: Path | None =
         chosen = override or options.model or (options.models and options.models / word[0])
         return f"'{(chosen or HERE.parent / 'examples/water/water.pb').resolve()}'"
 
-    return re.sub(r"\S+\.pb", locate, case.model)
+    return re.sub(r"\S+\.(pb|pth|pt2)", locate, case.model)
 
 
 def run_lammps(

@@ -1,6 +1,6 @@
 """The cases of docs/performance.md."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,7 @@ class Case:
 
 
 NPT = "unfix motion\nfix motion all npt temp 330 330 0.1 iso 1 1 1\n"
+STILL = "unfix motion\n"
 SLAB = "change_box all z scale 3\n"
 PER_ATOM = """compute energy all pe/atom
 compute stress all centroid/stress/atom NULL virial
@@ -28,10 +29,38 @@ def water(cells: int, commands: str = "", model: str = "water.pb", ranks: int = 
     return Case("in.water", model, {"cells": str(cells)}, thermo + commands, ranks)
 
 
+def crystal(model: str, lattice: str, spacing: float, mass: float, cells: int) -> Case:
+    values = {"lattice": lattice, "spacing": spacing, "mass": mass, "cells": cells}
+    return Case("in.crystal", model, {name: str(value) for name, value in values.items()})
+
+
+def copper(model: str, cells: int = 30) -> Case:
+    return crystal(model, "fcc", 3.615, 63.546, cells)
+
+
+def tungsten(model: str) -> Case:
+    return crystal(model, "bcc", 3.165, 183.84, 37)
+
+
+def silicon(model: str) -> Case:
+    return crystal(model, "diamond", 5.431, 28.0855, 23)
+
+
+def with_variables(case: Case, **variables: str) -> Case:
+    return replace(case, variables={**case.variables, **variables})
+
+
+def both_sizes(name: str, case: Case, small_cells: int = 1) -> dict[str, Case]:
+    """The case, and NAME-small with about 200 atoms."""
+    return {name: case, f"{name}-small": with_variables(case, cells=str(small_cells))}
+
+
 CASES = {
     "water": water(8),
-    "copper": Case("in.copper", "copper.pb"),
-    "copper-8A": Case("in.copper", "copper-8A.pb"),
+    "copper": copper("copper.pb"),
+    "copper-256": copper("copper.pb", 4),
+    "copper-1372": copper("copper.pb", 7),
+    "copper-8A": copper("copper-8A.pb"),
     "water-192": water(1),
     "water-192-npt": water(1, NPT),
     "water-1536": water(2),
@@ -46,4 +75,14 @@ CASES = {
     "4-ranks": water(8, ranks=4),
     "committee-192": water(1, model=COMMITTEE),
     "committee-12288": water(4, model=COMMITTEE),
+    **both_sizes("water-dpa1", water(4, model="water-dpa1.pb")),
+    **both_sizes("water-dpa1-plain", water(8, model="water-dpa1-plain.pb")),
+    **both_sizes("water-pt2", with_variables(water(8, model="water.pt2"), elements="O H")),
+    **both_sizes("water-radial", water(8, STILL, "water-radial.pb")),
+    **both_sizes("tungsten", tungsten("tungsten.pb"), 5),
+    **both_sizes("tungsten-angular", replace(tungsten("tungsten-angular.pb"), commands=STILL), 5),
+    **both_sizes("copper-zbl", copper("copper-zbl.pb"), 4),
+    **both_sizes("silicon", silicon("silicon.pb"), 3),
+    **both_sizes("silicon-compressed", silicon("silicon-compressed.pb"), 3),
+    **both_sizes("sic", Case("in.sic", "sic.pth"), 3),
 }

@@ -22,11 +22,13 @@ FIVE_TYPES = [0, 1, 0, 1, 1]  # the water type that each stands for
 
 
 class Water:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, suffix: str = "") -> None:
+        """With a suffix, reads that part of a hybrid."""
         nodes = tf.GraphDef.FromString(path.read_bytes()).node
         constants = (node for node in nodes if node.op == "Const")
         self.values: dict[str, Floats] = {
-            n.name: tf.make_ndarray(n.attr["value"].tensor) for n in constants
+            n.name.replace(f"{suffix}/", "/"): tf.make_ndarray(n.attr["value"].tensor)
+            for n in constants
         }
         self.environment = next(node.attr for node in nodes if node.op == "ProdEnvMatA")
         self.sel = list(self.environment["sel_a"].list.i)

@@ -1,6 +1,7 @@
+variable elements index ""
 variable started timer
 pair_style deepmd ${model}
-pair_coeff * *
+pair_coeff * * ${elements}
 neighbor 2.0 bin
 neigh_modify every 10 delay 0 check no
 velocity all create 330 1
