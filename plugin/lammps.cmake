@@ -65,6 +65,11 @@ target_compile_definitions(lammps_headers INTERFACE
 if(EXISTS ${lammps_source}/EXTRA-FIX/fix_ttm.h)
   target_compile_definitions(lammps_headers INTERFACE LAMMPS_HAS_TTM_HEADER)
 endif()
+# The headers that 22 Jul 2025 installs lack one, for a function that the plugin never calls.
+if(NOT EXISTS ${lammps_source}/json_fwd.h)
+  file(CONFIGURE OUTPUT stand-in/json_fwd.h CONTENT "namespace LAMMPS_NS { class json; }\n")
+  target_include_directories(lammps_headers SYSTEM INTERFACE ${CMAKE_CURRENT_BINARY_DIR}/stand-in)
+endif()
 if(lammps_has_mpi)
   set(MPI_CXX_SKIP_MPICXX on)
   find_package(MPI REQUIRED COMPONENTS CXX)

@@ -7,26 +7,33 @@
 #define MOST_DENSITY 0.08 /* atoms per cubic angstrom, as in a dense metal */
 #define SHAKE 0.05        /* of a cube's edge, either way along each axis */
 
-static int slots_of(const dpf_model_info *model, const type_list *types) {
+static int slots_of(const int *sel, const type_list *types) {
   int slots = 0;
-  for (int t = 0; t < types->count; t++) slots += model->sel[types->model_types[t]];
+  for (int t = 0; t < types->count; t++) slots += sel[types->model_types[t]];
   return slots;
 }
 
 /* In proportion to `sel`, which follows the make-up of the training data. */
 static int draw_type(const dpf_model_info *model, const type_list *types, double uniform) {
-  double slot = uniform * slots_of(model, types);
+  double slot = uniform * slots_of(model->sel, types);
   int t = 0;
   while (t < types->count - 1 && (slot -= model->sel[types->model_types[t]]) >= 0) t++;
   return t;
 }
 
+/* In atoms per cubic angstrom: no part of the descriptor runs out of slots. */
+static double density_for(const dpf_model_info *model, const type_list *types) {
+  double density = MOST_DENSITY;
+  for (const dpf_part_info *part = model->parts; part < model->parts + model->part_count; part++) {
+    const int slots = part->shares_sel ? part->sel[0] : slots_of(part->sel, types);
+    density = fmin(density, FILLED_SHARE * fmax(1, slots) / (4 * M_PI / 3 * pow(part->rcut, 3)));
+  }
+  return density;
+}
+
 bool make_crystal(const dpf_model_info *model, const type_list *types, int side,
                   dpf_cell *crystal) {
-  const double sphere = 4 * M_PI / 3 * pow(model->rcut, 3);
-  const double density =
-      fmin(FILLED_SHARE * fmax(1, slots_of(model, types)) / sphere, MOST_DENSITY);
-  const double edge = cbrt(4 / density);
+  const double edge = cbrt(4 / density_for(model, types));
   const int count = CRYSTAL_COUNT(side);
   double *positions = calloc(count, sizeof(double[3]));
   int *atom_types = calloc(count, sizeof(int));
@@ -36,7 +43,7 @@ bool make_crystal(const dpf_model_info *model, const type_list *types, int side,
                         .positions = positions,
                         .types = atom_types,
                         .vectors = {{side * edge}, {0, side * edge}, {0, 0, side * edge}},
-                        .fparam = zeros,
+                        .fparam = model->default_fparam ? model->default_fparam : zeros,
                         .aparam = zeros};
   if (!positions || !atom_types || !zeros) return false;
 
@@ -55,5 +62,5 @@ bool make_crystal(const dpf_model_info *model, const type_list *types, int side,
 void free_crystal(const dpf_cell *crystal) {
   free((void *)crystal->positions);
   free((void *)crystal->types);
-  free((void *)crystal->fparam);
+  free((void *)crystal->aparam);
 }

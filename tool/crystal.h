@@ -12,7 +12,8 @@ typedef struct {
 #define CRYSTAL_COUNT(side) (4 * (side) * (side) * (side))
 
 /* It has `side` cubes along each edge. Its types are places in `types`, and its
- * parameters are all 0. Returns false if memory runs out; free it in either case. */
+ * parameters are the model's defaults, or 0. Returns false if memory runs out; free it in either
+ * case. */
 bool make_crystal(const dpf_model_info *model, const type_list *types, int side, dpf_cell *crystal);
 void free_crystal(const dpf_cell *crystal);
 

@@ -30,18 +30,24 @@ static json_t *elements_of(const dpf_model_info *model) {
   return names;
 }
 
-static json_t *integers_of(const int *values, int count) {
-  json_t *array = json_array();
-  for (int v = 0; v < count; v++) json_array_append_new(array, json_integer(values[v]));
-  return array;
+/* `sel` is one number where all types share it, as in a training input. */
+static json_t *describe_part(const dpf_part_info *part, int type_count) {
+  json_t *sel = part->shares_sel ? json_integer(part->sel[0]) : json_array();
+  for (int t = 0; !part->shares_sel && t < type_count; t++)
+    json_array_append_new(sel, json_integer(part->sel[t]));
+  return json_pack("{ss sf sf so so*}", "kind", part->kind, "rcut", part->rcut, "rcut_smth",
+                   part->rcut_smth, "sel", sel, "attention_layers",
+                   part->attention_layers > 0 ? json_integer(part->attention_layers) : NULL);
 }
 
 static json_t *describe(const dpf_model_info *model) {
-  return json_pack("{sb ss si so sf sf so ss si si}", "supported", true, "kind", model->kind,
-                   "types", model->type_count, "elements", elements_of(model), "rcut", model->rcut,
-                   "rcut_smth", model->rcut_smth, "sel", integers_of(model->sel, model->type_count),
-                   "precision", model->float32 ? "float32" : "float64", "fparam",
-                   model->fparam_count, "aparam", model->aparam_count);
+  json_t *parts = json_array();
+  for (int p = 0; p < model->part_count; p++)
+    json_array_append_new(parts, describe_part(&model->parts[p], model->type_count));
+  return json_pack("{sb ss si so ss si si so}", "supported", true, "kind", model->kind, "types",
+                   model->type_count, "elements", elements_of(model), "precision",
+                   model->float32 ? "float32" : "float64", "fparam", model->fparam_count, "aparam",
+                   model->aparam_count, "descriptor", parts);
 }
 
 static void print_value(json_t *value) {
@@ -52,13 +58,28 @@ static void print_value(json_t *value) {
   for (size_t k = 0; k < json_array_size(value); k++) print_value(json_array_get(value, k));
 }
 
+static void print_part(json_t *part) {
+  const char *name;
+  json_t *value;
+  json_object_foreach(part, name, value) {
+    if (strcmp(name, "kind") == 0) printf("descriptor");
+    else printf(", %s", name);
+    print_value(value);
+  }
+  printf("\n");
+}
+
 static void print_text(json_t *facts) {
   const char *name;
   json_t *value;
   json_object_foreach(facts, name, value) {
-    printf("%-10s", name);
-    print_value(value);
-    printf("\n");
+    if (strcmp(name, "descriptor") == 0) {
+      for (size_t p = 0; p < json_array_size(value); p++) print_part(json_array_get(value, p));
+    } else {
+      printf("%-10s", name);
+      print_value(value);
+      printf("\n");
+    }
   }
 }
 

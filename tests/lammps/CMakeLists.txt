@@ -32,14 +32,15 @@ if(lammps_has_mpi)
 endif()
 
 # add_lammps_test(NAME DEVICE PRECISION COMMAND...). SCRATCH in the command stands for a folder of
-# the test's own. The OMPI variables let Open MPI run as root, and on fewer cores than ranks.
+# the test's own. The variables let Open MPI and MPICH run as root, and on fewer cores than ranks.
 function(add_lammps_test name device precision)
   set(name lammps.${name}.${device}.${precision})
   list(TRANSFORM ARGN REPLACE "^SCRATCH$" ${CMAKE_CURRENT_BINARY_DIR}/${name})
   add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set(environment DPFORCE_DEVICE=${device} DPFORCE_PRECISION=${precision} DPFORCE_NEIGHBORS=
     OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
-    OMPI_MCA_mpi_yield_when_idle=1
+    OMPI_MCA_mpi_yield_when_idle=1 MPIR_CVAR_DEFAULT_THREAD_LEVEL=MPI_THREAD_MULTIPLE
+    MPIR_CVAR_ENABLE_HEAVY_YIELD=1 MPIR_CVAR_POLLS_BEFORE_YIELD=1
     PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe)
   set_tests_properties(${name} PROPERTIES
     ENVIRONMENT "${environment}" LABELS "lammps;${device}" SKIP_RETURN_CODE 77 TIMEOUT 600)

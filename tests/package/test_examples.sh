@@ -21,8 +21,8 @@ for path in examples/**/in.*; do
     in.compare) # dpforce in double stands in for DeePMD-kit
       exits 1 "${run[@]}"
       shows '^Set DPFORCE_CLAIM_DEEPMD=0'
-      run=(env DPFORCE_CLAIM_DEEPMD=0 DPFORCE_PRECISION=mixed "${run[@]}" -var peer dpforce
-        -var peer_keywords 'precision double')
+      run=(env DPFORCE_CLAIM_DEEPMD=0 DPFORCE_PRECISION=double "${run[@]}" -var peer dpforce
+        -var dpforce_keywords 'precision mixed')
       ;;
   esac
   exits 0 "${run[@]}"

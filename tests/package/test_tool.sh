@@ -18,8 +18,8 @@ done
 
 # The values are those of examples/water/training.json.
 exits 0 "$TOOL" info "$water"
-for line in 'supported +yes' 'kind +se_e2_a' 'elements +O H' 'rcut +6' 'rcut_smth +0.5' \
-  'sel +46 92' 'precision +float64'; do
+for line in 'supported +yes' 'kind +se_e2_a' 'elements +O H' 'precision +float64' \
+  'descriptor se_e2_a, rcut 6, rcut_smth 0.5, sel 46 92'; do
   shows "^$line\$"
 done
 exits 0 "$TOOL" info "$water" --json
