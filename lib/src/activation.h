@@ -21,6 +21,7 @@ typedef enum {
 typedef struct {
   dpf_activation_kind kind;
   double threshold, steepness, height;
+  double cubic_error; /* DPF_GELU: what a file's rounding adds to the coefficient 0.044715 */
 } dpf_activation;
 
 /* All but softplus rest on tanh alone. A back end takes the tanh of this, in its fastest way. */
@@ -29,7 +30,8 @@ DPF_FORMULA real dpf_tanh_argument(const dpf_activation *activation, real x) {
     case DPF_TANH:
       return x;
     case DPF_GELU:
-      return (real)0.7978845608028654 * x * (1 + (real)0.044715 * x * x);
+      return (real)0.7978845608028654 * x *
+             (1 + (real)(0.044715 + activation->cubic_error) * x * x);
     case DPF_SILUT:
       return x < (real)activation->threshold
                  ? x / 2
@@ -72,7 +74,8 @@ DPF_FORMULA real dpf_activate_with(const dpf_activation *activation, real x, rea
       *slope = t_slope / 4;
       return sigmoid;
     case DPF_GELU:
-      *slope = sigmoid + x * t_slope * (real)0.3989422804014327 * (1 + (real)0.134145 * x * x);
+      *slope = sigmoid + x * t_slope * (real)0.3989422804014327 *
+                             (1 + (real)(0.134145 + 3 * activation->cubic_error) * x * x);
       return x * sigmoid;
     default: {
       const bool capped = activation->kind == DPF_SILUT && x >= (real)activation->threshold;

@@ -10,7 +10,7 @@
 dpf_activation dpf_silut(double threshold) {
   const double sigmoid = 1 / (1 + exp(-threshold));
   return (dpf_activation){DPF_SILUT, threshold, sigmoid + threshold * sigmoid * (1 - sigmoid),
-                          threshold * sigmoid};
+                          threshold * sigmoid, 0};
 }
 
 static bool name_silut(const char *name, dpf_activation *activation) {

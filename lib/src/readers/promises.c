@@ -85,7 +85,8 @@ static bool are_alike(const dpf_layer *a, const dpf_layer *b) {
          a->activation.kind == b->activation.kind &&
          a->activation.threshold == b->activation.threshold &&
          a->activation.steepness == b->activation.steepness &&
-         a->activation.height == b->activation.height;
+         a->activation.height == b->activation.height &&
+         a->activation.cubic_error == b->activation.cubic_error;
 }
 
 static bool check_fitting(dpf_reading *file, const dpf_model *model, const dpf_net *net) {

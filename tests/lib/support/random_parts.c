@@ -16,7 +16,7 @@ dpf_layer random_layer(int inputs, int outputs, double gain, dpf_activation_kind
   layer.bias = random_values(outputs, -1, 1);
   if (activation == DPF_SILUT)
     layer.activation = (dpf_activation){
-        activation, threshold, sigmoid * (1 + threshold * (1 - sigmoid)), threshold * sigmoid};
+        activation, threshold, sigmoid * (1 + threshold * (1 - sigmoid)), threshold * sigmoid, 0};
   /* Some neurons lie about the upper kink. */
   for (int n = 0; activation == DPF_RELU6 && n < outputs; n += 5) layer.bias[n] += 5.5;
   return layer;
