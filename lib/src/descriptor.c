@@ -28,7 +28,8 @@ void dpf_masked_slot(const dpf_model *model, const dpf_descriptor *part, int cen
   const dpf_normaliser normaliser = dpf_normaliser_of(part, pair);
   memcpy(normalised, empty || part->form == DPF_RADIAL ? normaliser.offset : pair->fixed,
          sizeof pair->fixed);
-  const dpf_embedder embedder = dpf_pair_embedder(model, part, centre, type);
+  dpf_embedder embedder = dpf_pair_embedder(model, part, centre, type);
+  if (empty) embedder.gate = dpf_pair_embedder(model, part, centre, model->type_count).gate;
   embed_and_gate(&embedder, empty ? -pair->avg[0] / pair->std[0] : pair->fixed[0],
                  part->smoothing.kind == DPF_ABRUPT, g, scratch);
   if (embedder.embedding) dpf_pass_masked(&part->attention, part->width, g);

@@ -118,7 +118,8 @@ typedef struct {
   dpf_embedding *embeddings;
   int type_vector_size;
   double *type_vectors; /* [type_count + 1][type_vector_size], or NULL */
-  /* NULL, or [centre type][type_count + 1][width]: G is multiplied by 1 + gate w. */
+  /* NULL, or [centre type][type_count + 1][width]: G is multiplied by 1 + gate w. An empty slot
+   * has the last gate, also where each type has its own slots. */
   double *gates;
   dpf_smoothing smoothing; /* gives w */
   dpf_attention attention; /* DPF_ANGULAR only; applied to G after the gate */
