@@ -39,14 +39,22 @@ add_library(dpforce STATIC
   src/readers/archive.c
   src/readers/fittings.c
   src/readers/graph.c
+  src/readers/graph_pattern.c
   src/readers/load.c
   src/readers/parts.c
   src/readers/pb.c
+  src/readers/pb_angular.c
+  src/readers/pb_attention.c
+  src/readers/pb_derivatives.c
   src/readers/pb_descriptor.c
+  src/readers/pb_environment.c
   src/readers/pb_features.c
   src/readers/pb_fitting.c
   src/readers/pb_net.c
+  src/readers/pb_short_range.c
   src/readers/pb_slices.c
+  src/readers/pb_triplets.c
+  src/readers/pb_types.c
   src/readers/pickle.c
   src/readers/promises.c
   src/readers/pth.c

@@ -27,22 +27,15 @@ TEST reads_a_model_with_no_type_map(void) {
 }
 
 TEST refuses_features_by_name(void) {
-  const char *const features[][2] = {{"atom-ener", "atom_ener"},
+  const char *const features[][2] = {{"atom-ener-fparam", "atom_ener together with fparam"},
                                      {"dipole", "'dipole' model"},
                                      {"dplr", "DPLR"},
-                                     {"exclude-types", "exclude_types"},
-                                     {"exclude-types-one-side", "exclude_types"},
-                                     {"gelu", "function gelu"},
-                                     {"hybrid", "a hybrid"},
-                                     {"linear", "function linear"},
+                                     {"linear-combination", "linear_ener"},
+                                     {"loc-frame", "loc_frame"},
                                      {"mixed-precision", "mixed_precision"},
-                                     {"relu", "function relu"},
-                                     {"se-e2-r", "se_e2_r"},
-                                     {"se-e3", "se_e3"},
                                      {"spin", "uses spin"},
-                                     {"srtab", "use_srtab"},
-                                     {"tot-ener-zero", "tot_ener_zero"},
-                                     {"type-embedding", "type embedding"}};
+                                     {"srtab-se-atten", "use_srtab on the neighbours of se_atten"},
+                                     {"tot-ener-zero", "tot_ener_zero"}};
   for (int f = 0; f < COUNT_OF(features); f++) {
     dpf_model *model;
     dpf_error error;

@@ -7,6 +7,7 @@
 enum { MAX_PASS_THROUGH = 64, MAX_TREE_DEPTH = 2 * DPF_MAX_TYPES };
 
 static const dpf_node absent = DPF__PB__NODE__INIT;
+static const Dpf__Pb__Value no_value = DPF__PB__VALUE__INIT;
 
 static void *allocate_for_parser(void *file, size_t size) { return dpf_allocate(file, size, 1); }
 
@@ -17,6 +18,34 @@ static void free_for_parser(void *file, void *memory) {
 
 static int compare_nodes(const void *a, const void *b) {
   return strcmp((*(dpf_node *const *)a)->name, (*(dpf_node *const *)b)->name);
+}
+
+static const struct {
+  const char *names, *op;
+} renamed_ops[] = {{"AddV2", "Add"},
+                   {"AccumulateNV2", "AddN"},
+                   {"BatchMatMulV2 BatchMatMulV3", "BatchMatMul"},
+                   {"DescrptNorot DescrptSeA", "ProdEnvMatA"},
+                   {"DescrptSeR", "ProdEnvMatR"},
+                   {"FusedBatchNormV2 FusedBatchNormV3", "FusedBatchNorm"},
+                   {"Gelu", "GeluCustom"},
+                   {"MatrixDiagV2 MatrixDiagV3", "MatrixDiag"},
+                   {"ProdForceNorot", "ProdForceSeA"},
+                   {"ProdVirialNorot", "ProdVirialSeA"},
+                   {"SelectV2", "Select"},
+                   {"TabInter", "PairTab"},
+                   {"TabulateFusion", "TabulateFusionSeA"}};
+
+static bool rename_op(dpf_reading *file, dpf_node *node) {
+  for (size_t r = 0; r < sizeof renamed_ops / sizeof *renamed_ops; r++) {
+    if (!dpf_node_is(node, renamed_ops[r].names)) continue;
+    const size_t size = strlen(renamed_ops[r].op) + 1;
+    char *op = dpf_allocate(file, size, 1);
+    if (!op) return false;
+    free(node->op);
+    node->op = memcpy(op, renamed_ops[r].op, size);
+  }
+  return true;
 }
 
 bool dpf_graph_open(dpf_graph *graph, const uint8_t *bytes, size_t size, dpf_reading *file) {
@@ -31,6 +60,8 @@ bool dpf_graph_open(dpf_graph *graph, const uint8_t *bytes, size_t size, dpf_rea
   for (size_t n = 1; n < graph->message->n_nodes; n++)
     if (compare_nodes(&nodes[n - 1], &nodes[n]) == 0)
       return DPF_CORRUPT(graph->file, "two nodes are named '%.120s'", nodes[n]->name);
+  for (size_t n = 0; n < graph->message->n_nodes; n++)
+    if (!rename_op(file, nodes[n])) return false;
   return true;
 }
 
@@ -66,16 +97,26 @@ const dpf_node *dpf_graph_find_op(const dpf_graph *graph, const char *ops) {
   return &absent;
 }
 
+const dpf_node *dpf_absent_node(void) { return &absent; }
+
 bool dpf_node_exists(const dpf_node *node) { return node != &absent; }
 
 bool dpf_node_is(const dpf_node *node, const char *ops) { return dpf_is_one_of(node->op, ops); }
 
 const Dpf__Pb__Value *dpf_node_attribute(const dpf_node *node, const char *key) {
-  static const Dpf__Pb__Value zeros = DPF__PB__VALUE__INIT;
   for (size_t a = node->n_attributes; a-- > 0;)
     if (strcmp(node->attributes[a]->key, key) == 0 && node->attributes[a]->value)
       return node->attributes[a]->value;
-  return &zeros;
+  return &no_value;
+}
+
+bool dpf_node_has_attribute(const dpf_node *node, const char *key) {
+  return dpf_node_attribute(node, key) != &no_value;
+}
+
+bool dpf_attribute_reads(const dpf_node *node, const char *key, const char *text) {
+  const ProtobufCBinaryData found = dpf_node_attribute(node, key)->text;
+  return found.len == strlen(text) && memcmp(found.data, text, found.len) == 0;
 }
 
 int dpf_node_input_count(const dpf_node *node) {
@@ -111,14 +152,14 @@ typedef int branch_counter(const dpf_graph *graph, const dpf_node *node);
 
 static int summed_inputs(const dpf_graph *graph, const dpf_node *node) {
   (void)graph;
-  return dpf_node_is(node, "Add AddV2 AddN") ? dpf_node_input_count(node) : 0;
+  return dpf_node_is(node, "Add AddN") ? dpf_node_input_count(node) : 0;
 }
 
 static int joined_inputs(const dpf_graph *graph, const dpf_node *node) {
   const int axis = dpf_node_input_count(node) - 1;
-  const bool joins = dpf_node_is(node, "ConcatV2") && axis > 0 &&
-                     dpf_constant_equals(dpf_graph_operand(graph, node, axis), 1);
-  return joins ? axis : 0;
+  if (!dpf_node_is(node, "ConcatV2") || axis < 2) return 0;
+  const dpf_node *along = dpf_graph_operand(graph, node, axis);
+  return dpf_constant_equals(along, 1) || dpf_constant_equals(along, -1) ? axis : 0;
 }
 
 static int list_leaves(const dpf_graph *graph, const dpf_node *node, branch_counter *branches,
@@ -147,6 +188,20 @@ int dpf_graph_terms(const dpf_graph *graph, const dpf_node *node, const dpf_node
 int dpf_graph_parts(const dpf_graph *graph, const dpf_node *node, const dpf_node **parts,
                     int capacity) {
   return list_leaves(graph, node, joined_inputs, 0, parts, capacity);
+}
+
+bool dpf_node_is_gradient(const dpf_node *node) {
+  return strncmp(node->name, "gradients", strlen("gradients")) == 0;
+}
+
+bool dpf_graph_gradient_uses(const dpf_graph *graph, const dpf_node *node) {
+  for (size_t n = 0; n < graph->message->n_nodes; n++) {
+    const dpf_node *user = graph->message->nodes[n];
+    if (dpf_node_is_gradient(user) && dpf_node_is(user, "Mul") &&
+        (dpf_graph_operand(graph, user, 0) == node || dpf_graph_operand(graph, user, 1) == node))
+      return true;
+  }
+  return false;
 }
 
 typedef struct {
@@ -252,6 +307,18 @@ bool dpf_constant_values(const dpf_node *node, double *values, int64_t count) {
 bool dpf_constant_equals(const dpf_node *node, double value) {
   double stored;
   return dpf_constant_values(node, &stored, 1) && stored == value;
+}
+
+bool dpf_graph_is_all(const dpf_graph *graph, const dpf_node *node, double value) {
+  if (dpf_node_is(node, "ZerosLike")) return value == 0;
+  if (dpf_node_is(node, "Fill")) node = dpf_graph_operand(graph, node, 1);
+  /* TensorFlow leaves constants of one value to Fill from this size on. */
+  double values[1000];
+  const int64_t count = dpf_constant_size(node);
+  if (count > 1000 || !dpf_constant_values(node, values, count)) return false;
+  for (int v = 0; v < count; v++)
+    if (values[v] != value) return false;
+  return true;
 }
 
 ProtobufCBinaryData dpf_constant_text(const dpf_node *node) {

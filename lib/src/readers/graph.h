@@ -1,7 +1,7 @@
 /* A frozen TensorFlow graph, and ways to walk it from its outputs toward its inputs.
  *
  * Nothing here returns a null node: what is absent is a node with no name, op or inputs, which
- * matches nothing. */
+ * matches nothing. An op that has had several names is given one of them. */
 #ifndef DPF_GRAPH_H
 #define DPF_GRAPH_H
 
@@ -41,10 +41,13 @@ void dpf_graph_close(dpf_graph *graph);
 const dpf_node *dpf_graph_find(const dpf_graph *graph, const char *name);
 /* The first node with one of `ops`, which are separated by spaces. */
 const dpf_node *dpf_graph_find_op(const dpf_graph *graph, const char *ops);
+const dpf_node *dpf_absent_node(void);
 bool dpf_node_exists(const dpf_node *node);
 bool dpf_node_is(const dpf_node *node, const char *ops);
 /* An absent attribute is all zeros. */
 const Dpf__Pb__Value *dpf_node_attribute(const dpf_node *node, const char *key);
+bool dpf_node_has_attribute(const dpf_node *node, const char *key);
+bool dpf_attribute_reads(const dpf_node *node, const char *key, const char *text);
 /* Not counting control inputs. */
 int dpf_node_input_count(const dpf_node *node);
 
@@ -54,12 +57,17 @@ const dpf_node *dpf_graph_source(const dpf_graph *graph, const dpf_node *node, i
 /* The same for port 0. */
 const dpf_node *dpf_graph_operand(const dpf_graph *graph, const dpf_node *node, int input);
 
-/* Lists the leaves, left to right, of the tree of sums or of concatenations along axis 1 whose
- * root is `node`. Returns how many, or 0 if there are over `capacity`. */
+/* Lists the leaves, left to right, of the tree of sums or of concatenations along axis 1 or -1
+ * whose root is `node`. Returns how many, or 0 if there are over `capacity`. */
 int dpf_graph_terms(const dpf_graph *graph, const dpf_node *node, const dpf_node **terms,
                     int capacity);
 int dpf_graph_parts(const dpf_graph *graph, const dpf_node *node, const dpf_node **parts,
                     int capacity);
+
+/* Whether the node is part of the gradient that TensorFlow adds to a graph. */
+bool dpf_node_is_gradient(const dpf_node *node);
+/* Whether that gradient multiplies by the node. */
+bool dpf_graph_gradient_uses(const dpf_graph *graph, const dpf_node *node);
 
 /* Fails if a node that computes something feeds none of the named outputs. */
 bool dpf_graph_check_all_feed(dpf_graph *graph, const char *const *outputs, int output_count);
@@ -73,6 +81,8 @@ int64_t dpf_constant_columns(const dpf_node *node);
 /* False unless the node holds exactly `count` numbers. Records no failure. */
 bool dpf_constant_values(const dpf_node *node, double *values, int64_t count);
 bool dpf_constant_equals(const dpf_node *node, double value);
+/* Whether the node is filled with `value`, whatever its shape. */
+bool dpf_graph_is_all(const dpf_graph *graph, const dpf_node *node, double value);
 /* Empty unless the node holds one string. */
 ProtobufCBinaryData dpf_constant_text(const dpf_node *node);
 

@@ -2,35 +2,13 @@
 #include "pb.h"
 
 #include <ctype.h>
-#include <string.h>
 
-/* What an output, which is a reshape of port `port` of some node, is made from. */
-static const dpf_node *output_source(const dpf_graph *graph, const char *name, int port) {
-  const dpf_node *output = dpf_graph_find(graph, name);
-  return dpf_node_is(output, "Reshape Identity") ? dpf_graph_source(graph, output, 0, port)
-                                                 : output;
-}
+enum { ENERGY, FORCE, VIRIAL, ATOM_VIRIAL, ATOM_ENERGY, OUTPUT_COUNT };
 
-/* Forces and virials must come from TensorFlow's own gradient, with nothing added. */
-static bool check_derivatives(dpf_graph *graph, const dpf_node *environment) {
-  const dpf_node *force = output_source(graph, "o_force", 0);
-  const dpf_node *virial = output_source(graph, "o_virial", 0);
-  const dpf_node *gradient = dpf_graph_operand(graph, force, 0);
-  if (!dpf_node_is(force, "ProdForceSeA") || dpf_graph_source(graph, force, 1, 1) != environment)
-    return DPF_UNEXPECTED(graph, force, "the forces of se_e2_a");
-  if (strncmp(gradient->name, "gradients", strlen("gradients")) != 0)
-    return DPF_UNEXPECTED(graph, gradient, "the gradient of the energy");
-  return (dpf_node_is(virial, "ProdVirialSeA") && dpf_graph_operand(graph, virial, 0) == gradient &&
-          dpf_graph_source(graph, virial, 1, 1) == environment &&
-          output_source(graph, "o_atom_virial", 1) == virial) ||
-         DPF_UNEXPECTED(graph, virial, "the virial of the forces");
-}
-
-static bool check_total_energy(dpf_graph *graph, const dpf_node *energies) {
-  const dpf_node *total = dpf_graph_find(graph, "o_energy");
-  return (dpf_node_is(total, "Sum") && dpf_graph_operand(graph, total, 0) == energies) ||
-         DPF_UNEXPECTED(graph, total, "the sum of the atomic energies");
-}
+static const char *const output_names[OUTPUT_COUNT] = {"o_energy", "o_force", "o_virial",
+                                                       "o_atom_virial", "o_atom_energy"};
+static const char *const names_in_release_0[OUTPUT_COUNT] = {
+    "energy_test", "force_test", "virial_test", "atom_virial_test", "atom_energy_test"};
 
 /* The map is names with spaces between. It may name more types than the nets were made for. */
 static bool read_type_names(dpf_graph *graph, dpf_model *model) {
@@ -67,25 +45,43 @@ static bool require(dpf_graph *graph, const dpf_node *node, const char *name) {
                     "this graph is not a whole Deep Potential model: it has no %s", name);
 }
 
-static bool read_energy(dpf_graph *graph, const dpf_node *environment, dpf_model *model) {
-  const dpf_node *energies = output_source(graph, "o_atom_energy", 0);
-  return require(graph, environment, "ProdEnvMatA") &&
-         require(graph, dpf_graph_find(graph, "o_energy"), "o_energy") &&
-         check_total_energy(graph, energies) &&
-         dpf_pb_read_environment(graph, environment, model) &&
-         dpf_pb_read_fittings(graph, energies, environment, model);
+/* The statistics have a row for each type. */
+static bool read_type_count(dpf_pb *pb) {
+  const dpf_node *environment = dpf_graph_find_op(pb->graph, DPF_ENVIRONMENT_OPS);
+  dpf_match match = {.graph = pb->graph};
+  const dpf_node *avg = dpf_graph_operand(pb->graph, environment, DPF_AVG_INPUT);
+  return require(pb->graph, environment, "ProdEnvMatA") &&
+         dpf_expect(&match, avg, "Const", "constant statistics") &&
+         dpf_set_type_count(pb->file, dpf_constant_size(avg) / dpf_constant_columns(avg),
+                            pb->model);
+}
+
+static bool read_energy(dpf_pb *pb, const dpf_node *total, const dpf_node *by_atom) {
+  const dpf_node *energies =
+      dpf_node_is(by_atom, "Reshape Identity") ? dpf_graph_operand(pb->graph, by_atom, 0) : by_atom;
+  dpf_match match = {.graph = pb->graph};
+  dpf_bind(&match, "energies", energies);
+  return dpf_expect(&match, total, "Sum(energies, 1)", "the sum of the atomic energies") &&
+         dpf_pb_match_blend(pb, &energies) && dpf_pb_read_fittings(pb, energies) &&
+         dpf_pb_read_short_range(pb);
 }
 
 static bool read_graph(dpf_graph *graph, dpf_model *model) {
-  static const char *const outputs[] = {"o_energy", "o_force", "o_virial", "o_atom_virial"};
-  const int output_count = sizeof outputs / sizeof *outputs;
-  const dpf_node *environment = dpf_graph_find_op(graph, "ProdEnvMatA DescrptSeA");
-  if (!dpf_pb_check_features(graph) || !read_energy(graph, environment, model)) return false;
-  for (int o = 0; o < output_count; o++)
-    if (!require(graph, dpf_graph_find(graph, outputs[o]), outputs[o])) return false;
+  dpf_pb pb = {.graph = graph, .file = graph->file, .model = model, .blend = {.graph = graph}};
+  const bool is_release_0 = dpf_node_exists(dpf_graph_find(graph, names_in_release_0[ENERGY]));
+  const char *const *names = is_release_0 ? names_in_release_0 : output_names;
+  const dpf_node *outputs[OUTPUT_COUNT];
+  for (int o = 0; o < OUTPUT_COUNT; o++) outputs[o] = dpf_graph_find(graph, names[o]);
+  if (!dpf_pb_check_features(graph) || !read_type_count(&pb) ||
+      !require(graph, outputs[ENERGY], names[ENERGY]) ||
+      !require(graph, outputs[ATOM_ENERGY], names[ATOM_ENERGY]) ||
+      !read_energy(&pb, outputs[ENERGY], outputs[ATOM_ENERGY]))
+    return false;
+  for (int o = 0; o < OUTPUT_COUNT; o++)
+    if (!require(graph, outputs[o], names[o])) return false;
   model->float32 |= has_float32_product(graph);
-  return check_derivatives(graph, environment) && read_type_names(graph, model) &&
-         dpf_graph_check_all_feed(graph, outputs, output_count);
+  return dpf_pb_check_derivatives(&pb, outputs[FORCE], outputs[VIRIAL], outputs[ATOM_VIRIAL]) &&
+         read_type_names(graph, model) && dpf_graph_check_all_feed(graph, names, OUTPUT_COUNT);
 }
 
 dpf_status dpf_read_pb(const uint8_t *bytes, size_t size, dpf_model *model, dpf_error *error) {

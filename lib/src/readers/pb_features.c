@@ -1,5 +1,5 @@
 /* Names the unsupported features of a graph. This only improves the message: what is not listed
- * here still fails to match the data flow of se_e2_a. */
+ * here still fails to match the data flow that the reader knows. */
 #include <string.h>
 
 #include "pb.h"
@@ -8,25 +8,15 @@
 static const struct {
   const char *ops, *name_part, *feature;
 } marks[] = {
-    {"DescrptNorot", NULL, "the graph layout of DeePMD-kit 0.x (`dp convert-from` updates it)"},
     {"", "modifier_attr/", "a long-range part (DPLR, dipole_charge)"},
     {"", "spin_attr/", "spin"},
-    {"PairTab SoftMinSwitch", NULL, "a short-range table (use_srtab)"},
-    {"ProdEnvMatAMix", NULL, "the descriptor se_atten (DPA-1)"},
-    {"ProdEnvMatR DescrptSeR", NULL, "the descriptor se_e2_r"},
-    {"TabulateFusionSeT", "filter_type_all/matrix_1_0_0", "the descriptor se_e3"},
+    {"DprcPairwiseIdx", NULL, "pairwise DPRc (pairwise_dprc)"},
+    {"", "_model0", "a linear combination of models (linear_ener)"},
     {"Descrpt", NULL, "the descriptor loc_frame"},
     {"DescrptSeAMask", NULL, "the descriptor se_a_mask"},
     {"DescrptSeAEf DescrptSeAEfPara DescrptSeAEfVert", NULL, "the descriptor se_a_ef"},
+    {"", "_amplify/", "the descriptor se_a_tpe"},
     {"ProdEnvMatANvnmdQuantize ProdEnvMatAMixNvnmdQuantize", NULL, "NVNMD"},
-    {"", "type_embed_net", "a type embedding"},
-    {"TabulateFusionSeAtten", NULL, "a type embedding"},
-    {"Relu", NULL, "the activation function relu"},
-    {"Relu6", NULL, "the activation function relu6"},
-    {"Softplus", NULL, "the activation function softplus"},
-    {"Sigmoid", NULL, "the activation function sigmoid or silu"},
-    {"Gelu GeluCustom Erf Pow", NULL, "the activation function gelu"},
-    {"Mean", NULL, "tot_ener_zero"},
 };
 
 static bool has_mark(const dpf_graph *graph, const char *ops, const char *name_part) {
@@ -48,18 +38,12 @@ static bool check_model_type(dpf_graph *graph) {
 
 bool dpf_pb_check_features(dpf_graph *graph) {
   if (!check_model_type(graph)) return false;
-  int environment_count = 0;
   bool half_precision = false;
   for (size_t n = 0; n < graph->message->n_nodes; n++) {
     const dpf_node *node = graph->message->nodes[n];
     const int cast_to = dpf_node_attribute(node, "DstT")->type;
     half_precision |= cast_to == DPF_TF_HALF || cast_to == DPF_TF_BFLOAT16;
-    environment_count +=
-        dpf_node_is(node, "ProdEnvMatA ProdEnvMatAMix ProdEnvMatR DescrptSeA DescrptSeR");
   }
-  /* A long-range model holds a second descriptor too, for its dipoles. */
-  if (environment_count > 1 && !has_mark(graph, "", "modifier_attr/"))
-    return DPF_UNSUPPORTED(graph->file, "a hybrid of several descriptors or models");
   for (size_t m = 0; m < sizeof marks / sizeof *marks; m++)
     if (has_mark(graph, marks[m].ops, marks[m].name_part))
       return DPF_UNSUPPORTED(graph->file, marks[m].feature);

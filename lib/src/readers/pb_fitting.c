@@ -1,39 +1,11 @@
 /* Reads the fitting nets from a graph, and folds into them all that shifts or scales their inputs
  * and outputs. */
 #include <stdlib.h>
-#include <string.h>
 
+#include "net.h"
 #include "pb.h"
 
-enum { MAX_WRAPPERS = 16 };
-
-/* Whether the node is the owned atoms' types, perhaps with negative ones made safe to look up. */
-static bool is_types(const dpf_graph *graph, const dpf_node *node, int type_count) {
-  for (int step = 0; step < MAX_WRAPPERS; step++) {
-    if (strcmp(node->name, "t_type") == 0) return true;
-    const dpf_node *second = dpf_graph_operand(graph, node, 1);
-    double begin[2];
-    if (dpf_node_is(node, "Select SelectV2") &&
-        dpf_node_is(dpf_graph_operand(graph, node, 0), "GreaterEqual"))
-      node = second;
-    else if ((dpf_node_is(node, "Maximum") && dpf_constant_equals(second, 0)) ||
-             (dpf_node_is(node, "Minimum") && dpf_constant_equals(second, type_count - 1)) ||
-             (dpf_node_is(node, "Slice StridedSlice") &&
-              (dpf_node_attribute(node, "begin_mask")->integer == 3 ||
-               (dpf_constant_values(second, begin, 2) && begin[0] == 0 && begin[1] == 0))))
-      node = dpf_graph_operand(graph, node, 0);
-    else break;
-  }
-  return false;
-}
-
-/* Whether the node is `type >= 0`, which holds for every atom that a back end evaluates. */
-static bool is_real_atom_mask(const dpf_graph *graph, const dpf_node *node, int type_count) {
-  if (dpf_node_is(node, "Tile")) node = dpf_graph_operand(graph, node, 0);
-  return dpf_node_is(node, "GreaterEqual") &&
-         is_types(graph, dpf_graph_operand(graph, node, 0), type_count) &&
-         dpf_constant_equals(dpf_graph_operand(graph, node, 1), 0);
-}
+enum { MAX_WRAPPERS = 16, MAX_PIECES = DPF_MAX_PARTS * DPF_MAX_TYPES + DPF_MAX_CONSTANTS };
 
 /* An atom's energy is scale * net + shift, by its type. */
 typedef struct {
@@ -41,135 +13,210 @@ typedef struct {
 } output_map;
 
 /* Takes in one more inner step, which adds or multiplies by table[type]. */
-static bool read_lookup(dpf_graph *graph, const dpf_node *lookup, bool multiplies, int type_count,
+static bool read_lookup(const dpf_pb *pb, const dpf_node *lookup, bool multiplies,
                         output_map *map) {
-  if (!is_types(graph, dpf_graph_operand(graph, lookup, 1), type_count))
-    return DPF_UNEXPECTED(graph, lookup, "a look-up by type");
-  const dpf_node *table = dpf_graph_operand(graph, lookup, 0);
-  /* t_out_bias and t_out_std have a first dimension of one, which the graph slices off. */
-  if (dpf_node_is(table, "StridedSlice")) table = dpf_graph_operand(graph, table, 0);
-  double *values = dpf_graph_read(graph, table, type_count);
-  if (!values) return false;
-  for (int t = 0; t < type_count; t++) {
+  const double *values = dpf_pb_read_type_values(pb, lookup);
+  for (int t = 0; values && t < pb->model->type_count; t++) {
     if (multiplies) map->scale[t] *= values[t];
     else map->shift[t] += map->scale[t] * values[t];
   }
-  return true;
+  return values != NULL;
 }
 
 /* Moves `node` from the atomic energies back to the nets' outputs. */
-static bool read_output_map(dpf_graph *graph, const dpf_node **node, int type_count,
-                            output_map *map) {
-  for (int t = 0; t < type_count; t++) {
+static bool read_output_map(const dpf_pb *pb, const dpf_node **node, output_map *map) {
+  for (int t = 0; t < DPF_MAX_TYPES; t++) {
     map->scale[t] = 1;
     map->shift[t] = 0;
   }
   for (int step = 0; step < MAX_WRAPPERS; step++) {
-    const dpf_node *first = dpf_graph_operand(graph, *node, 0);
-    const dpf_node *second = dpf_graph_operand(graph, *node, 1);
-    if (dpf_node_is(*node, "Select SelectV2") && is_real_atom_mask(graph, first, type_count)) {
-      *node = second;
-      continue;
-    }
-    if (dpf_node_is(*node, "Add AddV2 Mul") && dpf_node_is(second, "GatherV2")) {
-      if (!read_lookup(graph, second, dpf_node_is(*node, "Mul"), type_count, map)) return false;
-    } else if (!dpf_node_is(*node, "Mul") || !is_real_atom_mask(graph, second, type_count)) {
+    dpf_match match = {.graph = pb->graph};
+    if (dpf_matches(&match, *node, "Add(inner, lookup=GatherV2) | Mul(inner, lookup=GatherV2)")) {
+      if (!read_lookup(pb, dpf_bound(&match, "lookup"), dpf_node_is(*node, "Mul"), map))
+        return false;
+    } else if (!dpf_matches(&match, *node, "Select(mask, inner, _) | Mul(inner, mask)") ||
+               !dpf_pb_is_real_atom_mask(pb, dpf_bound(&match, "mask"))) {
       break;
     }
-    *node = first;
+    *node = dpf_bound(&match, "inner");
+  }
+  return !dpf_fits(pb->graph, *node, "Sub(energies, Sub(Mean(energies, _), _))") ||
+         DPF_UNSUPPORTED(pb->file, "tot_ener_zero");
+}
+
+/* One net of the graph, for one type or for all. */
+typedef struct {
+  int type, input_count;
+  /* The descriptor, then fparam and aparam where the model has them. */
+  const dpf_node *inputs[3];
+  /* Under atom_ener, a second pass is subtracted and, before 2.2, a value added. */
+  const dpf_node *second_pass, *value;
+} fitting;
+
+static bool read_fitting(const dpf_pb *pb, const dpf_node *output, fitting *nodes, dpf_net *net) {
+  dpf_match match = {.graph = pb->graph};
+  const dpf_node *input;
+  if (dpf_matches(&match, output, "Sub(net, pass) | Add(net, Sub(value, pass))"))
+    output = dpf_bound(&match, "net");
+  nodes->second_pass = dpf_bound(&match, "pass");
+  nodes->value = dpf_bound(&match, "value");
+  if (!dpf_pb_read_net(pb->graph, output, net, &input)) return false;
+  nodes->input_count = dpf_graph_parts(pb->graph, input, nodes->inputs, 3);
+  return nodes->input_count > 0 || DPF_UNEXPECTED(pb->graph, input, "the input of a fitting net");
+}
+
+static bool slices_atoms(const dpf_pb *pb, const dpf_node *node, int type, int width) {
+  return dpf_pb_slices_type(pb->graph, node, type, width) ||
+         (pb->model->type_count == 1 && dpf_pb_slices_type(pb->graph, node, 0, width));
+}
+
+/* What each net takes before fparam. */
+typedef struct {
+  dpf_constant_inputs constants[DPF_MAX_CONSTANTS];
+  int constant_count, width;
+} descriptor_layout;
+
+/* In a graph from 0.x, each type's entries feed its net directly. Later ones join the entries, and
+ * each net slices its atoms out again. */
+static bool read_descriptor(dpf_pb *pb, const fitting *fittings, int count,
+                            descriptor_layout *layout) {
+  const bool direct = dpf_node_is(fittings->inputs[0], "BatchMatMul");
+  const dpf_node *joined = dpf_graph_operand(pb->graph, fittings->inputs[0], 0),
+                 *pieces[MAX_PIECES];
+  for (int n = 0; n < count; n++) pieces[n] = fittings[n].inputs[0];
+  const int piece_count = direct ? count : dpf_graph_parts(pb->graph, joined, pieces, MAX_PIECES);
+  if (piece_count == 0) return DPF_UNEXPECTED(pb->graph, joined, "the descriptors of all types");
+  if (!dpf_pb_read_descriptor(pb, pieces, piece_count, layout->constants, &layout->constant_count))
+    return false;
+  layout->width = dpf_first_entry(pb->model, pb->model->part_count);
+  for (int c = 0; c < layout->constant_count; c++) layout->width += layout->constants[c].count;
+  for (int n = 0; n < count; n++) {
+    const dpf_node *input = fittings[n].inputs[0];
+    if (direct ? pb->model->part_count != 1
+               : !slices_atoms(pb, input, fittings[n].type, layout->width) ||
+                     dpf_graph_operand(pb->graph, input, 0) != joined)
+      return DPF_UNEXPECTED(pb->graph, input, "the descriptors of one type");
   }
   return true;
 }
 
-/* `node` is (placeholder - avg) * inverse_std, which is the layer's inputs from `first` on. */
-static bool fold_parameters(dpf_graph *graph, const dpf_node *node, const char *placeholder,
-                            int first, int count, dpf_layer *layer) {
-  const dpf_node *centred = dpf_graph_operand(graph, node, 0);
-  if (!dpf_node_is(node, "Mul") || !dpf_node_is(centred, "Sub") ||
-      strcmp(dpf_graph_operand(graph, centred, 0)->name, placeholder) != 0)
-    return DPF_UNEXPECTED(graph, node, "a normalised fparam or aparam");
-  double *avg = dpf_graph_read(graph, dpf_graph_operand(graph, centred, 1), count);
-  double *inverse_std = dpf_graph_read(graph, dpf_graph_operand(graph, node, 1), count);
+static bool fold_parameters(const dpf_pb *pb, const dpf_node *node, const char *pattern, int first,
+                            int count, dpf_layer *layer) {
+  dpf_match match = {.graph = pb->graph};
+  if (!dpf_expect(&match, node, pattern, "a normalised fparam or aparam")) return false;
+  const double *avg = dpf_graph_read(pb->graph, dpf_bound(&match, "avg"), count);
+  const double *inverse_std = dpf_graph_read(pb->graph, dpf_bound(&match, "inverse_std"), count);
   if (avg && inverse_std) dpf_fold_normalisation(layer, first, count, avg, inverse_std);
-  return graph->file->status == DPF_OK;
+  return avg && inverse_std;
 }
 
-/* A net's input joins the descriptor, then fparam and aparam where the model has them. */
-typedef struct {
-  const dpf_node *parts[3];
-  int count;
-} net_input;
-
-static bool read_parameters(dpf_graph *graph, const net_input *input, int type, dpf_model *model) {
-  const dpf_node *const *parts = input->parts;
-  const int part_count = input->count;
-  const int size = model->parts->width * model->parts->axis;
-  const int fparams = model->fparam_count, aparams = model->aparam_count;
-  dpf_layer *layer = &model->fittings[type].layers[0];
-  if (aparams > 0 && part_count == 1 + (fparams > 0) && layer->inputs == size + fparams)
-    return DPF_UNSUPPORTED(graph->file, "use_aparam_as_mask");
-  if (part_count != 1 + (fparams > 0) + (aparams > 0) || layer->inputs != size + fparams + aparams)
-    return DPF_CORRUPT(graph->file, "a fitting net does not fit its descriptor, fparam and aparam");
-  if (fparams > 0) {
-    if (!dpf_node_is(parts[1], "Tile")) return DPF_UNEXPECTED(graph, parts[1], "fparam");
-    if (!fold_parameters(graph, dpf_graph_operand(graph, parts[1], 0), "t_fparam", size, fparams,
-                         layer))
-      return false;
-  }
+static bool read_parameters(const dpf_pb *pb, const fitting *nodes, int first, dpf_layer *layer) {
+  const int fparams = pb->model->fparam_count, aparams = pb->model->aparam_count;
+  if (aparams > 0 && nodes->input_count == 1 + (fparams > 0) && layer->inputs == first + fparams)
+    return DPF_UNSUPPORTED(pb->file, "use_aparam_as_mask");
+  if (nodes->input_count != 1 + (fparams > 0) + (aparams > 0) ||
+      layer->inputs != first + fparams + aparams)
+    return DPF_CORRUPT(pb->file, "a fitting net does not fit its descriptor, fparam and aparam");
+  if (fparams + aparams > 0 && dpf_node_exists(nodes->second_pass))
+    return DPF_UNSUPPORTED(pb->file, "atom_ener together with fparam or aparam");
+  if (fparams > 0 &&
+      !fold_parameters(pb, nodes->inputs[1], "Tile(Mul(Sub(#t_fparam, avg), inverse_std), _)",
+                       first, fparams, layer))
+    return false;
   if (aparams == 0) return true;
-  const dpf_node *aparam = parts[part_count - 1];
-  if (!dpf_pb_slices_type(graph, aparam, type, aparams))
-    return DPF_UNEXPECTED(graph, aparam, "the aparam of one type");
-  return fold_parameters(graph, dpf_graph_operand(graph, aparam, 0), "t_aparam", size + fparams,
-                         aparams, layer);
+  const dpf_node *aparam = nodes->inputs[nodes->input_count - 1];
+  if (!slices_atoms(pb, aparam, nodes->type, aparams))
+    return DPF_UNEXPECTED(pb->graph, aparam, "the aparam of one type");
+  return fold_parameters(pb, aparam, "Slice(Mul(Sub(#t_aparam, avg), inverse_std), ...)",
+                         first + fparams, aparams, layer);
 }
 
-static bool read_parameter_count(dpf_graph *graph, const char *name, int *count) {
-  const dpf_node *node = dpf_graph_find(graph, name);
+static bool read_parameter_count(const dpf_pb *pb, const char *name, int *count) {
+  const dpf_node *node = dpf_graph_find(pb->graph, name);
   double value = 0;
   if (dpf_node_exists(node) &&
       !(dpf_constant_values(node, &value, 1) && value >= 0 && value <= DPF_MAX_LAYER_WIDTH))
-    return DPF_CORRUPT(graph->file, "'%s' is not a count", name);
+    return DPF_CORRUPT(pb->file, "'%s' is not a count", name);
   *count = (int)value;
   return true;
 }
 
-/* Under atom_ener, a second pass of the net is subtracted: net - pass, or net + (value - pass). */
-static bool subtracts_second_pass(const dpf_graph *graph, const dpf_node *output) {
-  return dpf_node_is(output, "Sub") || (dpf_node_is(output, "Add AddV2") &&
-                                        dpf_node_is(dpf_graph_operand(graph, output, 1), "Sub"));
+/* The second pass takes zeros, and then any type embedding. */
+static bool read_second_input(const dpf_pb *pb, const dpf_node *input, dpf_matrix *vectors) {
+  dpf_match match = {.graph = pb->graph};
+  if (!dpf_matches(&match, input, "Slice(ConcatV2(zeros, vector, 1) | zeros, ...) | zeros") ||
+      !dpf_graph_is_all(pb->graph, dpf_bound(&match, "zeros"), 0))
+    return DPF_UNEXPECTED(pb->graph, input, "the zeros of atom_ener");
+  if (!dpf_is_bound(&match, "vector")) return true;
+  const dpf_node *table = dpf_pb_centre_table(pb, dpf_bound(&match, "vector"));
+  return dpf_node_exists(table) ? dpf_pb_evaluate_table(pb, table, pb->model->type_count, vectors)
+                                : DPF_UNEXPECTED(pb->graph, dpf_bound(&match, "vector"),
+                                                 "the centre's type embedding");
 }
 
-bool dpf_pb_read_fittings(dpf_graph *graph, const dpf_node *energies, const dpf_node *environment,
-                          dpf_model *model) {
-  const int type_count = model->type_count;
-  output_map map;
-  if (!read_parameter_count(graph, "fitting_attr/dfparam", &model->fparam_count) ||
-      !read_parameter_count(graph, "fitting_attr/daparam", &model->aparam_count) ||
-      !read_output_map(graph, &energies, type_count, &map))
+static bool read_second_pass(const dpf_pb *pb, const fitting *nodes, output_map *map) {
+  if (!dpf_node_exists(nodes->second_pass)) return true;
+  dpf_net net;
+  dpf_matrix vectors = {0};
+  const dpf_node *input;
+  const double *value =
+      dpf_node_exists(nodes->value) ? dpf_graph_read(pb->graph, nodes->value, 1) : &(double){0};
+  if (!value || !dpf_pb_read_net(pb->graph, nodes->second_pass, &net, &input) ||
+      !read_second_input(pb, input, &vectors))
     return false;
-  const dpf_node *outputs[DPF_MAX_TYPES], *descriptors[DPF_MAX_TYPES];
-  if (dpf_graph_parts(graph, energies, outputs, type_count) != type_count)
-    return DPF_UNEXPECTED(graph, energies, "one fitting net for each type");
-  model->fittings = dpf_keep(graph->file, (size_t)type_count, sizeof *model->fittings);
-  if (!model->fittings) return false;
-
-  net_input inputs[DPF_MAX_TYPES];
-  for (int t = 0; t < type_count; t++) {
-    dpf_net *net = &model->fittings[t];
-    const dpf_node *input;
-    if (subtracts_second_pass(graph, outputs[t])) return DPF_UNSUPPORTED(graph->file, "atom_ener");
-    if (!dpf_pb_read_net(graph, outputs[t], DPF_LINEAR, net, &input)) return false;
-    inputs[t].count = dpf_graph_parts(graph, input, inputs[t].parts, 3);
-    if (inputs[t].count == 0) return DPF_UNEXPECTED(graph, input, "the input of a fitting net");
-    descriptors[t] = inputs[t].parts[0];
-
-    dpf_layer *last = &net->layers[net->layer_count - 1];
-    for (int i = 0; i < last->inputs; i++) last->weights[i] *= map.scale[t];
-    last->bias[0] = last->bias[0] * map.scale[t] + map.shift[t];
+  const int width = net.layers[0].inputs;
+  if (vectors.columns > width || net.layers[net.layer_count - 1].outputs != 1)
+    return DPF_CORRUPT(pb->file, "the net of atom_ener does not fit its input or its output");
+  double *inputs = dpf_allocate(pb->file, width + dpf_net_scratch_size(&net), sizeof *inputs);
+  if (!inputs) return false;
+  for (int t = 0; t < pb->model->type_count; t++) {
+    if (nodes->type != DPF_ALL_TYPES && nodes->type != t) continue;
+    for (int i = 0; i < vectors.columns; i++)
+      inputs[width - vectors.columns + i] = vectors.values[t * vectors.columns + i];
+    map->shift[t] += map->scale[t] * (*value - *dpf_net_forward(&net, inputs, inputs + width));
   }
-  if (!dpf_pb_read_descriptor(graph, descriptors, environment, model)) return false;
-  for (int t = 0; t < type_count; t++)
-    if (!read_parameters(graph, &inputs[t], t, model)) return false;
+  free(inputs);
   return true;
+}
+
+static bool fold_output_map(const dpf_pb *pb, const output_map *map) {
+  for (int t = 0; t < pb->model->type_count; t++) {
+    const dpf_net *net = &pb->model->fittings[t];
+    dpf_layer *last = &net->layers[net->layer_count - 1];
+    const size_t size = (size_t)last->inputs * last->outputs;
+    double *scaled = dpf_keep(pb->file, size, sizeof *scaled);
+    if (!scaled) return false;
+    for (size_t i = 0; i < size; i++) scaled[i] = last->weights[i] * map->scale[t];
+    last->weights = scaled;
+    last->bias[0] = last->bias[0] * map->scale[t] + map->shift[t];
+  }
+  return true;
+}
+
+bool dpf_pb_read_fittings(dpf_pb *pb, const dpf_node *energies) {
+  dpf_model *model = pb->model;
+  output_map map;
+  if (!read_parameter_count(pb, "fitting_attr/dfparam", &model->fparam_count) ||
+      !read_parameter_count(pb, "fitting_attr/daparam", &model->aparam_count) ||
+      !read_output_map(pb, &energies, &map))
+    return false;
+  const dpf_node *outputs[DPF_MAX_TYPES];
+  const int count = dpf_graph_parts(pb->graph, energies, outputs, model->type_count);
+  if (count < 1 || (count > 1 && count != model->type_count))
+    return DPF_UNEXPECTED(pb->graph, energies, "one fitting net, or one for each type");
+
+  fitting fittings[DPF_MAX_TYPES];
+  dpf_net nets[DPF_MAX_TYPES];
+  for (int n = 0; n < count; n++) {
+    fittings[n].type = count > 1 ? n : DPF_ALL_TYPES;
+    if (!read_fitting(pb, outputs[n], &fittings[n], &nets[n])) return false;
+  }
+  descriptor_layout layout;
+  if (!read_descriptor(pb, fittings, count, &layout)) return false;
+  for (int n = 0; n < count; n++)
+    if (!read_parameters(pb, &fittings[n], layout.width, nets[n].layers) ||
+        !read_second_pass(pb, &fittings[n], &map))
+      return false;
+  return dpf_make_fittings(pb->file, nets, count, layout.constants, layout.constant_count, model) &&
+         fold_output_map(pb, &map);
 }

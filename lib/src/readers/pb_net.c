@@ -1,94 +1,111 @@
-/* Reads a dense net from a graph. A layer is [skip +] tanh(input weights + bias) [* idt]. */
+/* Reads dense nets from a graph. A layer is [skip +] activation(input weights [+ bias]) [* idt]. */
 #include "pb.h"
 
-typedef struct {
-  const dpf_node *input, *weights, *bias;
-  const dpf_node *idt, *skip; /* NULL if the layer has none */
-} layer_nodes;
+#define PRODUCT "MatMul(input, weights)"
+#define DENSE "BiasAdd(" PRODUCT ", bias) | Add(" PRODUCT ", bias=Const) | " PRODUCT
+#define SILU "Mul(sum, Sigmoid(sum))"
 
-static bool is_bias_add(const dpf_graph *graph, const dpf_node *node) {
-  return dpf_node_is(node, "BiasAdd Add AddV2") &&
-         dpf_node_is(dpf_graph_operand(graph, node, 0), "MatMul") &&
-         dpf_node_is(dpf_graph_operand(graph, node, 1), "Const");
+static const struct {
+  dpf_activation_kind kind;
+  const char *pattern;
+} activations[] = {
+    {DPF_TANH, "Tanh(sum)"},
+    {DPF_RELU, "Relu(sum)"},
+    {DPF_RELU6, "Relu6(sum)"},
+    {DPF_SOFTPLUS, "Softplus(sum)"},
+    {DPF_SIGMOID, "Sigmoid(sum)"},
+    {DPF_GELU, "GeluCustom(sum)"},
+    {DPF_GELU,
+     "Mul(Mul(0.5, sum), Add(1, Tanh(Mul(0.7978845608028654,"
+     "                                   Add(sum, Mul(cubic=0.044715, Pow(sum, 3)))))))"},
+    {DPF_SILU, SILU},
+    {DPF_SILUT, "Select(Less(sum, threshold), " SILU ","
+                "       Add(Tanh(Mul(steepness, Sub(sum, shift))), height))"},
+    {DPF_LINEAR, "sum"}};
+
+static bool read_number(const dpf_match *match, const char *name, double *value) {
+  const dpf_node *node = dpf_bound(match, name);
+  return (dpf_constant_values(node, value, 1) && isfinite(*value)) ||
+         DPF_UNEXPECTED(match->graph, node, "a constant of an activation function");
 }
 
-static bool match_layer(dpf_graph *graph, const dpf_node *node, dpf_activation_kind activation,
-                        layer_nodes *nodes) {
-  *nodes = (layer_nodes){0};
-  if (activation == DPF_TANH) {
-    if (dpf_node_is(node, "Add AddV2") && !is_bias_add(graph, node)) {
-      nodes->skip = dpf_graph_operand(graph, node, 0);
-      node = dpf_graph_operand(graph, node, 1);
-    }
-    if (dpf_node_is(node, "Mul")) {
-      nodes->idt = dpf_graph_operand(graph, node, 1);
-      node = dpf_graph_operand(graph, node, 0);
-    }
-    if (is_bias_add(graph, node))
-      return DPF_UNSUPPORTED(graph->file, "the activation function linear");
-    if (!dpf_node_is(node, "Tanh")) return DPF_UNEXPECTED(graph, node, "the activation tanh");
-    node = dpf_graph_operand(graph, node, 0);
-  }
-  if (!is_bias_add(graph, node)) return DPF_UNEXPECTED(graph, node, "a dense layer");
-  const dpf_node *product = dpf_graph_operand(graph, node, 0);
-  if (dpf_node_attribute(product, "transpose_a")->flag ||
-      dpf_node_attribute(product, "transpose_b")->flag)
-    return DPF_UNEXPECTED(graph, product, "a product with no transpose");
-  nodes->input = dpf_graph_operand(graph, product, 0);
-  nodes->weights = dpf_graph_operand(graph, product, 1);
-  nodes->bias = dpf_graph_operand(graph, node, 1);
-  return true;
+static bool read_activation(dpf_match *match, const dpf_node *node, dpf_activation *activation) {
+  size_t a = 0;
+  while (activations[a].kind != DPF_LINEAR && !dpf_matches(match, node, activations[a].pattern))
+    a++;
+  *activation = (dpf_activation){.kind = activations[a].kind};
+  if (activation->kind == DPF_LINEAR) dpf_bind(match, "sum", node);
+  double cubic;
+  if (dpf_constant_values(dpf_bound(match, "cubic"), &cubic, 1))
+    activation->cubic_error = cubic - 0.044715;
+  if (activation->kind != DPF_SILUT) return true;
+  return read_number(match, "threshold", &activation->threshold) &&
+         read_number(match, "steepness", &activation->steepness) &&
+         read_number(match, "height", &activation->height) &&
+         (dpf_constant_equals(dpf_bound(match, "shift"), activation->threshold) ||
+          DPF_UNEXPECTED(match->graph, dpf_bound(match, "shift"), "the threshold of silut"));
 }
 
-static bool skip_repeats_input(const dpf_graph *graph, const layer_nodes *nodes,
-                               const dpf_layer *layer) {
-  if (layer->outputs == layer->inputs) return nodes->skip == nodes->input;
-  const dpf_node *halves[2];
-  return layer->outputs == 2 * layer->inputs &&
-         dpf_graph_parts(graph, nodes->skip, halves, 2) == 2 && halves[0] == nodes->input &&
-         halves[1] == nodes->input;
+static bool check_skip(dpf_match *match, const dpf_layer *layer) {
+  return dpf_expect(match, dpf_bound(match, "skip"),
+                    layer->outputs == 2 * layer->inputs ? "ConcatV2(input, input, 1)" : "input",
+                    "the input of a residual layer") &&
+         (layer->outputs == layer->inputs || layer->outputs == 2 * layer->inputs ||
+          DPF_CORRUPT(match->graph->file, "a residual layer does not fit its input"));
 }
 
-static bool read_layer(dpf_graph *graph, const layer_nodes *nodes, dpf_layer *layer) {
-  const int64_t size = dpf_constant_size(nodes->weights);
-  const int64_t outputs = dpf_constant_columns(nodes->weights);
-  if (size < 0) return DPF_UNEXPECTED(graph, nodes->weights, "a constant matrix of weights");
+static bool read_arrays(dpf_graph *graph, const dpf_match *match, dpf_layer *layer) {
+  const dpf_node *weights = dpf_bound(match, "weights");
+  const int64_t size = dpf_constant_size(weights), outputs = dpf_constant_columns(weights);
+  if (size < 0) return DPF_UNEXPECTED(graph, weights, "a constant matrix of weights");
   if (outputs > DPF_MAX_LAYER_WIDTH)
     return DPF_UNSUPPORTED(graph->file, "a layer wider than 16384");
   layer->inputs = (int)(size / outputs);
   layer->outputs = (int)outputs;
-  layer->residual = nodes->skip != NULL;
-  if (nodes->skip && !skip_repeats_input(graph, nodes, layer))
-    return DPF_UNEXPECTED(graph, nodes->skip, "the input of a residual layer");
-  layer->weights = dpf_graph_read(graph, nodes->weights, size);
-  layer->bias = dpf_graph_read(graph, nodes->bias, outputs);
-  if (nodes->idt) layer->idt = dpf_graph_read(graph, nodes->idt, outputs);
+  layer->weights = dpf_graph_read(graph, weights, size);
+  layer->bias = dpf_is_bound(match, "bias")
+                    ? dpf_graph_read(graph, dpf_bound(match, "bias"), outputs)
+                    : dpf_keep(graph->file, outputs, sizeof *layer->bias);
+  if (dpf_is_bound(match, "idt"))
+    layer->idt = dpf_graph_read(graph, dpf_bound(match, "idt"), outputs);
   return graph->file->status == DPF_OK;
 }
 
-bool dpf_pb_read_net(dpf_graph *graph, const dpf_node *output, dpf_activation_kind last_activation,
-                     dpf_net *net, const dpf_node **input) {
-  layer_nodes backwards[DPF_MAX_LAYERS];
+bool dpf_pb_read_layer(dpf_graph *graph, const dpf_node *output, dpf_layer *layer,
+                       const dpf_node **input) {
+  dpf_match match = {.graph = graph};
+  *layer = (dpf_layer){.residual = !dpf_fits(graph, output, DENSE) &&
+                                   dpf_matches(&match, output, "Add(skip, change)")};
+  if (layer->residual) output = dpf_bound(&match, "change");
+  if (dpf_matches(&match, output, "Mul(activated, idt=Const)"))
+    output = dpf_bound(&match, "activated");
+  if (!read_activation(&match, output, &layer->activation) ||
+      !dpf_expect(&match, dpf_bound(&match, "sum"), DENSE,
+                  "a dense layer or an activation function") ||
+      !read_arrays(graph, &match, layer))
+    return false;
+  *input = dpf_bound(&match, "input");
+  return !layer->residual || check_skip(&match, layer);
+}
+
+bool dpf_pb_read_net(dpf_graph *graph, const dpf_node *output, dpf_net *net,
+                     const dpf_node **input) {
+  dpf_layer backwards[DPF_MAX_LAYERS];
   int count = 0;
   do {
     if (count == DPF_MAX_LAYERS) return DPF_UNSUPPORTED(graph->file, "a net of over 32 layers");
-    if (!match_layer(graph, output, count == 0 ? last_activation : DPF_TANH, &backwards[count]))
-      return false;
-    output = backwards[count++].input;
-  } while (!dpf_node_is(output, "Slice ConcatV2 " DPF_BATCH_PRODUCTS));
+    const dpf_node *end = output;
+    if (!dpf_pb_read_layer(graph, end, &backwards[count], &output)) return false;
+    if (count > 0 && backwards[count].outputs != backwards[count - 1].inputs)
+      return DPF_CORRUPT(graph->file, "'%.120s' does not fit the layer after it", end->name);
+    count++;
+  } while (
+      !dpf_node_is(output, "Slice ConcatV2 BatchMatMul Einsum Transpose OneHot Const ZerosLike"));
   *input = output;
 
   net->layers = dpf_keep(graph->file, (size_t)count, sizeof *net->layers);
   if (!net->layers) return false;
   net->layer_count = count;
-  for (int l = 0; l < count; l++) {
-    const layer_nodes *nodes = &backwards[count - 1 - l];
-    dpf_layer *layer = &net->layers[l];
-    layer->activation.kind = l == count - 1 ? last_activation : DPF_TANH;
-    if (!read_layer(graph, nodes, layer)) return false;
-    if (l > 0 && layer->inputs != layer[-1].outputs)
-      return DPF_CORRUPT(graph->file, "'%.120s' does not fit the layer before it",
-                         nodes->weights->name);
-  }
+  for (int l = 0; l < count; l++) net->layers[l] = backwards[count - 1 - l];
   return true;
 }

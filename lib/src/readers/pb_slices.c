@@ -20,10 +20,10 @@ static double evaluate(const dpf_graph *graph, const dpf_node *node, int *steps_
     /* t_natoms holds the owned atoms, all atoms, and then the owned atoms of each type. */
     const bool is_count = strcmp(left->name, "t_natoms") == 0 &&
                           dpf_node_attribute(node, "shrink_axis_mask")->integer == 1 &&
-                          dpf_constant_values(right, &value, 1) && value >= 2;
-    return is_count ? atoms_of_type(value - 2) : NAN;
+                          dpf_constant_values(right, &value, 1) && (value == 0 || value >= 2);
+    return is_count ? atoms_of_type(value == 0 ? DPF_ALL_TYPES : value - 2) : NAN;
   }
-  if (!dpf_node_is(node, "Add AddV2 Mul")) return NAN;
+  if (!dpf_node_is(node, "Add Mul")) return NAN;
   const double a = evaluate(graph, left, steps_left), b = evaluate(graph, right, steps_left);
   return dpf_node_is(node, "Mul") ? a * b : a + b;
 }
@@ -53,6 +53,11 @@ static bool slices(const dpf_graph *graph, const dpf_node *node, int rank, const
 
 bool dpf_pb_slices_columns(const dpf_graph *graph, const dpf_node *node, int first, int count) {
   return slices(graph, node, 2, (double[]){0, first}, (double[]){-1, count});
+}
+
+bool dpf_pb_counts_atoms(const dpf_graph *graph, const dpf_node *node, int type) {
+  double count;
+  return evaluate_vector(graph, node, 1, &count) && count == atoms_of_type(type);
 }
 
 bool dpf_pb_slices_type(const dpf_graph *graph, const dpf_node *node, int type, int width) {
