@@ -4,6 +4,8 @@ find_path(PROTOBUF_C_INCLUDE_DIR protobuf-c/protobuf-c.h REQUIRED)
 find_library(PROTOBUF_C_LIBRARY NAMES libprotobuf-c.a protobuf-c REQUIRED)
 find_path(MINIZIP_INCLUDE_DIR minizip/unzip.h REQUIRED)
 find_library(MINIZIP_LIBRARY NAMES libminizip.a minizip REQUIRED)
+find_path(JANSSON_INCLUDE_DIR jansson.h REQUIRED)
+find_library(JANSSON_LIBRARY NAMES libjansson.a jansson REQUIRED)
 find_library(ZLIB_LIBRARY NAMES libz.a z REQUIRED)
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
@@ -37,9 +39,11 @@ add_library(dpforce STATIC
   src/pair_spline.c
   src/pool.c
   src/readers/archive.c
+  src/readers/electrons.c
   src/readers/fittings.c
   src/readers/graph.c
   src/readers/graph_pattern.c
+  src/readers/json.c
   src/readers/load.c
   src/readers/parts.c
   src/readers/pb.c
@@ -57,11 +61,17 @@ add_library(dpforce STATIC
   src/readers/pb_types.c
   src/readers/pickle.c
   src/readers/promises.c
+  src/readers/pt2.c
   src/readers/pth.c
-  src/readers/pth_classes.c
-  src/readers/pth_net.c
+  src/readers/pytorch_classes.c
+  src/readers/pytorch_descriptor.c
+  src/readers/pytorch_dpa1.c
+  src/readers/pytorch_exclusions.c
+  src/readers/pytorch_fitting.c
+  src/readers/pytorch_model.c
+  src/readers/pytorch_net.c
   src/readers/reading.c
-  src/readers/script.c
+  src/readers/view.c
   src/reference.c
   src/scene.c
   src/sensitivity.c
@@ -71,7 +81,14 @@ add_library(dpforce STATIC
 add_subdirectory(src/cpu)
 target_include_directories(dpforce PUBLIC include PRIVATE src)
 target_include_directories(dpforce SYSTEM PRIVATE
-  ${generated} ${PROTOBUF_C_INCLUDE_DIR} ${MINIZIP_INCLUDE_DIR})
-target_link_libraries(dpforce PRIVATE ${PROTOBUF_C_LIBRARY} ${MINIZIP_LIBRARY} ${ZLIB_LIBRARY} m)
+  ${generated} ${PROTOBUF_C_INCLUDE_DIR} ${MINIZIP_INCLUDE_DIR} ${JANSSON_INCLUDE_DIR})
+target_link_libraries(dpforce PRIVATE
+  ${PROTOBUF_C_LIBRARY} ${JANSSON_LIBRARY} ${MINIZIP_LIBRARY} ${ZLIB_LIBRARY} m)
 # Debian's archives are built for executables: they link into a shared object only if hidden.
-target_link_options(dpforce INTERFACE LINKER:--exclude-libs,libprotobuf-c.a:libminizip.a:libz.a)
+target_link_options(dpforce INTERFACE
+  LINKER:--exclude-libs,libprotobuf-c.a:libjansson.a:libminizip.a:libz.a)
+# Jansson's archive also names stdin, in a way that a shared object cannot, in a function that is
+# never called. There the name is given to a local symbol.
+set(is_shared_object $<NOT:$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>>)
+target_link_options(dpforce INTERFACE
+  "$<${is_shared_object}:LINKER:--wrap=stdin$<COMMA>--defsym=__wrap_stdin=dpf_json_parse>")

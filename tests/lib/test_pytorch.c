@@ -15,12 +15,23 @@ TEST describes_scripts(void) {
   PASS();
 }
 
+TEST describes_hybrids_and_defaults(void) {
+  const dpf_model_info hybrid = dpf_model_describe(load_model(FIXTURES "models/pth-hybrid.pth"));
+  ASSERT_STR_EQ("se_e2_a + se_e2_r + se_e3", hybrid.kind);
+  ASSERT(hybrid.rcut == 5.2 && hybrid.parts[2].rcut == 3.3 && !hybrid.default_fparam);
+  const char *const names[] = {"pth-dpa1.pth", "pt2-dpa1.pt2"};
+  for (int n = 0; n < COUNT_OF(names); n++) {
+    const dpf_model_info info =
+        dpf_model_describe(load_model(text(FIXTURES "models/%s", names[n])));
+    ASSERT_STR_EQ("se_atten_v2", info.kind);
+    ASSERT(info.default_fparam && info.default_fparam[0] == 0.25 && info.default_fparam[1] == 1.5);
+  }
+  PASS();
+}
+
 TEST refuses_scripts_by_name(void) {
-  const char *const features[][2] = {{"atom-ener", "atom_ener"},
-                                     {"exclude-types", "exclude_types"},
-                                     {"modifier", "data modifier"},
-                                     {"residual", "widening fitting layer"},
-                                     {"se-e2-r", "se_e2_r"}};
+  const char *const features[][2] = {{"atom-order", "order of the atoms"},
+                                     {"modifier", "data modifier"}};
   for (int f = 0; f < COUNT_OF(features); f++)
     ASSERT(refuses(read_model_file(text("../refused/pth-%s.pth", features[f][0])),
                    DPF_ERROR_UNSUPPORTED, features[f][1]));
@@ -36,9 +47,9 @@ static uint32_t zip_field(const char *at, size_t width) {
 }
 
 /* Renews the checksums of a zip archive's uncompressed entries, so that edits reach the reader.
- * Returns the entry data.pkl. */
+ * Returns the entry that holds the modules. */
 static file reseal(file zip) {
-  file pickle = {0};
+  file modules = {0};
   for (char *record = zip.bytes; record + 46 < zip.bytes + zip.size; record++) {
     if (memcmp(record, "PK\1\2", 4) != 0 || zip_field(record + 10, 2) != 0) continue;
     char *header = zip.bytes + zip_field(record + 42, 4);
@@ -46,10 +57,11 @@ static file reseal(file zip) {
     const file entry = {name_end + zip_field(header + 28, 2), zip_field(record + 24, 4)};
     const uint32_t checksum = crc32(0, (const Bytef *)entry.bytes, entry.size);
     memcpy(record + 16, &checksum, sizeof checksum);
-    if (memcmp(name_end - 9, "/data.pkl", 9) == 0) pickle = entry;
+    if (memcmp(name_end - 9, "/data.pkl", 9) == 0 || memcmp(name_end - 11, "/model.json", 11) == 0)
+      modules = entry;
   }
-  if (!pickle.bytes) give_up("the fixture has no data.pkl");
-  return pickle;
+  if (!modules.bytes) give_up("the fixture has no modules");
+  return modules;
 }
 
 #define EDIT(old, fresh) old, fresh, sizeof(old) - 1
@@ -61,11 +73,12 @@ TEST refuses_edited_scripts(void) {
     dpf_status status;
     const char *words;
   } edits[] = {
-      {EDIT("\nEnergyModel\n", "\nDipoleModel\n"), DPF_ERROR_UNSUPPORTED, "DipoleModel"},
+      {EDIT("\nEnergyModel\n", "\nDipoleModel\n"), DPF_ERROR_UNSUPPORTED, "a dipole fitting"},
+      {EDIT("\nEnergyModel\n", "\nFutureModel\n"), DPF_ERROR_UNSUPPORTED, "FutureModel"},
       {EDIT("__torch__.deepmd", "__torch__.plugin"), DPF_ERROR_UNSUPPORTED, "__torch__.plugin"},
       {EDIT("split_sel", "new_trick"), DPF_ERROR_UNSUPPORTED, "attribute 'new_trick'"},
-      {EDIT("\0tanh", "\0gelu"), DPF_ERROR_UNSUPPORTED, "function gelu"},
-      {EDIT("G\0\0\0\0\0\0\0\0", "G?\0\0\0\0\0\0\0"), DPF_ERROR_UNSUPPORTED, "env_protection"},
+      {EDIT("\0tanh", "\0mish"), DPF_ERROR_UNSUPPORTED, "function 'mish'"},
+      {EDIT("G\0\0\0\0\0\0\0\0", "G\xbf\0\0\0\0\0\0\0"), DPF_ERROR_FILE, "env_protection"},
       {EDIT("DoubleStorage", "QUInt8Storage"), DPF_ERROR_UNSUPPORTED, "QUInt8Storage"},
       {EDIT("collections\nOrderedDict", "subprocess\ncheck_output"), DPF_ERROR_FILE,
        "subprocess.check_output"},
@@ -95,6 +108,116 @@ TEST refuses_a_script_with_a_bad_weight(void) {
   PASS();
 }
 
+static void put(file *zip, const void *bytes, size_t size) {
+  memcpy(zip->bytes + zip->size, bytes, size);
+  zip->size += size;
+}
+
+/* A .pt2 of these two entries, uncompressed. */
+static file pack(const char *metadata, const char *model) {
+  const char *const names[] = {"m/extra/metadata.json", "m/extra/model.json"};
+  const char *const contents[] = {metadata, model};
+  file zip = {zeros(strlen(metadata) + strlen(model) + 512, 1), 0}, directory = {zeros(256, 1), 0};
+  for (int e = 0; e < COUNT_OF(names); e++) {
+    const uint32_t size = strlen(contents[e]), length = strlen(names[e]);
+    const uint32_t fields[] = {0, crc32(0, (const Bytef *)contents[e], size), size, size, length};
+    put(&directory, "PK\1\2\0\0\0\0\0\0\0\0", 12);
+    put(&directory, fields, sizeof fields);
+    directory.size += 10;
+    put(&directory, &(uint32_t){zip.size}, sizeof(uint32_t));
+    put(&directory, names[e], length);
+    put(&zip, "PK\3\4\0\0\0\0\0\0", 10);
+    put(&zip, fields, sizeof fields);
+    put(&zip, names[e], length);
+    put(&zip, contents[e], size);
+  }
+  const uint32_t place[] = {directory.size, zip.size};
+  put(&zip, directory.bytes, directory.size);
+  put(&zip, "PK\5\6\0\0\0\0\2\0\2\0", 12);
+  put(&zip, place, sizeof place);
+  zip.size += 2;
+  return zip;
+}
+
+/* A fixture's model.json, with the first `old` replaced. */
+static const char *edited_json(const char *name, const char *old, const char *fresh) {
+  const file json = reseal(read_model_file(name));
+  json.bytes[json.size] = '\0';
+  const char *place = strstr(json.bytes, old);
+  if (!place) give_up("%s does not hold %s", name, old);
+  file result = {zeros(json.size + strlen(fresh) + 1, 1), 0};
+  put(&result, json.bytes, place - json.bytes);
+  put(&result, fresh, strlen(fresh));
+  put(&result, place + strlen(old), strlen(place + strlen(old)));
+  return result.bytes;
+}
+
+#define ON_GRAPH "{\"lower_input_kind\": \"graph\"}"
+
+TEST refuses_edited_exports(void) {
+  const struct {
+    const char *name, *old, *fresh;
+    dpf_status status;
+    const char *words;
+  } edits[] = {
+      {"dpa1", "se_atten_v2", "dpa2", DPF_ERROR_UNSUPPORTED, "DPA-2"},
+      {"dpa1", "se_atten_v2", "dpa3", DPF_ERROR_UNSUPPORTED, "DPA-3"},
+      {"dpa1", "se_atten_v2", "dpa4", DPF_ERROR_UNSUPPORTED, "DPA-4"},
+      {"dpa1", "se_atten_v2", "novel", DPF_ERROR_UNSUPPORTED, "Descriptor:novel"},
+      {"dpa1", "\"ener\"", "\"property\"", DPF_ERROR_UNSUPPORTED, "a property fitting"},
+      {"dpa1", "spin\":null", "spin\":[1]", DPF_ERROR_UNSUPPORTED, "uses spin"},
+      {"dpa1", "@version\":4", "@version\":5", DPF_ERROR_UNSUPPORTED, "has version 5"},
+      {"dpa1", "\"rcond\"", "\"new_trick\"", DPF_ERROR_UNSUPPORTED, "'new_trick'"},
+      {"dpa1", "\"model_def_script\"", "\"new_part\"", DPF_ERROR_UNSUPPORTED, "'new_part'"},
+      {"dpa1", "\"trainable_ln\":true", "\"lmax\":2", DPF_ERROR_UNSUPPORTED, "lmax"},
+      {"dpa1", "switch\":false", "switch\":true", DPF_ERROR_UNSUPPORTED, "use_exp_switch"},
+      {"dpa1", "as_mask\":false", "as_mask\":true", DPF_ERROR_UNSUPPORTED, "use_aparam_as_mask"},
+      {"dpa1", "atom_ener\":[]", "atom_ener\":[0.0]", DPF_ERROR_UNSUPPORTED, "atom_ener together"},
+      {"dpa1", "dtype\":\"float64", "dtype\":\"float16", DPF_ERROR_UNSUPPORTED, "float16"},
+      {"dpa1", "\"Pd\"", "\"Xx\"", DPF_ERROR_FILE, "'Xx' is none"},
+      {"dpa1", "[0.25,1.5]", "[0.25]", DPF_ERROR_FILE, "'default_fparam' should hold 2"},
+      {"dpa1", "0.0,0.0,0.0],", "0.0,0.0,\"0\"],", DPF_ERROR_FILE, "not a regular array"},
+      {"dpa1", "0.0]],[[", "0.0,0.0]],[[", DPF_ERROR_FILE, "not a regular array"},
+      {"dpa1", "\"rcut\":5.0", "\"rcut\":NaN", DPF_ERROR_FILE, "not JSON"},
+      {"dpa1", "\"rcut\":5.0", "\"rcut\":null", DPF_ERROR_FILE, "'rcut' is not a finite"},
+      {"attention", "[[1,2]]", "[[1,3]]", DPF_ERROR_FILE, "excludes a type"},
+      {"attention", "num_heads\":1", "num_heads\":7", DPF_ERROR_UNSUPPORTED, "several heads"},
+      {"attention", "layer_num\":2", "layer_num\":3", DPF_ERROR_FILE, "layer is missing"},
+      {"zbl", "\"zbl\"", "\"linear\"", DPF_ERROR_UNSUPPORTED, "linear_ener"},
+      {"zbl", "\"sel\":52", "\"sel\":9", DPF_ERROR_UNSUPPORTED, "sel of its own"},
+  };
+  for (int e = 0; e < COUNT_OF(edits); e++) {
+    const char *json = edited_json(text("pt2-%s.pt2", edits[e].name), edits[e].old, edits[e].fresh);
+    ASSERT(refuses(pack("{}", json), edits[e].status, edits[e].words));
+  }
+  PASS();
+}
+
+TEST goes_by_the_metadata(void) {
+  const char *dpa1 = edited_json("pt2-dpa1.pt2", "", "");
+  dpf_error error;
+  ASSERT(succeeded(parse(pack(ON_GRAPH, dpa1), &error), &error));
+  ASSERT(refuses(pack("{\"lower_input_kind\": \"edge_vec\"}", dpa1), DPF_ERROR_UNSUPPORTED,
+                 "'edge_vec'"));
+  ASSERT(refuses(pack("{\"is_spin\": true}", dpa1), DPF_ERROR_UNSUPPORTED, "uses spin"));
+  ASSERT(refuses(pack("{\"new_trick\": 0}", dpa1), DPF_ERROR_UNSUPPORTED, "'new_trick'"));
+  file code_only = pack("{}", "{}");
+  replace(&code_only, "model.json", "other.json", 10, 2);
+  ASSERT(refuses(code_only, DPF_ERROR_UNSUPPORTED, "nothing but compiled code"));
+  PASS();
+}
+
+/* Three bytes make an empty list, which takes far more in memory. */
+TEST bounds_what_json_may_take(void) {
+  enum { SIZE = 3 << 20, DEPTH = 100 };
+  char *lists = zeros(SIZE + 1, 1), *nest = zeros(2 * DEPTH + 1, 1);
+  for (int at = 0; at < SIZE; at++) lists[at] = "[],"[at % 3];
+  ASSERT(refuses(pack("{}", lists), DPF_ERROR_FILE, "far more than its size"));
+  for (int at = 0; at < 2 * DEPTH; at++) nest[at] = "[]"[at / DEPTH];
+  ASSERT(refuses(pack("{}", nest), DPF_ERROR_FILE, "nests too deeply"));
+  PASS();
+}
+
 static void mend(file zip) { reseal(zip); }
 
 TEST survives_damage(const char *name) {
@@ -107,9 +230,15 @@ TEST survives_damage(const char *name) {
 
 SUITE(tests) {
   RUN_TEST(describes_scripts);
+  RUN_TEST(describes_hybrids_and_defaults);
   RUN_TEST(refuses_scripts_by_name);
   RUN_TEST(refuses_edited_scripts);
   RUN_TEST(refuses_a_script_with_a_bad_weight);
+  RUN_TEST(refuses_edited_exports);
+  RUN_TEST(goes_by_the_metadata);
+  RUN_TEST(bounds_what_json_may_take);
   RUN_NAMED(survives_damage, "pth.pth");
   RUN_NAMED(survives_damage, "pth-compressed.pth");
+  RUN_NAMED(survives_damage, "pth-zbl.pth");
+  RUN_NAMED(survives_damage, "pt2-attention.pt2");
 }

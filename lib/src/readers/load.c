@@ -29,8 +29,8 @@ static const struct {
   dpf_status status;
   const char *description;
 } other_formats[] = {
-    {"PK\3\4", "/extra/model.json", DPF_ERROR_UNSUPPORTED,
-     "a zip archive with an exported PyTorch model (.pt2)" CONVERT},
+    {"PK\3\4", "/extra/metadata.json", DPF_ERROR_UNSUPPORTED,
+     "a .pt2 file with nothing but compiled code, as for DPA-4, which is not supported"},
     {"PK\3\4", "/data.pkl", DPF_ERROR_FILE, PYTORCH_CHECKPOINT},
     {"PK\3\4", NULL, DPF_ERROR_FILE, "a zip archive, not a frozen model"},
     {"\x89HDF", NULL, DPF_ERROR_UNSUPPORTED, "an HDF5 file (.dp)" CONVERT},
@@ -61,6 +61,7 @@ static dpf_status read_any_format(const uint8_t *bytes, size_t size, dpf_model *
     if (!has_zip_end(bytes, size))
       return DPF_FAIL(error, DPF_ERROR_FILE, "this is a zip archive that is cut off");
     if (holds(bytes, size, "/code/__torch__")) return dpf_read_pth(bytes, size, model, error);
+    if (holds(bytes, size, "/extra/model.json")) return dpf_read_pt2(bytes, size, model, error);
   }
   for (size_t f = 0; f < sizeof other_formats / sizeof *other_formats; f++)
     if (holds_at(bytes, size, 0, other_formats[f].start) &&

@@ -10,11 +10,12 @@ typedef enum {
   DPF_PY_INTEGER, /* or a bool */
   DPF_PY_FLOAT,
   DPF_PY_TEXT,
-  DPF_PY_LIST,  /* or a tuple */
-  DPF_PY_DICT,  /* its items are keys and values in turn */
-  DPF_PY_NAME,  /* of a class or a function, as module.name */
-  DPF_PY_CALL,  /* `text` names the function, and the items are its arguments */
-  DPF_PY_OBJECT /* `text` names the class, and the items are as in a dict */
+  DPF_PY_LIST,   /* or a tuple */
+  DPF_PY_DICT,   /* its items are keys and values in turn */
+  DPF_PY_NAME,   /* of a class or a function, as module.name */
+  DPF_PY_CALL,   /* `text` names the function, and the items are its arguments */
+  DPF_PY_OBJECT, /* `text` names the class, and the items are as in a dict */
+  DPF_PY_ARRAY   /* only from JSON: `text` names the type of the `numbers` */
 } dpf_py_kind;
 
 /* Values may be shared, and may hold themselves. */
@@ -25,6 +26,7 @@ typedef struct dpf_py {
   const char *text; /* never NULL */
   size_t count;
   struct dpf_py **items;
+  const struct json_t *numbers;
 } dpf_py;
 
 typedef struct {

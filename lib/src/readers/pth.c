@@ -1,178 +1,126 @@
-/* The .pth reader's entry: reads an se_e2_a energy model from its modules. */
-#include "pth.h"
-
+/* The .pth reader: a TorchScript archive, with its modules in a pickle and each tensor's numbers in
+ * an entry of their own. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static double *read_attribute(dpf_script *script, const dpf_py *module, const char *key,
-                              int64_t count) {
-  return dpf_script_read(script, dpf_module_get(module, key), key, count);
+#include "archive.h"
+#include "pytorch.h"
+
+enum { MAX_RANK = 4 };
+/* The arguments that rebuild a tensor, and the parts of its storage's ID. */
+enum { STORAGE, OFFSET, SHAPE, STRIDES, TENSOR_ARGUMENTS = 6 };
+enum { STORAGE_CLASS = 1, STORAGE_KEY = 2 };
+
+static const dpf_py *item(const dpf_py *value, size_t index) {
+  return index < value->count ? value->items[index] : &dpf_absent;
 }
 
-static bool read_count(dpf_reading *file, const dpf_py *module, const char *key, int *count) {
-  const dpf_py *value = dpf_module_get(module, key);
-  if (value->kind != DPF_PY_INTEGER || value->integer < 0 || value->integer > DPF_MAX_LAYER_WIDTH)
-    return DPF_CORRUPT(file, "'%s' is not a count", key);
-  *count = (int)value->integer;
-  return true;
+static bool is_size(const dpf_py *value) {
+  return value->kind == DPF_PY_INTEGER && value->integer >= 0 &&
+         value->integer <= DPF_MAX_FILE_BYTES;
 }
 
-static bool read_sel(dpf_reading *file, const dpf_py *block, dpf_model *model) {
-  const dpf_py *list = dpf_module_get(block, "sel");
-  int64_t sel[DPF_MAX_TYPES];
-  for (size_t t = 0; t < list->count && t < DPF_MAX_TYPES; t++)
-    sel[t] = list->items[t]->kind == DPF_PY_INTEGER ? list->items[t]->integer : -1;
-  if (!dpf_set_sel(file, sel, list->count, model, model->parts)) return false;
-  dpf_descriptor *descriptor = model->parts;
-  descriptor->divisor = descriptor->overall_sel = descriptor->slot_count;
-  return dpf_module_get(block, "nnei")->integer == descriptor->slot_count ||
-         DPF_CORRUPT(file, "'nnei' is not the sum of sel");
+static int64_t tensor_size(const dpf_py *tensor) {
+  const dpf_py *shape = item(tensor, SHAPE), *strides = item(tensor, STRIDES);
+  if (tensor->kind != DPF_PY_CALL || strcmp(tensor->text, "torch._utils._rebuild_tensor_v2") != 0 ||
+      tensor->count != TENSOR_ARGUMENTS || !is_size(item(tensor, OFFSET)) ||
+      shape->count > MAX_RANK)
+    return -1;
+  int64_t size = 1;
+  for (size_t d = 0; d < shape->count; d++) {
+    if (!is_size(item(shape, d)) || !is_size(item(strides, d))) return -1;
+    size *= item(shape, d)->integer;
+    if (size > DPF_MAX_FILE_BYTES) return -1;
+  }
+  return size;
 }
 
-static bool read_environment(dpf_script *script, const dpf_py *block, dpf_model *model) {
-  const double radius = dpf_module_get(block, "rcut")->number;
-  const dpf_py *start = dpf_module_get(block, "rcut_smth");
-  if (start->kind != DPF_PY_FLOAT) return DPF_CORRUPT(script->file, "it has no rcut_smth");
-  if (!dpf_add_part(script->file, "se_e2_a", DPF_ANGULAR,
-                    (dpf_cutoff){radius, start->number, radius - start->number, 0}, model) ||
-      !read_sel(script->file, block, model))
-    return false;
-  const int64_t count = (int64_t)model->type_count * model->parts->slot_count * 4;
-  double *avg = read_attribute(script, block, "mean", count);
-  double *std = read_attribute(script, block, "stddev", count);
-  const bool ok = dpf_set_statistics(script->file, avg, std, model, model->parts);
+static const char *storage_class(const dpf_py *tensor) {
+  return item(item(tensor, STORAGE), STORAGE_CLASS)->text;
+}
+
+static dpf_tensor measure(const dpf_py *tensor) {
+  const dpf_py *shape = item(tensor, SHAPE);
+  const int64_t size = tensor_size(tensor);
+  const bool is_matrix = size > 0 && shape->count == 2;
+  return (dpf_tensor){size, is_matrix ? item(shape, 0)->integer : 0,
+                      is_matrix ? item(shape, 1)->integer : 0,
+                      strcmp(storage_class(tensor), "torch.FloatStorage") == 0};
+}
+
+/* Where the tensor's number `index`, in row-major order, lies in its storage. */
+static uint64_t place_of(const dpf_py *tensor, int64_t index) {
+  const dpf_py *shape = item(tensor, SHAPE);
+  uint64_t place = item(tensor, OFFSET)->integer;
+  for (size_t d = shape->count; d-- > 0;) {
+    const int64_t extent = shape->items[d]->integer;
+    place += index % extent * item(item(tensor, STRIDES), d)->integer;
+    index /= extent;
+  }
+  return place;
+}
+
+static bool fill(const dpf_view *view, const dpf_py *tensor, const char *name, double *values,
+                 int64_t count) {
+  const bool float32 = measure(tensor).float32;
+  const bool int32 = strcmp(storage_class(tensor), "torch.IntStorage") == 0; /* as masks are */
+  if (!float32 && !int32 && strcmp(storage_class(tensor), "torch.DoubleStorage") != 0)
+    return DPF_REFUSE(view->file, DPF_ERROR_UNSUPPORTED,
+                      "'%s' is a %.40s, and only a precision of float32 or float64 is supported",
+                      name, storage_class(tensor));
+  char entry[64];
+  (void)snprintf(entry, sizeof entry, "data/%.40s", item(item(tensor, STORAGE), STORAGE_KEY)->text);
+  void *stored = dpf_archive_read(view->context, entry);
+  if (!stored) return false;
+  const uint64_t stored_count = dpf_archive_entry_size(view->context, entry) /
+                                (float32 || int32 ? sizeof(float) : sizeof(double));
+  bool ok = true;
+  for (int64_t v = 0; ok && v < count; v++) {
+    const uint64_t place = place_of(tensor, v);
+    ok = place < stored_count || DPF_CORRUPT(view->file, "'%s' reaches past its storage", name);
+    if (ok)
+      values[v] = float32 ? (double)((const float *)stored)[place]
+                  : int32 ? (double)((const int32_t *)stored)[place]
+                          : ((const double *)stored)[place];
+  }
+  free(stored);
   return ok;
 }
 
-static bool read_table(dpf_script *script, const dpf_py *block, int index,
-                       dpf_stored_table *table) {
-  const dpf_py *terms = dpf_module_member(dpf_module_get(block, "compress_data"), index);
-  const dpf_py *info = dpf_module_member(dpf_module_get(block, "compress_info"), index);
-  int64_t rows, columns;
-  dpf_tensor_shape(terms, &rows, &columns);
-  table->float32 = dpf_tensor_is_float32(terms);
-  table->coefficients = dpf_script_read(script, terms, "compress_data", rows * columns);
-  double *range = dpf_script_read(script, info, "compress_info", DPF_TABLE_RANGE_SIZE);
-  const bool ok = table->coefficients && range &&
-                  dpf_set_table_range(script->file, DPF_ANGULAR, rows, columns, range, table);
+static bool check_byte_order(dpf_reading *file, dpf_archive *archive) {
+  const uint64_t size = dpf_archive_entry_size(archive, "byteorder");
+  if (size == 0) return true;
+  uint8_t *order = dpf_archive_read(archive, "byteorder");
+  const bool little = order && size == strlen("little") && memcmp(order, "little", size) == 0;
+  free(order);
+  return little || DPF_UNSUPPORTED(file, "big-endian numbers");
+}
+
+static bool parse_modules(dpf_reading *file, dpf_archive *archive, dpf_pickle *pickle) {
+  uint8_t *data = dpf_archive_read(archive, "data.pkl");
+  const bool ok =
+      data && dpf_pickle_parse(pickle, data, dpf_archive_entry_size(archive, "data.pkl"), file);
+  free(data);
   return ok;
 }
 
-/* A compressed file keeps its nets too, but runs its tables. */
-static bool read_embedding(dpf_script *script, const dpf_py *block, int index, dpf_model *model) {
-  dpf_embedding *embedding = &model->parts->embeddings[index];
-  const bool ok = dpf_py_is_set(dpf_module_get(block, "compress"))
-                      ? read_table(script, block, index, &embedding->table)
-                      : dpf_pth_read_net(script, dpf_module_get(block, "filter_layers"), index,
-                                         false, &embedding->net, &model->float32);
-  return ok && dpf_note_embedding(script->file, embedding, model, model->parts);
-}
-
-static bool read_descriptor(dpf_script *script, const dpf_py *module, dpf_model *model) {
-  dpf_reading *file = script->file;
-  dpf_descriptor *descriptor = model->parts;
-  const dpf_py *block = dpf_module_get(module, "sea");
-  if (!dpf_pth_check(file, module, "DescrptSeA") || !dpf_pth_check(file, block, "DescrptBlockSeA"))
-    return false;
-  if (!dpf_py_is_set(dpf_module_get(dpf_module_get(block, "emask"), "no_exclusion")))
-    return DPF_UNSUPPORTED(file, "exclude_types");
-  if (!read_environment(script, block, model)) return false;
-
-  const bool one_side = dpf_py_is_set(dpf_module_get(block, "type_one_side"));
-  const int types = model->type_count, count = one_side ? types : types * types;
-  if (!dpf_pth_check_nets(file, dpf_module_get(block, "filter_layers"), count)) return false;
-  descriptor->embeddings = dpf_keep(file, (size_t)count, sizeof *descriptor->embeddings);
-  if (!descriptor->embeddings) return false;
-  descriptor->embedding_count = count;
-  for (int e = 0; e < count; e++)
-    if (!read_embedding(script, block, e, model)) return false;
-  for (int centre = 0; centre < types; centre++)
-    for (int other = 0; other < types; other++)
-      dpf_pair_of(model, descriptor, centre, other)->embedding =
-          one_side ? other : other * types + centre;
-  return read_count(file, block, "axis_neuron", &descriptor->axis) &&
-         ((descriptor->axis > 0 && descriptor->axis <= descriptor->width) ||
-          DPF_CORRUPT(file, "axis_neuron is %d", descriptor->axis));
-}
-
-/* The `count` parameters are each net's inputs from `first` on. */
-static bool fold_parameters(dpf_script *script, const dpf_py *fitting, const char *avg_key,
-                            const char *inverse_std_key, int first, int count, dpf_model *model) {
-  if (count == 0) return true;
-  double *avg = read_attribute(script, fitting, avg_key, count);
-  double *inverse_std = read_attribute(script, fitting, inverse_std_key, count);
-  for (int t = 0; avg && inverse_std && t < model->type_count; t++)
-    dpf_fold_normalisation(&model->fittings[t].layers[0], first, count, avg, inverse_std);
-  return script->file->status == DPF_OK;
-}
-
-static bool add_shifts(dpf_script *script, const dpf_py *module, const char *key, bool in_float32,
-                       dpf_model *model) {
-  double *shifts = read_attribute(script, module, key, model->type_count);
-  if (!shifts) return false;
-  for (int t = 0; t < model->type_count; t++) {
-    const dpf_net *net = &model->fittings[t];
-    net->layers[net->layer_count - 1].bias[0] += in_float32 ? (float)shifts[t] : shifts[t];
-  }
-  return true;
-}
-
-static bool read_fittings(dpf_script *script, const dpf_py *fitting, dpf_model *model) {
-  dpf_reading *file = script->file;
-  const dpf_py *nets = dpf_module_get(fitting, "filter_layers");
-  if (!dpf_pth_check(file, fitting, "EnergyFittingNet") ||
-      !read_count(file, fitting, "numb_fparam", &model->fparam_count) ||
-      !read_count(file, fitting, "numb_aparam", &model->aparam_count) ||
-      !dpf_pth_check_nets(file, nets, model->type_count))
-    return false;
-  model->fittings = dpf_keep(file, (size_t)model->type_count, sizeof *model->fittings);
-  if (!model->fittings) return false;
-  const int size = model->parts->width * model->parts->axis;
-  const int fparams = model->fparam_count, aparams = model->aparam_count;
-  bool float32 = false;
-  for (int t = 0; t < model->type_count; t++) {
-    if (!dpf_pth_read_net(script, nets, t, true, &model->fittings[t], &float32)) return false;
-    if (model->fittings[t].layers[0].inputs != size + fparams + aparams)
-      return DPF_CORRUPT(file, "a fitting net does not fit its descriptor, fparam and aparam");
-  }
-  model->float32 |= float32;
-  return fold_parameters(script, fitting, "fparam_avg", "fparam_inv_std", size, fparams, model) &&
-         fold_parameters(script, fitting, "aparam_avg", "aparam_inv_std", size + fparams, aparams,
-                         model) &&
-         add_shifts(script, fitting, "bias_atom_e", float32, model);
-}
-
-static bool read_type_names(dpf_reading *file, const dpf_py *names, dpf_model *model) {
-  if (names->count != (size_t)model->type_count)
-    return DPF_CORRUPT(file, "its type map names %zu of its %d types", names->count,
-                       model->type_count);
-  model->type_names = dpf_keep(file, names->count, sizeof(char *));
-  for (size_t t = 0; model->type_names && t < names->count; t++) {
-    const char *name = names->items[t]->text;
-    if (name[0] == '\0') return DPF_CORRUPT(file, "its type map has no name for type %zu", t);
-    model->type_names[t] = dpf_copy_text(file, name, strlen(name));
-  }
-  return file->status == DPF_OK;
-}
-
-/* This back end adds out_bias to each atom's energy, and leaves out_std unused. */
-static bool read_model(dpf_script *script, dpf_model *model) {
-  dpf_reading *file = script->file;
-  const dpf_py *atomic = dpf_module_get(script->pickle.root, "atomic_model");
-  if (dpf_archive_entry_size(script->archive, "extra/data_modifier.pth") > 0)
+static bool read_archive(dpf_reading *file, dpf_archive *archive, dpf_pickle *pickle,
+                         dpf_model *model) {
+  if (!check_byte_order(file, archive) || !parse_modules(file, archive, pickle)) return false;
+  if (dpf_archive_entry_size(archive, "extra/data_modifier.pth") > 0)
     return DPF_UNSUPPORTED(file, "a data modifier, such as a long-range part (DPLR)");
-  return dpf_pth_check(file, script->pickle.root, "EnergyModel") &&
-         dpf_pth_check(file, atomic, "DPEnergyAtomicModel") &&
-         read_descriptor(script, dpf_module_get(atomic, "descriptor"), model) &&
-         read_fittings(script, dpf_module_get(atomic, "fitting_net"), model) &&
-         add_shifts(script, atomic, "out_bias", false, model) &&
-         read_type_names(file, dpf_module_get(atomic, "type_map"), model);
+  dpf_pytorch pytorch = {.view = {file, DPF_PTH, measure, fill, archive}, .model = model};
+  return dpf_check_class(&pytorch.view, pickle->root, DPF_CLASS_ENERGY_MODEL) &&
+         dpf_build_pytorch_model(&pytorch, dpf_field(&pytorch.view, pickle->root, "atomic_model"));
 }
 
 dpf_status dpf_read_pth(const uint8_t *bytes, size_t size, dpf_model *model, dpf_error *error) {
   dpf_reading file = dpf_begin_reading(size, model, error);
-  dpf_script script;
-  if (dpf_script_open(&script, bytes, size, &file)) (void)read_model(&script, model);
-  dpf_script_close(&script);
+  dpf_archive *archive = dpf_archive_open(bytes, size, &file);
+  dpf_pickle pickle = {0};
+  if (archive) (void)read_archive(&file, archive, &pickle, model);
+  dpf_pickle_free(&pickle);
+  dpf_archive_close(archive);
   return file.status;
 }

@@ -23,6 +23,8 @@ typedef dpf_status dpf_reader(const uint8_t *bytes, size_t size, dpf_model *mode
 dpf_reader dpf_read_pb;
 /* A TorchScript archive. */
 dpf_reader dpf_read_pth;
+/* An archive of PyTorch's compiled code. */
+dpf_reader dpf_read_pt2;
 
 /* Checks a model that a reader has filled against all that model.h promises. */
 dpf_status dpf_check_model(dpf_model *model, dpf_error *error);

@@ -8,7 +8,7 @@ dpf_reading dpf_begin_reading(size_t file_size, dpf_model *model, dpf_error *err
       .bytes_left = 16 * file_size + ((size_t)64 << 20), .memory = &model->memory, .error = error};
 }
 
-static bool spend(dpf_reading *file, size_t count, size_t size) {
+bool dpf_spend(dpf_reading *file, size_t count, size_t size) {
   if (count > file->bytes_left / size)
     return DPF_CORRUPT(file, "it unpacks to far more than its size");
   file->bytes_left -= count * size;
@@ -21,11 +21,11 @@ static void *checked(dpf_reading *file, void *memory) {
 }
 
 void *dpf_allocate(dpf_reading *file, size_t count, size_t size) {
-  return spend(file, count, size) ? checked(file, calloc(count ? count : 1, size)) : NULL;
+  return dpf_spend(file, count, size) ? checked(file, calloc(count ? count : 1, size)) : NULL;
 }
 
 void *dpf_keep(dpf_reading *file, size_t count, size_t size) {
-  return spend(file, count, size) ? checked(file, dpf_pool_take(file->memory, count, size)) : NULL;
+  return dpf_spend(file, count, size) ? checked(file, dpf_pool_take(file->memory, count, size)) : NULL;
 }
 
 char *dpf_copy_text(dpf_reading *file, const void *text, size_t length) {

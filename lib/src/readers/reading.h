@@ -14,6 +14,9 @@ typedef struct {
 
 dpf_reading dpf_begin_reading(size_t file_size, dpf_model *model, dpf_error *error);
 
+/* Counts memory that is allocated elsewhere. */
+bool dpf_spend(dpf_reading *file, size_t count, size_t size);
+
 /* Zeroed memory, or NULL after a failure. The caller frees the first; the second and any copied
  * text live as long as the model. */
 void *dpf_allocate(dpf_reading *file, size_t count, size_t size);
