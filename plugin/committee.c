@@ -95,6 +95,7 @@ bool dpp_committee_load(dpp_committee *committee, const char *const *paths, int 
     if (m == 0) committee->info = member;
     if (!check_member(&committee->info, paths[0], &member, paths[m], error)) return false;
     committee->info.rcut = fmax(committee->info.rcut, member.rcut);
+    if (!member.default_fparam) committee->info.default_fparam = NULL;
   }
   return true;
 }

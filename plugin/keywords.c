@@ -245,8 +245,10 @@ bool dpp_keywords_fit_model(dpp_keywords *keywords, const dpf_model_info *model,
     *fparam = *aparam;
     *aparam = (dpp_source){0};
   }
-  return fit_source(fparam, "fparam", "fparam fparam_from_compute fparam_from_fix ttm",
-                    model->fparam_count, error) &&
+  const bool by_default = fparam->kind == DPP_FROM_NOWHERE && model->default_fparam;
+  return (by_default ||
+          fit_source(fparam, "fparam", "fparam fparam_from_compute fparam_from_fix ttm",
+                     model->fparam_count, error)) &&
          fit_source(aparam, "aparam", "aparam aparam_from_compute ttm", model->aparam_count, error);
 }
 

@@ -152,7 +152,7 @@ void PairDPForce::compute(int eflag, int vflag) {
   call.newton = force->newton_pair;
   call.skin = neighbor->skin;
   call.scale = scale[1][1];
-  call.fparam = fparam.data();
+  call.fparam = fparam.empty() ? nullptr : fparam.data();
   call.aparam = aparam.data();
   call.forces = flat(atom->f);
   call.want_virial = vflag_global || vflag_fdotr;

@@ -1,4 +1,6 @@
 /* Sources of fparam and aparam that DeePMD-kit gives no reference for. */
+#include <math.h>
+
 #include "session.h"
 
 /* DeePMD-kit refreshes the compute only after thermo output. */
@@ -29,6 +31,17 @@ TEST temperature_is_right_from_the_first_call(void) {
            "pair_coeff * *\ncompute warmth all temp\nvelocity all create 1.5 1\nrun 0");
   const double energy = session_value("pe/atoms");
   RUN("pair_style deepmd " MODELS "fparam.pb fparam 1.5\nrun 0");
+  ASSERT_NEAR(session_value("pe/atoms"), energy, energy_tolerance());
+  PASS();
+}
+
+TEST the_default_stands_in_for_fparam(void) {
+  session_start();
+  RUN(CELL "pair_style deepmd " MODELS "pth-dpa1.pth fparam 0.25 1.5\npair_coeff * *\nrun 0");
+  const double energy = session_value("pe/atoms");
+  RUN("pair_style deepmd " MODELS "pth-dpa1.pth fparam 1 1\nrun 0");
+  ASSERT(fabs(session_value("pe/atoms") - energy) > 1e-3);
+  RUN("pair_style deepmd " MODELS "pth-dpa1.pth\nrun 0");
   ASSERT_NEAR(session_value("pe/atoms"), energy, energy_tolerance());
   PASS();
 }
@@ -94,6 +107,7 @@ SUITE(parameters) {
   RUN_TEST(compute_is_fresh_without_thermo_output);
   RUN_TEST(reading_a_compute_leaves_output_alone);
   RUN_TEST(temperature_is_right_from_the_first_call);
+  RUN_TEST(the_default_stands_in_for_fparam);
   RUN_TESTp(ttm_equals, MODELS "aparam.pb", "aparam_from_compute local");
   /* The 24 cells sum to 16.8, and one is at zero. */
   RUN_TESTp(ttm_equals, MODELS "fparam.pb", "fparam $(16.8/23)");
