@@ -16,7 +16,7 @@ TEST describes_scripts(void) {
 }
 
 TEST describes_hybrids_and_defaults(void) {
-  const dpf_model_info hybrid = dpf_model_describe(load_model(FIXTURES "models/pth-hybrid.pth"));
+  const dpf_model_info hybrid = dpf_model_describe(load_model(FIXTURES "models/pt2-hybrid.pt2"));
   ASSERT_STR_EQ("se_e2_a + se_e2_r + se_e3", hybrid.kind);
   ASSERT(hybrid.rcut == 5.2 && hybrid.parts[2].rcut == 3.3 && !hybrid.default_fparam);
   const char *const names[] = {"pth-dpa1.pth", "pt2-dpa1.pt2"};
@@ -201,6 +201,8 @@ TEST goes_by_the_metadata(void) {
                  "'edge_vec'"));
   ASSERT(refuses(pack("{\"is_spin\": true}", dpa1), DPF_ERROR_UNSUPPORTED, "uses spin"));
   ASSERT(refuses(pack("{\"new_trick\": 0}", dpa1), DPF_ERROR_UNSUPPORTED, "'new_trick'"));
+  ASSERT(refuses(pack(ON_GRAPH, edited_json("pt2-hybrid.pt2", "", "")), DPF_ERROR_UNSUPPORTED,
+                 "neighbour graph"));
   file code_only = pack("{}", "{}");
   replace(&code_only, "model.json", "other.json", 10, 2);
   ASSERT(refuses(code_only, DPF_ERROR_UNSUPPORTED, "nothing but compiled code"));
