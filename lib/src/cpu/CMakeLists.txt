@@ -1,4 +1,4 @@
-target_sources(dpforce PRIVATE backend.c geometry.c pieces.c settings.c)
+target_sources(dpforce PRIVATE backend.c geometry.c pieces.c rotation.c settings.c)
 
 find_package(OpenMP REQUIRED COMPONENTS C)
 target_link_libraries(dpforce PRIVATE OpenMP::OpenMP_C)

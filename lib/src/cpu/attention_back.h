@@ -6,7 +6,7 @@
 
 /* Scratch. All but by_roles are [key's slot]. */
 typedef struct {
-  simd *by_roles;
+  simd *by_roles[ROLES];
   simd *by_shares;              /* and then by q . k */
   simd *by_weights, *by_angles; /* by pair_weights and pair_angles, summed over the layers */
   simd *turned;                 /* one of those, transposed */
@@ -51,18 +51,18 @@ static void take_softmax_back(attended self, const attention_round *round, atten
 }
 
 static void normalise_roles_back(const attended *self, const attention_round *round,
-                                 simd *by_roles) {
+                                 simd *const by_roles[ROLES]) {
   const dpf_attention *options = &self->plan->options;
   const size_t stride = self->vectors;
   for (int role = 0; role < ROLES; role++)
     for (size_t v = 0; v < stride; v++) {
-      const simd *unit = role_of(self, round->roles, role) + v;
+      const simd *unit = round->roles[role] + v;
       const simd factor = round->unit_factors[role * stride + v];
-      simd *by_unit = role_of(self, by_roles, role) + v;
-      simd along = column_dot(by_unit, unit, options->hidden, stride);
+      simd *by_unit = by_roles[role] + v;
+      simd along = column_dot(by_unit, unit, self->plan->lengths[role], stride);
       for (int l = 0; l < LANES; l++)
         along[l] = dpf_unit_correction(along[l], factor[l], (real)options->length_floor);
-      for (int h = 0; h < options->hidden; h++)
+      for (int h = 0; h < self->plan->lengths[role]; h++)
         by_unit[h * stride] = (by_unit[h * stride] - unit[h * stride] * along) * factor;
     }
 }
@@ -71,19 +71,21 @@ static void apply_layer_back(const attended *self, const attention_layer_plan *l
                              const attention_round *round, const attention_gradients *by) {
   for (int v = 0; v < self->vectors; v++) normalise_layer_back(self, layer->source, round, v);
   apply_weights(self, &layer->output.backward, self->x, self->mixed, OVERWRITE);
-  compare_slots(self, role_of(self, round->roles, VALUE), self->mixed, by->by_shares);
+  compare_slots(self, round->roles[VALUE], self->mixed, by->by_shares);
   clear_diagonal(self, by->by_shares);
   for (int v = 0; v < self->vectors; v++) take_softmax_back(*self, round, *by, v);
   clear_diagonal(self, self->shares);
-  /* In this order, since a product's spare rows fall on the next role. */
-  mix_slots(self, role_of(self, round->roles, KEY), by->by_shares,
-            role_of(self, by->by_roles, QUERY));
+  mix_slots(self, round->roles[KEY], by->by_shares, by->by_roles[QUERY]);
+  const int *lengths = self->plan->lengths;
+  memset(lanes_of(self, by->by_roles[QUERY], lengths[KEY]), 0,
+         (size_t)(lengths[QUERY] - lengths[KEY]) * self->vectors * sizeof(simd));
   transpose(by->by_shares, self->count, self->count, by->turned);
-  mix_slots(self, role_of(self, round->roles, QUERY), by->turned, role_of(self, by->by_roles, KEY));
+  mix_slots(self, round->roles[QUERY], by->turned, by->by_roles[KEY]);
   transpose(self->shares, self->count, self->count, by->turned);
-  mix_slots(self, self->mixed, by->turned, role_of(self, by->by_roles, VALUE));
+  mix_slots(self, self->mixed, by->turned, by->by_roles[VALUE]);
   if (self->plan->options.normalise) normalise_roles_back(self, round, by->by_roles);
-  apply_weights(self, &layer->project.backward, by->by_roles, self->x, ADD);
+  for (int role = 0; role < ROLES; role++)
+    apply_weights(self, &layer->roles[role].backward, by->by_roles[role], self->x, ADD);
 }
 
 /* From the gradient by the products of two slots' factors, leaves that by the factors in `turned`.
@@ -113,7 +115,8 @@ static bool attend_back(const attention_plan *plan, attended *self, const seen_l
   attention_gradients by;
   do {
     carve_attention_scratch(self, scratch);
-    by.by_roles = carve_rows(scratch, self, ROLES * plan->options.hidden);
+    for (int role = 0; role < ROLES; role++)
+      by.by_roles[role] = carve_rows(scratch, self, plan->lengths[role]);
     by.by_shares = carve_rows(scratch, self, self->count);
     by.by_weights = carve_rows(scratch, self, self->count);
     by.by_angles = carve_rows(scratch, self, self->count);

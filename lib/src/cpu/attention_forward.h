@@ -6,25 +6,25 @@
 #define DPF_CPU_ATTENTION_FORWARD_H
 
 #include "product.h"
+#include "rotation.h"
 #include "seen.h"
 #include "tanh.h"
 
-enum { QUERY, KEY, VALUE, ROLES };
-
 typedef struct {
   const dpf_attention_layer *source;
-  linear_map project, output;
+  dpf_rotated_layer rotated;
+  linear_map roles[ROLES], output;
 } attention_layer_plan;
 
 typedef struct {
   dpf_attention options;
-  int width;
+  int width, lengths[ROLES];
   attention_layer_plan *layers;
 } attention_plan;
 
 /* What one layer keeps for the way back. */
 typedef struct {
-  simd *roles;        /* [role][hidden] */
+  simd *roles[ROLES]; /* [its length] */
   simd *unit_factors; /* [role] */
   simd *scores;       /* [key's slot]: the logits before the smoothing weights */
   simd *softmax;      /* [key's slot] */
@@ -41,19 +41,25 @@ typedef struct {
 
   /* Scratch. */
   simd *x;      /* [width]: the features, or the gradient by them */
-  simd *mixed;  /* [hidden]: a v, or the gradient by it */
+  simd *mixed;  /* [length of a value]: a v, or the gradient by it */
   simd *shares; /* [key's slot]: a */
 } attended;
 
 static bool plan_attention(attention_plan *plan, const dpf_descriptor *part, dpf_pool *pool) {
   const dpf_attention *attention = &part->attention;
-  *plan = (attention_plan){*attention, part->width,
-                           dpf_pool_take(pool, attention->layer_count, sizeof *plan->layers)};
+  *plan =
+      (attention_plan){*attention, part->width,
+                       .layers = dpf_pool_take(pool, attention->layer_count, sizeof *plan->layers)};
   bool ok = plan->layers;
   for (int l = 0; ok && l < attention->layer_count; l++) {
-    const dpf_attention_layer *layer = plan->layers[l].source = &attention->layers[l];
-    ok = plan_layer(&plan->layers[l].project, &layer->project, pool) &&
-         plan_layer(&plan->layers[l].output, &layer->output, pool);
+    attention_layer_plan *layer = &plan->layers[l];
+    layer->source = &attention->layers[l];
+    ok = dpf_rotate_layer(layer->source, &layer->rotated, pool) &&
+         plan_layer(&layer->output, &layer->rotated.output, pool);
+    for (int role = 0; ok && role < ROLES; role++) {
+      plan->lengths[role] = layer->rotated.roles[role].outputs;
+      ok = plan_layer(&layer->roles[role], &layer->rotated.roles[role], pool);
+    }
   }
   return ok;
 }
@@ -65,7 +71,7 @@ static simd *carve_rows(room *from, const attended *self, int rows) {
 
 static void carve_attention_scratch(attended *self, room *scratch) {
   self->x = carve_rows(scratch, self, self->plan->width);
-  self->mixed = carve_rows(scratch, self, self->plan->options.hidden);
+  self->mixed = carve_rows(scratch, self, self->plan->lengths[VALUE]);
   self->shares = carve_rows(scratch, self, self->count);
 }
 
@@ -78,7 +84,8 @@ static bool fit_attended(attended *self, room *scratch, dpf_pool *pool) {
     self->weights = carve_rows(memory, self, 1);
     self->directions = carve_rows(memory, self, 3);
     for (attention_round *next = self->rounds; next < self->rounds + options->layer_count; next++) {
-      next->roles = carve_rows(memory, self, ROLES * options->hidden);
+      for (int role = 0; role < ROLES; role++)
+        next->roles[role] = carve_rows(memory, self, self->plan->lengths[role]);
       next->unit_factors = carve_rows(memory, self, ROLES);
       next->scores = carve_rows(memory, self, self->count);
       next->softmax = carve_rows(memory, self, self->count);
@@ -95,10 +102,6 @@ static real *lanes_of(const attended *self, simd *rows, int row) {
   return (real *)(rows + (size_t)row * self->vectors);
 }
 
-static simd *role_of(const attended *self, simd *roles, int role) {
-  return roles + (size_t)role * self->plan->options.hidden * self->vectors;
-}
-
 static void apply_weights(const attended *self, const matrix *weights, const simd *in, simd *out,
                           product_mode mode) {
   multiply_rows(packed_operand(weights), in, out, self->vectors, mode);
@@ -107,14 +110,14 @@ static void apply_weights(const attended *self, const matrix *weights, const sim
 /* out[j] = the sum over h of left[h].lanes[j] in[h] */
 static void compare_slots(const attended *self, const simd *left, const simd *in, simd *out) {
   const size_t stride = (size_t)self->vectors * LANES;
-  multiply_rows(strided_operand(left, self->count, self->plan->options.hidden, 1, stride), in, out,
+  multiply_rows(strided_operand(left, self->count, self->plan->lengths[KEY], 1, stride), in, out,
                 self->vectors, OVERWRITE);
 }
 
 /* out[h] = the sum over j of left[h].lanes[j] in[j] */
 static void mix_slots(const attended *self, const simd *left, const simd *in, simd *out) {
   const size_t stride = (size_t)self->vectors * LANES;
-  multiply_rows(strided_operand(left, self->plan->options.hidden, self->count, stride, 1), in, out,
+  multiply_rows(strided_operand(left, self->plan->lengths[KEY], self->count, stride, 1), in, out,
                 self->vectors, OVERWRITE);
 }
 
@@ -138,12 +141,13 @@ static void project(const attended *self, const attention_layer_plan *layer,
                     const attention_round *round) {
   const dpf_attention *options = &self->plan->options;
   const size_t vectors = self->vectors;
-  apply_weights(self, &layer->project.forward, self->x, round->roles, OVERWRITE);
   for (int role = 0; role < ROLES; role++) {
-    const double *bias = layer->source->project.bias + role * options->hidden;
+    const int length = self->plan->lengths[role];
+    const double *bias = layer->rotated.roles[role].bias;
+    apply_weights(self, &layer->roles[role].forward, self->x, round->roles[role], OVERWRITE);
     for (size_t v = 0; v < vectors; v++) {
-      simd *column = role_of(self, round->roles, role) + v, length2 = {0};
-      for (int h = 0; h < options->hidden; h++) {
+      simd *column = round->roles[role] + v, length2 = {0};
+      for (int h = 0; h < length; h++) {
         const simd entry = column[h * vectors] += (real)bias[h];
         length2 += entry * entry;
       }
@@ -152,7 +156,7 @@ static void project(const attended *self, const attention_layer_plan *layer,
       for (int l = 0; l < LANES; l++)
         factor[l] = dpf_unit_factor(length2[l], (real)options->length_floor);
       round->unit_factors[role * vectors + v] = factor;
-      for (int h = 0; h < options->hidden; h++) column[h * vectors] *= factor;
+      for (int h = 0; h < length; h++) column[h * vectors] *= factor;
     }
   }
 }
@@ -212,11 +216,10 @@ static void normalise_layer(const attended *self, const dpf_attention_layer *lay
 static void apply_layer(const attended *self, const attention_layer_plan *layer,
                         const attention_round *round) {
   project(self, layer, round);
-  compare_slots(self, role_of(self, round->roles, KEY), role_of(self, round->roles, QUERY),
-                round->scores);
+  compare_slots(self, round->roles[KEY], round->roles[QUERY], round->scores);
   for (int v = 0; v < self->vectors; v++) take_softmax(*self, round, v);
   clear_diagonal(self, self->shares);
-  mix_slots(self, role_of(self, round->roles, VALUE), self->shares, self->mixed);
+  mix_slots(self, round->roles[VALUE], self->shares, self->mixed);
   apply_weights(self, &layer->output.forward, self->mixed, self->x, ADD);
   for (int v = 0; v < self->vectors; v++) normalise_layer(self, layer->source, round, v);
 }

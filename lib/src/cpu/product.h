@@ -22,6 +22,7 @@ enum { PREFETCH_DISTANCE = 4096 / sizeof(real) };
 typedef struct {
   int rows, columns;
   real (*panels)[PANEL_ROWS]; /* [panel][column] */
+  range *spans;               /* by panel: its other columns are zero */
 } matrix;
 
 /* y = forward x, and the gradient by x is backward times the gradient by y. */
@@ -31,16 +32,32 @@ typedef struct {
 
 static inline int whole_panels(int rows) { return round_up(rows, PANEL_ROWS); }
 
+static bool is_zero(const real column[PANEL_ROWS]) {
+  for (int r = 0; r < PANEL_ROWS; r++)
+    if (column[r] != 0) return false;
+  return true;
+}
+
+static range find_span(real (*panel)[PANEL_ROWS], int columns) {
+  range span = {0, columns};
+  while (span.begin < span.end && is_zero(panel[span.begin])) span.begin++;
+  while (span.begin < span.end && is_zero(panel[span.end - 1])) span.end--;
+  return span;
+}
+
 static bool pack(matrix *packed, const double *entries, size_t row_stride, size_t column_stride,
                  dpf_pool *pool) {
   const size_t columns = packed->columns;
   packed->panels =
       dpf_pool_take(pool, whole_panels(packed->rows) * columns + PREFETCH_DISTANCE, sizeof(real));
-  if (!packed->panels) return false;
+  packed->spans = dpf_pool_take(pool, divide_up(packed->rows, PANEL_ROWS), sizeof(range));
+  if (pool->exhausted) return false;
   for (int r = 0; r < packed->rows; r++)
     for (size_t c = 0; c < columns; c++)
       packed->panels[r / PANEL_ROWS * columns + c][r % PANEL_ROWS] =
           (real)entries[r * row_stride + c * column_stride];
+  for (int p = 0; p < divide_up(packed->rows, PANEL_ROWS); p++)
+    packed->spans[p] = find_span(packed->panels + p * columns, packed->columns);
   return true;
 }
 
@@ -63,18 +80,26 @@ typedef struct {
   const real *entries;
   int rows, columns;
   size_t panel_stride, row_stride, column_stride;
+  const range *spans; /* as in a matrix, or NULL */
 } operand;
 
 static inline operand packed_operand(const matrix *packed) {
   return (operand){
       *packed->panels, packed->rows, packed->columns, (size_t)packed->columns * PANEL_ROWS, 1,
-      PANEL_ROWS};
+      PANEL_ROWS,      packed->spans};
 }
 
 static inline operand strided_operand(const simd *entries, int rows, int columns, size_t row_stride,
                                       size_t column_stride) {
-  return (operand){(const real *)entries,   rows,       columns,
-                   PANEL_ROWS * row_stride, row_stride, column_stride};
+  return (operand){(const real *)entries, rows, columns, PANEL_ROWS * row_stride, row_stride,
+                   column_stride,         NULL};
+}
+
+/* Some columns of one panel. */
+ALWAYS_INLINE operand cut(operand whole, int panel, range columns) {
+  whole.entries += panel * whole.panel_stride + columns.begin * whole.column_stride;
+  whole.columns = columns.end - columns.begin;
+  return whole;
 }
 
 /* For the first panel of `left`, and the first `width` vectors of rows that are `stride` apart.
@@ -108,9 +133,11 @@ ALWAYS_INLINE void multiply_any_tile(operand left, const simd *in, simd *out, si
 static void multiply_rows(operand left, const simd *in, simd *out, int vectors, product_mode mode) {
   for (int v = 0, tiles = divide_up(vectors, TILE_VECTORS); tiles > 0; tiles--) {
     const int width = divide_up(vectors - v, tiles);
-    operand panel = left;
-    for (int r = 0; r < left.rows; r += PANEL_ROWS, panel.entries += left.panel_stride)
-      multiply_any_tile(panel, in + v, out + (size_t)r * vectors + v, vectors, width, mode, false);
+    for (int p = 0; p * PANEL_ROWS < left.rows; p++) {
+      const range columns = left.spans ? left.spans[p] : (range){0, left.columns};
+      multiply_any_tile(cut(left, p, columns), in + (size_t)columns.begin * vectors + v,
+                        out + (size_t)p * PANEL_ROWS * vectors + v, vectors, width, mode, false);
+    }
     v += width;
   }
 }
@@ -118,13 +145,11 @@ static void multiply_rows(operand left, const simd *in, simd *out, int vectors, 
 /* The same for the first `rows` and some columns of a matrix, in the first `vectors` of lines. */
 static void multiply_part(const matrix *by, int rows, range columns, const line *in, line *out,
                           int vectors, product_mode mode) {
-  operand panel = packed_operand(by);
-  panel.entries += columns.begin * panel.column_stride;
-  panel.columns = columns.end - columns.begin;
-  for (int r = 0; r < rows; r += PANEL_ROWS, panel.entries += panel.panel_stride)
+  for (int p = 0; p * PANEL_ROWS < rows; p++)
     for (int v = 0; v < vectors; v += TILE_VECTORS)
-      multiply_any_tile(panel, (const simd *)(in + columns.begin) + v, (simd *)(out + r) + v,
-                        LINE_VECTORS, smaller(vectors - v, TILE_VECTORS), mode, true);
+      multiply_any_tile(cut(packed_operand(by), p, columns), (const simd *)(in + columns.begin) + v,
+                        (simd *)(out + p * PANEL_ROWS) + v, LINE_VECTORS,
+                        smaller(vectors - v, TILE_VECTORS), mode, true);
 }
 
 static void multiply(const matrix *by, const line *in, line *out, int vectors, product_mode mode) {
