@@ -12,7 +12,13 @@ typedef struct {
   const dpf_pair_table *pair;
   dpf_sensitivity sensitivity;
   double shift; /* as in dpf_spline_argument */
+  const dpf_stored_table *table;
+  double *ripples; /* by seam of a stored table: the height of one that is left unfitted, or 0 */
 } pair_fit;
+
+/* A stored table's ripple peaks at a few distances, and not at all of them as a fit's error does.
+ * So it may cost this many times the budget. Following it takes several knots for each row. */
+static const double ripple_allowance = 2;
 
 /* A neighbour at some distance, with the spline's argument there. */
 typedef struct {
@@ -59,10 +65,8 @@ static const double *embed(void *context, double argument) {
       dpf_smoothing_weight(&fit->part->smoothing, &fit->part->cutoff, argument, 1, 0, &slope));
 }
 
-static double tolerance(void *context, double argument, double spacing, double size) {
-  const pair_fit *fit = context;
+static double budgeted_error(const pair_fit *fit, place at, double spacing, double size) {
   const dpf_error_budget *budget = fit->tabulation->budget;
-  const place at = place_of_argument(fit, argument);
   const double *scale = fit->pair->normaliser.scale, *row = at.slot.normalised;
   const double radial = fit->sensitivity.radial, angular = fit->sensitivity.angular;
   /* Per unit of error in G. The error changes sign at each knot, hence its slope. */
@@ -74,7 +78,21 @@ static double tolerance(void *context, double argument, double spacing, double s
   return fmax(allowed * fit->tabulation->factor, budget->relative * size);
 }
 
-static bool needs_knots(pair_fit *fit, double argument, const dpf_seam *seam) {
+static double tolerance(void *context, double argument, double spacing, double size) {
+  const pair_fit *fit = context;
+  const place at = place_of_argument(fit, argument);
+  const double budgeted = budgeted_error(fit, at, spacing, size);
+  if (!fit->table->coefficients) return budgeted;
+  const double input = (at.slot.s - fit->tabulation->avg) / fit->tabulation->std;
+  const int row = dpf_stored_table_row(fit->table, input);
+  double ripple = 0;
+  for (int seam = row - 1; seam <= row + 2; seam++)
+    if (seam > 0 && seam < fit->table->row_count) ripple = fmax(ripple, fit->ripples[seam]);
+  return budgeted + fmin(ripple, 2 * ripple_allowance * budgeted);
+}
+
+/* Otherwise notes the seam's ripple. */
+static bool needs_knots(pair_fit *fit, double argument, int row, const dpf_seam *seam) {
   const dpf_tabulation *tabulation = fit->tabulation;
   const place at = place_of_argument(fit, argument);
   const double *g = embed(fit, argument), *gate = tabulation->embedder.gate;
@@ -83,9 +101,11 @@ static bool needs_knots(pair_fit *fit, double argument, const dpf_seam *seam) {
   for (int m = 0; gate && m < fit->part->width; m++) gain = fmax(gain, fabs(1 + gate[m]));
   const double spacing =
       seam->step * tabulation->std * (fit->shift == 0 ? 1 : at.argument_slope / at.slot.s_slope);
+  const double height = seam->ripple * gain * tabulation->factor;
   /* A ripple has one sign, so it swings by half its height. */
-  return seam->ripple / 2 * gain * tabulation->factor >
-         tolerance(fit, argument, spacing, sqrt(size2));
+  if (height / 2 > ripple_allowance * budgeted_error(fit, at, spacing, sqrt(size2))) return true;
+  fit->ripples[row] = height;
+  return false;
 }
 
 /* Lists a stored table's two ends, and the seams that a smooth spline would miss by too much. */
@@ -99,7 +119,7 @@ static int find_seams(pair_fit *fit, const dpf_stored_table *table, dpf_kink *ki
     if (s <= 0) continue;
     const double argument = (float)(fit->shift == 0 ? s : place_of_s(fit, s, 0).argument);
     /* An end has a smooth slope, but not about the float32 that stands for it. */
-    if (is_end || needs_knots(fit, argument, &seam))
+    if (is_end || needs_knots(fit, argument, row, &seam))
       kinks[count++] = (dpf_kink){argument, is_end ? 0 : 2};
   }
   return count;
@@ -149,13 +169,18 @@ dpf_status dpf_fit_pair_spline(const dpf_tabulation *tabulation, dpf_sensitivity
                                dpf_pair_table *pair, dpf_error *error) {
   const dpf_part_tables *tables = tabulation->tables;
   const double end = tabulation->budget->largest_inverse_r;
-  pair_fit fit = {tabulation, tables->part, pair, sensitivity, tables->argument_shift};
+  pair_fit fit = {tabulation, tables->part, pair, sensitivity, .shift = tables->argument_shift};
   if (!pair->seen || !tabulation->embedder.embedding)
     return dpf_spline_constant(embed(&fit, 0), tables->width, end, &pair->spline, error);
 
-  const dpf_stored_table *table = &tabulation->embedder.embedding->table;
-  dpf_kink *kinks = malloc(((size_t)table->row_count + 2) * sizeof *kinks);
-  if (!kinks) return DPF_OUT_OF_MEMORY(error);
+  const dpf_stored_table *table = fit.table = &tabulation->embedder.embedding->table;
+  dpf_pool scratch = {0};
+  dpf_kink *kinks = dpf_pool_take(&scratch, (size_t)table->row_count + 2, sizeof *kinks);
+  if (kinks) fit.ripples = dpf_pool_take(&scratch, table->row_count, sizeof *fit.ripples);
+  if (scratch.exhausted) {
+    dpf_pool_free(&scratch);
+    return DPF_OUT_OF_MEMORY(error);
+  }
   const dpf_spline_target target = {.width = tables->width,
                                     .end = end,
                                     .scale = 0.05,
@@ -165,7 +190,7 @@ dpf_status dpf_fit_pair_spline(const dpf_tabulation *tabulation, dpf_sensitivity
                                     .value = embed,
                                     .tolerance = tolerance};
   const dpf_status status = dpf_spline_fit(&target, &pair->spline, error);
-  free(kinks);
+  dpf_pool_free(&scratch);
   if (status == DPF_OK) find_pivot(&fit, &pair->spline, pair->pivot);
   return status;
 }
