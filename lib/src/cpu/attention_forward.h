@@ -9,6 +9,7 @@
 #include "rotation.h"
 #include "seen.h"
 #include "tanh.h"
+#include "transpose.h"
 
 typedef struct {
   const dpf_attention_layer *source;

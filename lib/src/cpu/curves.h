@@ -2,15 +2,15 @@
 #ifndef DPF_CPU_CURVES_H
 #define DPF_CPU_CURVES_H
 
-#include <string.h>
-
+#include "guide.h"
 #include "tables.h"
-#include "vectors.h"
 
 typedef struct {
   int piece_count, vectors;
   dpf_curve_piece *pieces;
   simd (*terms)[DPF_CURVE_TERMS]; /* [piece][vector] */
+  int first_cell, last_cell;
+  int *guides; /* from first_cell to one past last_cell: the piece where the cell starts */
 } curve_table;
 
 /* A place on a curve. It is found in double, since a curve may jump. */
@@ -26,23 +26,40 @@ static void narrow_columns(const dpf_part_tables *tables, const double *from, si
   for (int m = 0; m < tables->part->width; m++) to[m / LANES * stride][m % LANES] = (real)from[m];
 }
 
+static bool plan_guides(curve_table *table, dpf_pool *pool) {
+  const int last = table->piece_count - 1;
+  table->first_cell = signed_guide_cell(table->pieces[0].end);
+  table->last_cell = signed_guide_cell(table->pieces[last].end);
+  const int count = table->last_cell - table->first_cell + 2;
+  table->guides = dpf_pool_take(pool, count, sizeof *table->guides);
+  for (int cell = 0, piece = 0; table->guides && cell < count; cell++) {
+    while (piece < last && signed_guide_cell(table->pieces[piece].end) < table->first_cell + cell)
+      piece++;
+    table->guides[cell] = piece;
+  }
+  return table->guides;
+}
+
 static bool plan_curve(curve_table *table, const dpf_part_tables *tables, const dpf_curve *curve,
                        dpf_pool *pool) {
   const size_t count = curve->piece_count, vectors = divide_up(tables->part->width, LANES);
   *table =
       (curve_table){(int)count, (int)vectors, dpf_pool_take(pool, count, sizeof *curve->pieces),
-                    dpf_pool_take(pool, count * vectors, sizeof *table->terms)};
+                    .terms = dpf_pool_take(pool, count * vectors, sizeof *table->terms)};
   if (pool->exhausted) return false;
   memcpy(table->pieces, curve->pieces, count * sizeof *curve->pieces);
   for (size_t piece = 0; piece < count; piece++)
     for (int power = 0; power < DPF_CURVE_TERMS; power++)
       narrow_columns(tables, curve->terms + (piece * DPF_CURVE_TERMS + power) * tables->width,
                      &table->terms[piece * vectors][power], DPF_CURVE_TERMS);
-  return true;
+  return plan_guides(table, pool);
 }
 
 ALWAYS_INLINE curve_point locate(const curve_table *table, double x) {
-  const int index = dpf_curve_piece_at(table->pieces, table->piece_count, x);
+  const int cell = smaller(larger(signed_guide_cell(x), table->first_cell), table->last_cell);
+  const int *guide = table->guides + (cell - table->first_cell);
+  const int index =
+      guide[0] + dpf_curve_piece_at(table->pieces + guide[0], guide[1] - guide[0] + 1, x);
   const dpf_curve_piece *piece = &table->pieces[index];
   return (curve_point){table->terms + (size_t)index * table->vectors,
                        (real)((x - piece->middle) * piece->per_half_width),

@@ -2,12 +2,9 @@
 #ifndef DPF_CPU_RAMPS_H
 #define DPF_CPU_RAMPS_H
 
-#include <stdint.h>
-#include <string.h>
-
+#include "guide.h"
 #include "pieces.h"
 #include "pool.h"
-#include "vectors.h"
 
 enum { ORDER = DPF_SPLINE_ORDER, DEGREE = DPF_SPLINE_DEGREE };
 
@@ -30,18 +27,6 @@ typedef struct {
   real *ends;             /* by interval; the last is infinite */
   uint16_t *guides;       /* by cell: an interval that is not past the cell's first */
 } ramp_table;
-
-/* Cells are even in the bits of the float s + GUIDE_OFFSET, so about even in its logarithm.
- * Few cells hold more than one knot. */
-#define GUIDE_OFFSET 0x1p-12F
-enum { GUIDE_SHIFT = 15 };
-
-static inline int guide_cell(real s) {
-  const float shifted[2] = {GUIDE_OFFSET, (float)s + GUIDE_OFFSET};
-  int32_t bits[2];
-  memcpy(bits, shifted, sizeof bits);
-  return (bits[1] - bits[0]) >> GUIDE_SHIFT;
-}
 
 static bool plan_ramps(ramp_table *table, const dpf_spline *spline, dpf_pool *pool) {
   const int count = spline->interval_count;

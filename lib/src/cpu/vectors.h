@@ -89,15 +89,6 @@ ALWAYS_INLINE real total(simd x) {
   return result;
 }
 
-/* The rows of both are whole vectors. Spare lanes become zero. */
-static inline void transpose(const simd *from, int rows, int columns, simd *to) {
-  const size_t from_stride = round_up(columns, LANES), to_vectors = divide_up(rows, LANES);
-  for (int c = 0; c < columns; c++, to += to_vectors) {
-    to[to_vectors - 1] = broadcast(0);
-    for (int r = 0; r < rows; r++) ((real *)to)[r] = ((const real *)from)[r * from_stride + c];
-  }
-}
-
 static inline void fill(line *target, real x) {
   for (int v = 0; v < LINE_VECTORS; v++) target->vectors[v] = broadcast(x);
 }
