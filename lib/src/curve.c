@@ -49,15 +49,34 @@ static double end_of_stretch(const dpf_curve_target *target, double begin, doubl
   return outside;
 }
 
-/* Returns the error over the tolerance. */
+static double squared_size(const double *value, int width) {
+  double sum = 0;
+  for (int m = 0; m < width; m++) sum += value[m] * value[m];
+  return sum;
+}
+
+/* Sizes below this count as this. */
+static const double least_size2 = 0.01;
+
+/* How many times the terms outweigh the smallest value. Summing them loses that much of float32's
+ * precision. A compressed se_e3 has a row that grows a millionfold. */
+static double cancellation(const double *terms, int width, double smallest2) {
+  double sum = 0;
+  for (int power = 0; power < TERMS; power++)
+    sum += sqrt(squared_size(terms + power * width, width));
+  return sum / sqrt(smallest2 + least_size2);
+}
+
+/* Returns the error over the tolerance. Too much cancellation counts as an error. */
 static double fit_piece(const dpf_curve_target *target, const dpf_curve_piece *piece,
                         double *terms) {
   const int width = target->width;
-  double at[TERMS], worst2 = 0, size2 = 0.01;
+  double at[TERMS], worst2 = 0, size2 = least_size2, smallest2 = INFINITY;
   for (int n = 0; n < TERMS; n++) {
     const double x = piece->middle + nodes[n] / piece->per_half_width;
     at[n] = (x - piece->middle) * piece->per_half_width;
     memcpy(terms + (size_t)n * width, target->value(target->context, x), width * sizeof *terms);
+    smallest2 = fmin(smallest2, squared_size(terms + (size_t)n * width, width));
   }
   dpf_interpolate(at, terms, width);
   for (size_t p = 0; p < sizeof peaks / sizeof *peaks; p++) {
@@ -65,15 +84,16 @@ static double fit_piece(const dpf_curve_target *target, const dpf_curve_piece *p
     const double u = (x - piece->middle) * piece->per_half_width;
     const double *exact = target->value(target->context, x);
     double error2 = 0;
+    size2 += squared_size(exact, width) * sizeof *peaks / sizeof peaks;
     for (int m = 0; m < width; m++) {
       double value = 0;
       for (int power = TERMS - 1; power >= 0; power--) value = value * u + terms[power * width + m];
       error2 += (value - exact[m]) * (value - exact[m]);
-      size2 += exact[m] * exact[m] * sizeof *peaks / sizeof peaks;
     }
     if (!(error2 <= worst2)) worst2 = error2;
   }
-  return sqrt(worst2 / size2) / target->tolerance;
+  return sqrt(worst2 / size2) / target->tolerance +
+         pow(cancellation(terms, width, smallest2) / 6, 4);
 }
 
 static bool make_room(const dpf_curve_target *target, dpf_curve *curve) {
