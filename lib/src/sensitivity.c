@@ -11,11 +11,18 @@ static int neighbours_of_type(const dpf_model *model, const dpf_descriptor *part
   return (int)(each * (type + 1) + 0.5) - (int)(each * type + 0.5);
 }
 
+/* Where there are too few slots for a dense liquid, only near neighbours get one. */
+static double radius_of_slots(const dpf_descriptor *part) {
+  const double density = 0.1; /* atoms per A^3 */
+  return fmin(cbrt(part->slot_count / (4 * M_PI / 3 * density)),
+              part->cutoff.start + part->cutoff.width);
+}
+
 /* Fills a fraction of the slots, from a low-discrepancy sequence. */
 static bool make_up(const dpf_model *model, const dpf_descriptor *part, double fraction,
                     dpf_description *description, dpf_pool *pool) {
   const double irrational[3] = {0.8191725134, 0.6710436067, 0.5497004779};
-  const double closest_cubed = 0.3 * 0.3 * 0.3, radius = part->cutoff.start + part->cutoff.width;
+  const double closest_cubed = 0.3 * 0.3 * 0.3, radius = radius_of_slots(part);
   description->neighbours =
       dpf_pool_take(pool, DISTINCT + model->type_count, sizeof(dpf_neighbour));
   if (!description->neighbours) return false;
