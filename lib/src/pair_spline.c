@@ -177,7 +177,7 @@ dpf_status dpf_fit_pair_spline(const dpf_tabulation *tabulation, dpf_sensitivity
   dpf_pool scratch = {0};
   dpf_kink *kinks = dpf_pool_take(&scratch, (size_t)table->row_count + 2, sizeof *kinks);
   if (kinks) fit.ripples = dpf_pool_take(&scratch, table->row_count, sizeof *fit.ripples);
-  if (scratch.exhausted) {
+  if (!fit.ripples) {
     dpf_pool_free(&scratch);
     return DPF_OUT_OF_MEMORY(error);
   }
