@@ -1,7 +1,9 @@
-// One attention layer (see model.h) in four kernels, each with a warp for each tile of slots.
+// Attention layers (see model.h). A thread block takes a centre, and keeps its matrices in shared
+// memory as far as they fit.
 //
-// Queries, keys and values are stored as projected, beside the factors that make them units. Only
-// scores are stored of the attention, which is formed from them wherever it is an operand.
+// Queries, keys and values are never formed, since they would not. With x the features and a 1
+// after them, and Q, K, V and O the weights, q[i] . k[j] is x[i] (Q K') x[j], the squared length of
+// q is x (Q Q') x, and the output is (a x) (V O). So x is the only matrix that all slots share.
 #pragma once
 
 #include "features.cuh"
@@ -9,25 +11,26 @@
 
 namespace dpf {
 
-enum Role { kQuery, kKey, kValue, kMixed };
+enum Role { kQuery, kKey, kValue, kRoleCount };
 
-// See operands.cuh: attention and gradients are small.
-constexpr float kSmallScale = 1024;
-
-#ifndef DPF_ATTENTION_WARPS
-#define DPF_ATTENTION_WARPS 12
-#endif
-constexpr int kAttentionBlocks = DPF_ATTENTION_WARPS / kTileWarps;  // on an SM
+// See operands.cuh: attention and gradients are small, and their products smaller.
+constexpr float kSmallScale = 1 << 10, kTinyScale = 1 << 14;
+constexpr int kMostAttentionWarps = 16;
 
 template <typename real>
 struct AttentionLayer {
-  int index;
+  Matrix query_key, key_query, grams[kRoleCount], value_output, value_output_back;
+  const real *output_bias;  // and then -1, which takes the 1 off again
+  Norm<real> before, after;
+};
+
+template <typename real>
+struct AttentionOptions {
   bool normalise, by_angle, skip_self;
   int softmax_slots;
   real scale, length_floor, variance_floor;
-  Matrix project, project_back, output, output_back;
-  const real *project_bias, *output_bias;
-  Norm<real> before, after;
+  int shared_size;  // in numbers
+  int most_tiles_on_chip, resident_blocks;
 };
 
 __device__ inline float exponential(float x) { return __expf(x); }
@@ -38,448 +41,299 @@ template <typename real>
 struct Party {
   int slot;
   real weight, direction[3];
-  real log_sum, by_mean;  // of its softmax, if it is the one that attends
 };
 
-// Slot i attends to slot j.
+// Between two slots, whichever attends to the other.
 template <typename real>
-struct Attention {
-  real weights, logit, angle;
-  bool counts, angled;
+struct Bond {
+  real weights, angle;
+  bool angled;
 
-  __device__ Attention(const AttentionLayer<real> &layer, int count, const Party<real> &i,
-                       const Party<real> &j, real score)
-      : weights(i.weight * j.weight),
-        logit(fma(score, weights, DPF_LOGIT_SHIFT * (weights - 1))),
-        counts(j.slot < count) {
-    const bool skipped = layer.skip_self && i.slot == j.slot;
-    angled = layer.by_angle && !skipped;
+  __device__ Bond(const AttentionOptions<real> &options, const Party<real> &a, const Party<real> &b)
+      : weights(a.weight * b.weight) {
+    const bool skipped = options.skip_self && a.slot == b.slot;
+    angled = options.by_angle && !skipped;
     real cosine = 0;
-    for (int c = 0; c < 3; c++) cosine += i.direction[c] * j.direction[c];
+    for (int c = 0; c < 3; c++) cosine += a.direction[c] * b.direction[c];
     angle = angled ? cosine : !skipped;
   }
-  __device__ real softmax(const Party<real> &i) const {
-    return counts ? exponential(logit - i.log_sum) : 0;
+  // Less the shift, which would cost digits.
+  __device__ real logit(real score) const {
+    return fma(score, weights, DPF_LOGIT_SHIFT * (weights - 1));
   }
   __device__ real factor() const { return weights * angle; }
 };
 
-// One slot's sums over the others on the way back.
+// One centre, as its thread block sees it.
 template <typename real>
-struct PartyGradient {
-  real by_weight = 0, by_direction[3] = {};
-  real along = 0;  // of its query or key
-
-  // Returns the gradient by the score. `other` is whichever of the two this is not.
-  __device__ real add(const Attention<real> &attention, const Party<real> &i,
-                      const Party<real> &other, real score, real by_attention, bool wanted) {
-    const real softmax = attention.softmax(i);
-    const real by_logit = softmax * fma(by_attention, attention.factor(), -i.by_mean);
-    const real by_score = by_logit * attention.weights, by_factor = by_attention * softmax;
-    if (!wanted) return by_score;
-    by_weight +=
-        (by_factor * attention.angle + by_logit * (score + DPF_LOGIT_SHIFT)) * other.weight;
-    const real by_cosine = attention.angled ? by_factor * attention.weights : 0;
-    for (int c = 0; c < 3; c++) by_direction[c] += by_cosine * other.direction[c];
-    along += by_score * score;
-    return by_score;
+class Centre {
+ public:
+  __device__ Centre(const SlotRows<real> &in, const StageLayout &stages,
+                    const AttentionOptions<real> &layers, real *shared, bool on_chip)
+      : layout(stages),
+        options(layers),
+        count(in.counts[blockIdx.x]),
+        tiles(divide_up(count, kBlock)),
+        blocks(stages.width_blocks),
+        home_(in.of(blockIdx.x)),
+        shared_(shared),
+        on_chip_(on_chip) {
+    const int field_size = layout.field_count() * kBlock * tiles;
+    fields_are_shared_ = on_chip || field_size <= options.shared_size;
+    fields_ = fields_are_shared_ ? Slots<real>{shared, kBlock * tiles} : home_;
+    first_buffer_ = fields_are_shared_ ? field_size : 0;
   }
-  __device__ void store(const SlotTile<real> &own, int h) const {
-    own.add_to(kByWeight, h, by_weight);
-    for (int c = 0; c < 3; c++) own.add_to(kByDirection + c, h, by_direction[c]);
-  }
-};
 
-// A tile's view of a layer.
-template <typename real>
-struct LayerTile : SlotTile<real> {
-  const AttentionLayer<real> &layer;
-
-  __device__ int field(int which) const { return StageLayout::field(layer.index, which); }
-  __device__ Tiles<real> vectors(int role) const { return vectors_in(layer.index, role); }
-  // The gradient by a role's vectors. kMixed, on the way out, is the attended values themselves.
-  __device__ Tiles<real> spare(int role) const {
-    return vectors_in(this->layout.layer_count, role);
+  // Code that knows all its buffers to be in shared memory is faster, so it is a kernel of its own.
+  __device__ bool is_for_this_kernel() const {
+    return count > 0 && on_chip_ == (tiles <= options.most_tiles_on_chip);
   }
-  __device__ Tiles<real> scores() const { return scores_in(layer.index); }
-  __device__ Tiles<real> by_attention() const { return scores_in(this->layout.layer_count); }
 
-  __device__ Party<real> party(int h) const {
-    return {this->slot(h),
-            this->at(kWeight, h),
-            {this->at(kDirection, h), this->at(kDirection + 1, h), this->at(kDirection + 2, h)},
-            0,
-            0};
+  // For fields from `first` to before `end`. A barrier must come between these and other uses.
+  __device__ void fetch_fields(int first, int end) const {
+    copy_fields(fields_, home_, first, end);
   }
-  struct Parties {
-    Party<real> of[4];
-  };
-  __device__ Parties parties(int other, bool attending = false) const {
-    Quad<real> fields[6] = {};
-    for (int f = 0; f < 4; f++) fields[f] = this->across(kWeight + f, other);
-    if (attending) {
-      fields[4] = this->across(field(kLogSum), other);
-      fields[5] = this->across(this->layout.by_softmax_mean(), other);
-    }
-    Parties all;
+  __device__ void store_fields(int first, int end) const {
+    copy_fields(home_, fields_, first, end);
+  }
+  __device__ real &at(int field, int slot) const { return fields_.at(field, slot); }
+  // A lane's four slots of a tile.
+  __device__ Quad<real> across(int field, int tile) const { return quad_of(&at(field, 0), tile); }
+  // For the four lanes of a slot.
+  __device__ void set(int field, int slot, real value) const {
+    if (lane_index() % 4 == 0) at(field, slot) = value;
+  }
+
+  __device__ Party<real> party(int slot) const {
+    return {slot,
+            at(kWeight, slot),
+            {at(kDirection, slot), at(kDirection + 1, slot), at(kDirection + 2, slot)}};
+  }
+  // Calls body(i, party) for a lane's four slots of a tile.
+  template <typename Body>
+  __device__ void for_parties(int tile, Body body) const {
+    Quad<real> fields[4];
+    for (int f = 0; f < 4; f++) fields[f] = across(kWeight + f, tile);
+#pragma unroll
     for (int i = 0; i < 4; i++)
-      all.of[i] = {kBlock * other + 4 * (lane_index() % 4) + i,
-                   fields[0][i],
-                   {fields[1][i], fields[2][i], fields[3][i]},
-                   fields[4][i],
-                   fields[5][i]};
-    return all;
+      body(i, Party<real>{kBlock * tile + 4 * (lane_index() % 4) + i,
+                          fields[0][i],
+                          {fields[1][i], fields[2][i], fields[3][i]}});
   }
 
-  // Multiplies by a role's vectors, summing over slots, and stores the gradient by another's from
-  // before they were made units. `along(h)` is called once the first panel has been formed.
-  template <typename Load, typename Form, typename Along>
-  __device__ void find_vector_gradient(int role, const ByTiles<real> &right, Load load, Form form,
-                                       Along along) const {
-    real factors[2], corrections[2];
-    for (int h = 0; h < 2; h++) factors[h] = this->at(field(kUnitFactors + role), h);
-    multiply_tile<real>(
-        this->tile_count(), this->layout.hidden_blocks, load, form, kSmallScale, right,
-        [&](int block) { return vectors(role).load(this->tile, block); },
-        [&](int block, Fragment<real> sum, const Fragment<real> &raw) {
-          for (int h = 0; block == 0 && h < 2; h++)
-            corrections[h] = layer.normalise ? dpf_unit_correction(quad_sum(along(h)), factors[h],
-                                                                   layer.length_floor)
-                                             : 0;
-          for_fragment([&](int h, int i) {
-            sum.row[h][i] =
-                (sum.row[h][i] - raw.row[h][i] * factors[h] * corrections[h]) * factors[h];
-          });
-          spare(role).store(this->tile, block, sum);
+  __device__ Tiles<real> features(int stage) const {
+    return {home_.data + layout.features(stage), blocks};
+  }
+  __device__ Tiles<real> gradient() const { return features(layout.layer_count + 1); }
+  // x times a role's Gram matrix: half the gradient of its squared length.
+  __device__ Tiles<real> times_gram(int layer, int role) const {
+    return features(layout.gram_stage(layer, role));
+  }
+  __device__ Tiles<real> scores(int layer) const {
+    return {home_.data + layout.scores(layer), tiles};
+  }
+  __device__ void prefetch(const Tiles<real> &matrix) const {
+    for (int tile = warp_index(); tile < tiles; tile += blockDim.x / kWarp)
+      matrix.prefetch_tile(tile);
+  }
+
+  // For the centre that a thread block is likely to take when this one is done.
+  __device__ void prefetch_next(const SlotRows<real> &in, int stage) const {
+    const unsigned row = blockIdx.x + options.resident_blocks;
+    if (row < gridDim.x) prefetch({in.of(row).data + layout.features(stage), blocks});
+  }
+
+  // With a column for each feature, or for each slot.
+  __device__ Operand<real> wide(int index, float scale) const {
+    return {{buffer(index), blocks}, scale};
+  }
+  __device__ Operand<real> square(int index, float scale) const {
+    return {{buffer(index), tiles}, scale};
+  }
+  __device__ Operand<real> x() const { return wide(0, kScale); }
+
+  // Fills a slot's row of x from a stage.
+  __device__ void load_x(const Norm<real> &norm, int tile, int row) const {
+    const Standardiser<real> standardise(norm, home_, kBlock * tile + row);
+    for_blocks<real>(
+        blocks,
+        [&](int block) {
+          return norm.finish(standardise(features(norm.stage).quad(tile, block, row)), block);
+        },
+        [&](int block, const Quad<real> &values) {
+          into(x())({tile, block, row}, values);
         });
   }
-
-  // Multiplies this tile of `left` by `right`.
-  template <typename Right, typename Fetch, typename Finish>
-  __device__ void multiply(const Tiles<real> &left, float scale, const Right &right,
-                           int block_count, Fetch fetch, Finish finish) const {
-    multiply_tile<real>(
-        left.blocks, block_count, [&](int inner) { return left.load(this->tile, inner); },
-        [](int, const Fragment<real> &loaded, bool) { return loaded; }, scale, right, fetch,
-        finish);
+  __device__ Standardiser<real> standardiser(const Norm<real> &norm, int slot) const {
+    return {norm, home_, slot};
   }
+
+  const StageLayout &layout;
+  const AttentionOptions<real> &options;
+  const int count, tiles, blocks;
 
  private:
-  __device__ Tiles<real> vectors_in(int index, int role) const {
-    return {this->slots.data + this->layout.vectors(index, role), this->layout.hidden_blocks};
+  __device__ real *buffer(int index) const {
+    const int size = layout.buffer_size(tiles), start = first_buffer_ + index * size;
+    return on_chip_ || start + size <= options.shared_size ? shared_ + start
+                                                           : home_.data + layout.buffer(index);
   }
-  __device__ Tiles<real> scores_in(int index) const {
-    return {this->slots.data + this->layout.scores(index), this->tile_count()};
+  __device__ void copy_fields(const Slots<real> &to, const Slots<real> &from, int first,
+                              int end) const {
+    for (int field = first + warp_index(); fields_are_shared_ && field < end;
+         field += blockDim.x / kWarp)
+      for (int slot = 4 * lane_index(); slot < kBlock * tiles; slot += 4 * kWarp)
+        reinterpret_cast<Quad<real> &>(to.at(field, slot)) =
+            reinterpret_cast<const Quad<real> &>(from.at(field, slot));
   }
+
+  const Slots<real> home_;
+  real *const shared_;
+  const bool on_chip_;
+  Slots<real> fields_;
+  bool fields_are_shared_;
+  int first_buffer_;
 };
 
-#define DPF_ATTENTION_KERNEL(name)                                       \
-  template <typename real>                                               \
-  __global__ void __launch_bounds__(kTileWarps *kWarp, kAttentionBlocks) \
-      name(SlotRows<real> in, StageLayout layout, AttentionLayer<real> layer)
-
-// From the features to queries, keys and values.
-DPF_ATTENTION_KERNEL(project) {
-  const LayerTile<real> own = {own_tile(in, layout), layer};
-  if (own.is_empty()) return;
-  const StoredFeatures<real> x(layer.before, own);
-  x.prefetch();
+// Buffer 1 becomes x (Q K'). Buffer 3 takes each block's part of the squared lengths.
+template <typename real>
+__device__ void project(const Centre<real> &centre, const AttentionLayer<real> &layer) {
+  const LeftSide<real> x = {centre.x()};
+  real *parts = centre.wide(3, 1).data;
+  for_shares<real>(centre.tiles, centre.blocks, [&](Share<real> &share) {
+    share.multiply(x, ByWeights<real>{layer.query_key}, centre.blocks,
+                   into(centre.wide(1, kScale)));
 #pragma unroll 1
-  for (int role = kQuery; role <= kValue; role++) {
-    const int first = role * layout.hidden_blocks;
-    real lengths2[2] = {};
-    multiply_tile<real>(
-        layout.width_blocks, layout.hidden_blocks, [&](int inner) { return x.fetch(inner); },
-        [&](int, const auto &loaded, bool) { return x.form(loaded); }, kScale,
-        ByWeights<real>{layer.project, first},
-        [&](int block) { return quad_of(layer.project_bias, first + block); },
-        [&](int block, Fragment<real> sum, const Quad<real> &bias) {
-          for_fragment([&](int h, int i) {
-            sum.row[h][i] += bias[i];
-            lengths2[h] += sum.row[h][i] * sum.row[h][i];
+    for (int role = 0; centre.options.normalise && role < kRoleCount; role++)
+      share.multiply(
+          x, ByWeights<real>{layer.grams[role]}, centre.blocks,
+          [&](const Place &place, const Quad<real> &sums) {
+            centre.times_gram(layer.before.stage, role).quad(place) = sums;
+            const Quad<real> own = x.operand.decoded(place);
+            real part = 0;
+            for (int i = 0; i < 4; i++) part = fma(sums[i], own[i], part);
+            part = quad_sum(part);
+            if (lane_index() % 4 == 0)
+              parts[((place.block * kRoleCount + role) * centre.tiles + place.tile) * kBlock +
+                    place.row] = part;
           });
-          own.vectors(role).store(own.tile, block, sum);
-        });
-    for (int h = 0; h < 2; h++)
-      own.set(own.field(kUnitFactors + role), h,
-              layer.normalise ? dpf_unit_factor(quad_sum(lengths2[h]), layer.length_floor) : 1);
+  });
+  const int slots = kBlock * centre.tiles;
+  for (int i = blockDim.x - 1 - threadIdx.x; i < kRoleCount * slots; i += blockDim.x) {
+    real length2 = 0;
+    for (int block = 0; centre.options.normalise && block < centre.blocks; block++)
+      length2 += parts[block * kRoleCount * slots + i];
+    centre.at(StageLayout::field(layer.before.stage, kUnitFactors + i / slots), i % slots) =
+        centre.options.normalise ? dpf_unit_factor(length2, centre.options.length_floor) : 1;
   }
 }
 
-// A softmax's largest logit so far, and its sum relative to that.
+// In buffer 2, turns a slot's products of query and keys into its attention, times each value's
+// unit factor. Keeps the scores for the way back.
 template <typename real>
-struct RunningSum {
-  real largest = -1e30f, sum = 0;
+__device__ void take_softmax(const Centre<real> &centre, int layer, int tile, int row) {
+  const AttentionOptions<real> &options = centre.options;
+  const Operand<real> matrix = centre.square(2, kSmallScale);
+  const Party<real> own = centre.party(kBlock * tile + row);
+  const int units = StageLayout::field(layer, kUnitFactors);
+  const real query_factor = options.scale * centre.at(units + kQuery, own.slot);
+  const int fillers = options.softmax_slots - centre.count;
+  const real absent = -1e30f;
 
-  __device__ void raise_to(real logit) {
-    const real raised = fmax(largest, logit);
-    sum *= exponential(largest - raised);
-    largest = raised;
+  real largest = fillers > 0 ? -DPF_LOGIT_SHIFT : absent;
+#pragma unroll 2
+  for (int other = 0; other < centre.tiles; other++) {
+    Quad<real> scores = matrix.quad(tile, other, row), logits;
+    const Quad<real> key_factors = centre.across(units + kKey, other);
+    centre.for_parties(other, [&](int i, const Party<real> &party) {
+      scores[i] *= query_factor * key_factors[i];
+      logits[i] =
+          party.slot < centre.count ? Bond<real>(options, own, party).logit(scores[i]) : absent;
+      largest = fmax(largest, logits[i]);
+    });
+    centre.scores(layer).quad(tile, other, row) = scores;
+    matrix.quad(tile, other, row) = logits;
   }
-  __device__ real log_sum(int fillers) {
-    real all = fmax(largest, __shfl_xor_sync(kAllLanes, largest, 1));
-    all = fmax(all, __shfl_xor_sync(kAllLanes, all, 2));
-    raise_to(fillers > 0 ? fmax(all, real{-DPF_LOGIT_SHIFT}) : all);
-    const real filled = fillers > 0 ? fillers * exponential(-DPF_LOGIT_SHIFT - largest) : 0;
-    return largest + log(quad_sum(sum) + filled);
+  for (int gap = 1; gap < 4; gap *= 2)
+    largest = fmax(largest, __shfl_xor_sync(kAllLanes, largest, gap));
+
+  real sum = 0;
+#pragma unroll 2
+  for (int other = 0; other < centre.tiles; other++) {
+    const Quad<real> logits = matrix.quad(tile, other, row);
+    for (int i = 0; i < 4; i++) sum += exponential(logits[i] - largest);
   }
-};
+  sum = quad_sum(sum) + (fillers > 0 ? fillers * exponential(-DPF_LOGIT_SHIFT - largest) : 0);
+  const real log_sum = largest + log(sum);
+  centre.set(StageLayout::field(layer, kLogSum), own.slot, log_sum);
+
+#pragma unroll 2
+  for (int other = 0; other < centre.tiles; other++) {
+    Quad<real> values = matrix.quad(tile, other, row);
+    const Quad<real> value_factors = centre.across(units + kValue, other);
+    centre.for_parties(other, [&](int i, const Party<real> &party) {
+      values[i] = exponential(values[i] - log_sum) * Bond<real>(options, own, party).factor() *
+                  value_factors[i];
+    });
+    matrix.quad(tile, other, row) = matrix.encoded(values);
+  }
+}
 
 template <typename real>
-__device__ void find_scores(const LayerTile<real> &own, Party<real> (&parties)[2]) {
-  RunningSum<real> sums[2];
-  real factors[2];
-  for (int h = 0; h < 2; h++)
-    factors[h] = own.layer.scale * own.at(own.field(kUnitFactors + kQuery), h);
-  own.multiply(
-      own.vectors(kQuery), kScale, ByTransposedTiles<real>{{own.vectors(kKey), kScale}},
-      own.tile_count(),
-      [&](int other) { return own.across(own.field(kUnitFactors + kKey), other); },
-      [&](int other, Fragment<real> scores, const Quad<real> &key_factors) {
-        const auto others = own.parties(other);
-        for (int h = 0; h < 2; h++) {
-          real logits[4], largest = sums[h].largest;
-          for (int i = 0; i < 4; i++) {
-            scores.row[h][i] *= factors[h] * key_factors[i];
-            const Attention<real> attention(own.layer, own.count, parties[h], others.of[i],
-                                            scores.row[h][i]);
-            logits[i] = attention.counts ? attention.logit : -2e30f;
-            largest = fmax(largest, logits[i]);
-          }
-          sums[h].raise_to(largest);
-          for (int i = 0; i < 4; i++) sums[h].sum += exponential(logits[i] - largest);
+__device__ void find_norm(const Centre<real> &centre, int stage, int tile, int row) {
+  real sum = 0, squares = 0;
+  for_blocks<real>(
+      centre.blocks, [&](int block) { return centre.features(stage).quad(tile, block, row); },
+      [&](int, const Quad<real> &raw) {
+        for (int i = 0; i < 4; i++) {
+          sum += raw[i];
+          squares = fma(raw[i], raw[i], squares);
         }
-        own.scores().store(own.tile, other, scores);
       });
-  for (int h = 0; h < 2; h++) {
-    parties[h].log_sum = sums[h].log_sum(own.layer.softmax_slots - own.count);
-    own.set(own.field(kLogSum), h, parties[h].log_sum);
-  }
+  const real mean = quad_sum(sum) / centre.layout.width;
+  const real variance = fma(-mean, mean, quad_sum(squares) / centre.layout.width);
+  const int slot = kBlock * tile + row;
+  centre.set(StageLayout::field(stage, kMean), slot, mean);
+  centre.set(StageLayout::field(stage, kInverseDeviation), slot,
+             1 / sqrt(variance + centre.options.variance_floor));
 }
 
-template <typename real>
-__device__ void mix_values(const LayerTile<real> &own, const Party<real> (&parties)[2]) {
-  multiply_tile<real>(
-      own.tile_count(), own.layout.hidden_blocks,
-      [&](int other) { return own.scores().load(own.tile, other); },
-      [&](int other, Fragment<real> values, bool) {
-        const auto others = own.parties(other);
-        const Quad<real> factors = own.across(own.field(kUnitFactors + kValue), other);
-        for_fragment([&](int h, int i) {
-          const Attention<real> attention(own.layer, own.count, parties[h], others.of[i],
-                                          values.row[h][i]);
-          values.row[h][i] = attention.softmax(parties[h]) * attention.factor() * factors[i];
-        });
-        return values;
-      },
-      kSmallScale, ByTiles<real>{own.vectors(kValue), kScale}, [](int) { return 0; },
-      [&](int block, const Fragment<real> &sum, int) {
-        own.spare(kMixed).store(own.tile, block, sum);
-      });
+// From a layer's stage to the next.
+template <typename real, bool kOnChip>
+__global__ void __launch_bounds__(kMostAttentionWarps *kWarp)
+    attend(SlotRows<real> in, StageLayout layout, AttentionOptions<real> options,
+           const __grid_constant__ AttentionLayer<real> layer) {
+  extern __shared__ uint4 shared[];
+  const Centre<real> centre(in, layout, options, reinterpret_cast<real *>(shared), kOnChip);
+  if (!centre.is_for_this_kernel()) return;
+  const int tiles = centre.tiles, blocks = centre.blocks, l = layer.before.stage;
+  centre.fetch_fields(kWeight, kU);
+  for_slots(tiles, [&](int tile, int row) { centre.load_x(layer.before, tile, row); });
+  project(centre, layer);
+  for_shares<real>(tiles, tiles, [&](Share<real> &share) {
+    share.multiply(LeftSide<real>{centre.wide(1, kScale)}, ByOperand<real, true>{centre.x()},
+                   blocks, into(Tiles<real>(centre.square(2, 1))));
+  });
+  centre.prefetch_next(in, l);
+  for_slots(tiles, [&](int tile, int row) { take_softmax(centre, l, tile, row); });
+  const Operand<real> mixed = centre.wide(1, kSmallScale);
+  for_shares<real>(tiles, blocks, [&](Share<real> &share) {
+    share.multiply(LeftSide<real>{centre.square(2, kSmallScale)}, ByOperand<real>{centre.x()},
+                   tiles, into(mixed));
+  });
+  for_shares<real>(tiles, blocks, [&](Share<real> &share) {
+    share.add(LeftSide<real>{mixed}, ByWeights<real>{layer.value_output}, blocks);
+    share.template drain<LeftSide<real>, ByWeights<real>>(
+        [&](const Place &place) {
+          Quad<real> start = centre.x().decoded(place);
+          const Quad<real> bias = quad_of(layer.output_bias, place.block);
+          for (int i = 0; i < 4; i++) start[i] += bias[i];
+          return start;
+        },
+        into(centre.features(l + 1)));
+  });
+  for_slots(tiles, [&](int tile, int row) { find_norm(centre, l + 1, tile, row); });
+  centre.store_fields(StageLayout::field(l, kUnitFactors), StageLayout::field(l + 1, kUnitFactors));
 }
-
-// From queries, keys and values to the next stage.
-DPF_ATTENTION_KERNEL(attend) {
-  const LayerTile<real> own = {own_tile(in, layout), layer};
-  if (own.is_empty()) return;
-  for (int role = kQuery; role <= kValue; role++) own.vectors(role).prefetch_tile(own.tile);
-  Party<real> parties[2] = {own.party(0), own.party(1)};
-  find_scores(own, parties);
-  own.features(layer.index).prefetch_tile(own.tile);
-  mix_values(own, parties);
-
-  const StoredFeatures<real> x(layer.before, own);
-  real sums[2] = {}, squares[2] = {};
-  own.multiply(
-      own.spare(kMixed), kSmallScale, ByWeights<real>{layer.output, 0}, layout.width_blocks,
-      [&](int block) {
-        Fragment<real> start = x.load(block);
-        const Quad<real> bias = quad_of(layer.output_bias, block);
-        for_fragment([&](int h, int i) { start.row[h][i] += bias[i]; });
-        return start;
-      },
-      [&](int block, Fragment<real> sum, const Fragment<real> &start) {
-        for_fragment([&](int h, int i) {
-          sums[h] += sum.row[h][i] += start.row[h][i];
-          squares[h] += sum.row[h][i] * sum.row[h][i];
-        });
-        own.features(layer.index + 1).store(own.tile, block, sum);
-      });
-  for (int h = 0; h < 2; h++) {
-    const real mean = quad_sum(sums[h]) / layout.width;
-    const real variance = fma(-mean, mean, quad_sum(squares[h]) / layout.width);
-    own.set(StageLayout::field(layer.index + 1, kMean), h, mean);
-    own.set(StageLayout::field(layer.index + 1, kInverseDeviation), h,
-            1 / sqrt(variance + layer.variance_floor));
-  }
-}
-
-template <typename real>
-struct TwoFragments {
-  Fragment<real> first, second;
-};
-
-// Leaves the gradient by the next stage in place of the half-finished one.
-template <typename real>
-__device__ void find_mixed_gradient(const LayerTile<real> &own) {
-  StoredFeatures<real> next(own.layer.after, own);
-  next.resume_back();
-  const Tiles<real> raw = own.features(own.layer.index + 1);
-  multiply_tile<real>(
-      own.layout.width_blocks, own.layout.hidden_blocks,
-      [&](int inner) {
-        return TwoFragments<real>{own.gradient().load(own.tile, inner), raw.load(own.tile, inner)};
-      },
-      [&](int inner, const TwoFragments<real> &loaded, bool first_panel) {
-        if (!first_panel) return loaded.first;
-        const Fragment<real> gradient = next.gradient(loaded.first, loaded.second);
-        own.gradient().store(own.tile, inner, gradient);
-        return gradient;
-      },
-      kSmallScale, ByWeights<real>{own.layer.output_back, 0}, [](int) { return 0; },
-      [&](int block, const Fragment<real> &sum, int) {
-        own.spare(kMixed).store(own.tile, block, sum);
-      });
-}
-
-template <typename real>
-__device__ void find_attention_gradient(const LayerTile<real> &own, Party<real> (&parties)[2]) {
-  real means[2] = {};
-  own.multiply(
-      own.spare(kMixed), kSmallScale, ByTransposedTiles<real>{{own.vectors(kValue), kScale}},
-      own.tile_count(), [&](int other) { return own.scores().load(own.tile, other); },
-      [&](int other, Fragment<real> sum, const Fragment<real> &scores) {
-        const auto others = own.parties(other);
-        const Quad<real> factors = own.across(own.field(kUnitFactors + kValue), other);
-        for_fragment([&](int h, int i) {
-          const Attention<real> attention(own.layer, own.count, parties[h], others.of[i],
-                                          scores.row[h][i]);
-          sum.row[h][i] *= factors[i];
-          means[h] += sum.row[h][i] * attention.softmax(parties[h]) * attention.factor();
-        });
-        own.by_attention().store(own.tile, other, sum);
-      });
-  for (int h = 0; h < 2; h++) {
-    parties[h].by_mean = quad_sum(means[h]);
-    own.set(own.layout.by_softmax_mean(), h, parties[h].by_mean);
-  }
-}
-
-// The way back for a tile as the slots that attend: to the gradient by its queries.
-DPF_ATTENTION_KERNEL(attend_back) {
-  const LayerTile<real> own = {own_tile(in, layout), layer};
-  if (own.is_empty()) return;
-  own.gradient().prefetch_tile(own.tile);
-  own.features(layer.index + 1).prefetch_tile(own.tile);
-  own.vectors(kValue).prefetch_tile(own.tile);
-  own.scores().prefetch_tile(own.tile);
-  find_mixed_gradient(own);
-  for (int role = kQuery; role <= kKey; role++) own.vectors(role).prefetch_tile(own.tile);
-  Party<real> parties[2] = {own.party(0), own.party(1)};
-  for (int h = 0; h < 2; h++) parties[h].log_sum = own.at(own.field(kLogSum), h);
-  find_attention_gradient(own, parties);
-
-  PartyGradient<real> by[2];
-  own.find_vector_gradient(
-      kQuery, {own.vectors(kKey), kScale},
-      [&](int other) {
-        return TwoFragments<real>{own.scores().load(own.tile, other),
-                                  own.by_attention().load(own.tile, other)};
-      },
-      [&](int other, const TwoFragments<real> &loaded, bool first_panel) {
-        const auto others = own.parties(other);
-        const Quad<real> factors = own.across(own.field(kUnitFactors + kKey), other);
-        Fragment<real> by_dots;
-        for_fragment([&](int h, int i) {
-          const real score = loaded.first.row[h][i];
-          const Attention<real> attention(layer, own.count, parties[h], others.of[i], score);
-          by_dots.row[h][i] = layer.scale * factors[i] *
-                              by[h].add(attention, parties[h], others.of[i], score,
-                                        loaded.second.row[h][i], first_panel);
-        });
-        return by_dots;
-      },
-      [&](int h) { return by[h].along; });
-  for (int h = 0; h < 2; h++) by[h].store(own, h);
-}
-
-// The way back for a tile as the slots attended to: to the gradient by its keys and values, and
-// from all three to the gradient by its features.
-DPF_ATTENTION_KERNEL(project_back) {
-  const LayerTile<real> own = {own_tile(in, layout), layer};
-  if (own.is_empty()) return;
-  own.scores().prefetch_tile(own.tile);
-  own.by_attention().prefetch_tile(own.tile);
-  own.spare(kMixed).prefetch_tile(own.tile);
-  own.vectors(kValue).prefetch_tile(own.tile);
-  const Party<real> parties[2] = {own.party(0), own.party(1)};
-  const auto load = [&](int other) {
-    return TwoFragments<real>{own.scores().load_transposed(other, own.tile),
-                              own.by_attention().load_transposed(other, own.tile)};
-  };
-  real value_along[2] = {};
-  for (int role = kQuery; role <= kKey; role++) own.vectors(role).prefetch_tile(own.tile);
-  own.find_vector_gradient(
-      kValue, {own.spare(kMixed), kSmallScale}, load,
-      [&](int other, const TwoFragments<real> &loaded, bool first_panel) {
-        const auto others = own.parties(other, true);
-        Fragment<real> values;
-        for_fragment([&](int h, int i) {
-          const Attention<real> attention(layer, own.count, others.of[i], parties[h],
-                                          loaded.first.row[h][i]);
-          values.row[h][i] = attention.softmax(others.of[i]) * attention.factor();
-          if (first_panel) value_along[h] += values.row[h][i] * loaded.second.row[h][i];
-        });
-        return values;
-      },
-      [&](int h) { return value_along[h]; });
-
-  own.spare(kQuery).prefetch_tile(own.tile);
-  own.gradient().prefetch_tile(own.tile);
-  own.features(layer.index).prefetch_tile(own.tile);
-  PartyGradient<real> by[2];
-  own.find_vector_gradient(
-      kKey, {own.vectors(kQuery), kScale}, load,
-      [&](int other, const TwoFragments<real> &loaded, bool first_panel) {
-        const auto others = own.parties(other, true);
-        const Quad<real> factors = own.across(own.field(kUnitFactors + kQuery), other);
-        Fragment<real> by_dots;
-        for_fragment([&](int h, int i) {
-          const real score = loaded.first.row[h][i];
-          const Attention<real> attention(layer, own.count, others.of[i], parties[h], score);
-          by_dots.row[h][i] = layer.scale * factors[i] *
-                              by[h].add(attention, others.of[i], others.of[i], score,
-                                        loaded.second.row[h][i], first_panel);
-        });
-        return by_dots;
-      },
-      [&](int h) { return by[h].along; });
-  for (int h = 0; h < 2; h++) by[h].store(own, h);
-
-  StoredFeatures<real> x(layer.before, own);
-  struct Fetched {
-    typename StoredFeatures<real>::Loaded features;
-    Fragment<real> residual;
-  };
-  const int hidden_blocks = layout.hidden_blocks;
-  multiply_tile<real>(
-      3 * hidden_blocks, layout.width_blocks,
-      [&](int inner) {
-        const int role = (inner >= hidden_blocks) + (inner >= 2 * hidden_blocks);
-        return own.spare(role).load(own.tile, inner - role * hidden_blocks);
-      },
-      [](int, const Fragment<real> &loaded, bool) { return loaded; }, kSmallScale,
-      ByWeights<real>{layer.project_back, 0},
-      [&](int block) {
-        return Fetched{x.fetch(block), own.gradient().load(own.tile, block)};
-      },
-      [&](int block, Fragment<real> sum, const Fetched &fetched) {
-        for_fragment([&](int h, int i) { sum.row[h][i] += fetched.residual.row[h][i]; });
-        x.pass_back(block, sum, fetched.features);
-      });
-  x.finish_back();
-}
-
-#undef DPF_ATTENTION_KERNEL
 
 }  // namespace dpf

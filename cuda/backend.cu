@@ -246,8 +246,7 @@ class Backend : public dpf_backend {
   void read(const Report &report, dpf_result &result) const {
     result.energy = report.totals[0].value();
     for (int a = 0; result.want_virial && a < 3; a++)
-      for (int b = 0; b < 3; b++)
-        result.virial[a][b] = report.totals[a == b ? 1 + a : 3 + a + b].value();
+      for (int b = 0; b < 3; b++) result.virial[a][b] = report.totals[1 + 3 * a + b].value();
     for (int kind = 0; kind < setup_.kinds.kind_count; kind++)
       result.sel_needed[setup_.kinds.type_of_kind[kind]] = report.sel_needed[kind];
     result.shared_sel_needed = report.shared_sel_needed;

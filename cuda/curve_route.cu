@@ -1,6 +1,8 @@
 // The routes by slots and by triplets, with their curves on the device. Compiled once for each
 // precision.
-#include "attention.cuh"
+#include <numeric>
+
+#include "attention_back.cuh"
 #include "route.cuh"
 #include "triplets.cuh"
 #include "weights.cuh"
@@ -56,8 +58,8 @@ class CurveRoute : public Route<real> {
   void add_forces(const Chunk &chunk, const PartArrays<real> &arrays,
                   const OutputLayer<real> &) const override {
     sum_back(chunk, rows(chunk, arrays), arrays.by_t);
-    launch_by_rows(chunk, "slots' forces", 1, add_slot_forces<real>, chunk.step, chunk.sites,
-                   tables_, arrays.kept, rows(chunk, arrays), chunk.sums);
+    launch_by_rows(chunk, "forces", 1, add_slot_forces<real>, chunk.step, chunk.sites, tables_,
+                   arrays.kept, rows(chunk, arrays), chunk.sums);
   }
 
  protected:
@@ -143,80 +145,131 @@ class TripletRoute : public CurveRoute {
   }
   void sum(const Chunk &chunk, const SlotRows<real> &rows,
            const Interleaved<real> &t) const override {
-    launch_by_rows(chunk, "triplets", tables_.blocks, sum_triplets<real>, tables_, rows, t);
+    launch_by_rows(chunk, "sum of slots", tables_.blocks, sum_triplets<real>, tables_, rows, t);
   }
   void sum_back(const Chunk &chunk, const SlotRows<real> &rows,
                 const Interleaved<real> &by_t) const override {
-    launch_by_rows(chunk, "triplets, back", 1, triplets_back<real>, tables_, rows, by_t);
+    launch_by_rows(chunk, "sum of slots, back", 1, triplets_back<real>, tables_, rows, by_t);
   }
 };
 
-// One attention layer's weights. Each role's columns are padded to whole blocks.
-struct AttentionWeights {
-  void pack(const dpf_attention_layer &layer, cudaStream_t stream) {
+// One attention layer's weights, multiplied out as attention.cuh says.
+class AttentionWeights {
+ public:
+  AttentionLayer<real> pack(const dpf_attention_layer &layer, int blocks, cudaStream_t stream) {
     const int width = layer.project.inputs, hidden = layer.output.inputs;
-    const int padded = round_up(width, kBlock), role_size = round_up(hidden, kBlock);
-    const auto by_role = [&](const double *row, int n) {
-      return n % role_size < hidden ? row[n / role_size * hidden + n % role_size] : 0;
+    const auto row = [&](int role, int m) {
+      return (m < width ? layer.project.weights + m * kRoleCount * hidden : layer.project.bias) +
+             role * hidden;
     };
-    project.pack(
-        {{padded / kBlock, 3 * role_size / kBlock}},
-        [&](int, int m, int n, bool) {
-          return m < width ? by_role(layer.project.weights + m * 3 * hidden, n) : 0;
-        },
-        stream);
-    output.pack(
-        {{role_size / kBlock, padded / kBlock}},
-        [&](int, int n, int m, bool) {
-          return n < hidden && m < width ? layer.output.weights[n * width + m] : 0;
-        },
-        stream);
-    project_bias.pack(
-        1, 3 * role_size, 3 * role_size, [&](int, int n) { return by_role(layer.project.bias, n); },
-        stream);
-    output_bias.pack(
-        1, width, padded, [&](int, int m) { return layer.output.bias[m]; }, stream);
+    const auto overlap = [&](int left_role, int right_role) {
+      return [=](int m, int n) {
+        if (m > width || n > width) return 0.0;
+        return std::inner_product(row(left_role, m), row(left_role, m) + hidden, row(right_role, n),
+                                  0.0);
+      };
+    };
+    const auto value_output = [&](int m, int n) {
+      double sum = 0;
+      for (int h = 0; m <= width && n < width && h < hidden; h++)
+        sum += row(kValue, m)[h] * layer.output.weights[h * width + n];
+      return sum;
+    };
+    const auto packed = [&](auto weight) {
+      matrices_.emplace_back().pack(
+          {{blocks, blocks}}, [&](int, int m, int n) { return weight(m, n); }, stream);
+      return matrices_.back().matrix;
+    };
+    const auto bias = [&](int, int m) { return m < width ? layer.output.bias[m] : -1; };
+    output_bias_.pack(1, width + 1, kBlock * blocks, bias, stream);
+    return {packed(overlap(kQuery, kKey)),
+            packed(overlap(kKey, kQuery)),
+            {packed(overlap(kQuery, kQuery)), packed(overlap(kKey, kKey)),
+             packed(overlap(kValue, kValue))},
+            packed(value_output),
+            packed([&](int m, int n) { return value_output(n, m); }),
+            output_bias_.get(),
+            {},
+            {}};
   }
 
-  Weights<real> project, output;
-  KindVectors<real> project_bias, output_bias;
+ private:
+  std::vector<PackedMatrix<real>> matrices_;
+  KindVectors<real> output_bias_;
 };
 
 class SlotRoute : public CurveRoute {
  public:
   SlotRoute(const Device &device, const dpf_tables &all, int index)
-      : CurveRoute(device, all, index), weights_(part_.attention.layer_count) {
-    const dpf_attention &attention = part_.attention;
-    const auto entry = [&](int vector, int m) {
-      if (vector < 2) return vector == 0 ? 1.0 : 0.0;
-      const dpf_attention_layer &layer = attention.layers[vector / 2 - 1];
-      return (vector % 2 ? layer.norm_shift : layer.norm_scale)[m];
+      : CurveRoute(device, all, index),
+        layer_count_(part_.attention.layer_count),
+        blocks_(divide_up(part_.width + 1, kBlock)),
+        multiprocessors_(device.properties.multiProcessorCount),
+        most_shared_bytes_(device.properties.sharedMemPerBlockOptin),
+        weights_(layer_count_) {
+    const auto entry = [&](int vector, int m) -> double {
+      const int stage = vector / 2;
+      const bool is_shift = vector % 2;
+      if (m == part_.width) return is_shift && stage < layer_count_;
+      if (stage == 0) return !is_shift;
+      const dpf_attention_layer &layer = part_.attention.layers[stage - 1];
+      return (is_shift ? layer.norm_shift : layer.norm_scale)[m];
     };
-    norms_.pack(2 * (attention.layer_count + 1), part_.width, kBlock * tables_.blocks, entry,
-                device.stream());
-    for (int l = 0; l < attention.layer_count; l++) {
-      AttentionWeights &weights = weights_[l];
-      weights.pack(attention.layers[l], device.stream());
-      layers_.push_back(
-          {l, attention.normalise, attention.by_angle, attention.skip_self, attention.softmax_slots,
-           static_cast<real>(attention.scale), static_cast<real>(attention.length_floor),
-           static_cast<real>(attention.variance_floor), weights.project.forward.matrix,
-           weights.project.back.matrix, weights.output.forward.matrix, weights.output.back.matrix,
-           weights.project_bias.get(), weights.output_bias.get(), norm(l), norm(l + 1)});
+    norms_.pack(2 * (layer_count_ + 1), part_.width + 1, kBlock * blocks_, entry, device.stream());
+    for (int l = 0; l < layer_count_; l++) {
+      layers_.push_back(weights_[l].pack(part_.attention.layers[l], blocks_, device.stream()));
+      layers_[l].before = norm(l);
+      layers_[l].after = norm(l + 1);
     }
   }
 
  private:
   Norm<real> norm(int stage) const {
-    const real *scale = norms_.get() + 2 * stage * kBlock * tables_.blocks;
-    return {stage, scale, scale + kBlock * tables_.blocks};
+    const real *scale = norms_.get() + 2 * stage * kBlock * blocks_;
+    return {stage, scale, scale + kBlock * blocks_};
   }
-  StageLayout layout() const {
-    return {room_, part_.attention.layer_count, part_.width, tables_.blocks,
-            divide_up(part_.attention.hidden, kBlock)};
+  StageLayout layout() const { return {room_, layer_count_, part_.width, blocks_}; }
+  bool fits_on_chip(int tiles) const {
+    return layout().size_on_chip(tiles) * sizeof(real) <= most_shared_bytes_;
   }
   size_t row_size() const override {
-    return round_up(layers_.empty() ? size_t{kFieldCount} * room_ : layout().size(), kWarp);
+    return round_up(layer_count_ == 0
+                        ? size_t{kFieldCount} * room_
+                        : layout().buffer(fits_on_chip(room_ / kBlock) ? 0 : StageLayout::kBuffers),
+                    kWarp);
+  }
+
+  template <typename Kernel>
+  void by_centres(const Chunk &chunk, const char *stage, Kernel on_chip, Kernel anywhere,
+                  const SlotRows<real> &rows, const AttentionLayer<real> &layer) const {
+    const StageLayout stages = layout();
+    const int most_tiles = room_ / kBlock;
+    const size_t size =
+        std::min(stages.size_on_chip(most_tiles), most_shared_bytes_ / sizeof(real));
+    int tiles_on_chip = most_tiles;
+    while (!fits_on_chip(tiles_on_chip)) tiles_on_chip--;
+    const dpf_attention &attention = part_.attention;
+    const AttentionOptions<real> options = {attention.normalise,
+                                            attention.by_angle,
+                                            attention.skip_self,
+                                            attention.softmax_slots,
+                                            static_cast<real>(attention.scale),
+                                            static_cast<real>(attention.length_floor),
+                                            static_cast<real>(attention.variance_floor),
+                                            static_cast<int>(size),
+                                            tiles_on_chip,
+                                            multiprocessors_};
+    const int warps = std::min(2 * std::max(blocks_, most_tiles), kMostAttentionWarps);
+    for (const Kernel kernel : {on_chip, anywhere}) {
+      if (tiles_on_chip == (kernel == on_chip ? 0 : most_tiles)) continue;
+      check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                 static_cast<int>(most_shared_bytes_)),
+            "asking for shared memory");
+      kernel<<<chunk.row_count, warps * kWarp, size * sizeof(real), chunk.stream>>>(rows, stages,
+                                                                                    options, layer);
+      check(cudaGetLastError(), "launching a kernel");
+    }
+    chunk.clock->mark(stage, chunk.stream);
   }
 
   template <typename Kernel, typename... Arguments>
@@ -229,30 +282,30 @@ class SlotRoute : public CurveRoute {
 
   void sum(const Chunk &chunk, const SlotRows<real> &rows,
            const Interleaved<real> &t) const override {
-    if (!layers_.empty())
-      by_tiles(chunk, "features", store_features<real>, tables_, rows, layout());
-    for (const AttentionLayer<real> &layer : layers_) {
-      by_tiles(chunk, "projections", project<real>, rows, layout(), layer);
-      by_tiles(chunk, "attention", attend<real>, rows, layout(), layer);
+    if (layer_count_ > 0) {
+      by_tiles(chunk, "embedding", store_features<real>, tables_, rows, layout());
+      for (int l = 0; l < layer_count_; l++)
+        by_centres(chunk, "attention", attend<real, true>, attend<real, false>, rows, layers_[l]);
     }
     launch_by_rows(chunk, "sum of slots", tables_.blocks,
-                   layers_.empty() ? sum_features<real, false> : sum_features<real, true>, tables_,
-                   rows, layout(), norm(part_.attention.layer_count), t);
+                   layer_count_ > 0 ? sum_features<real, true> : sum_features<real, false>, tables_,
+                   rows, layout(), norm(layer_count_), t);
   }
 
   void sum_back(const Chunk &chunk, const SlotRows<real> &rows,
                 const Interleaved<real> &by_t) const override {
     by_tiles(chunk, "sum of slots, back",
-             layers_.empty() ? sum_features_back<real, false> : sum_features_back<real, true>,
-             tables_, rows, layout(), norm(part_.attention.layer_count), by_t);
-    for (auto layer = layers_.rbegin(); layer != layers_.rend(); ++layer) {
-      by_tiles(chunk, "attention, back", attend_back<real>, rows, layout(), *layer);
-      by_tiles(chunk, "projections, back", project_back<real>, rows, layout(), *layer);
-    }
-    if (!layers_.empty())
-      by_tiles(chunk, "features, back", store_features_back<real>, tables_, rows, layout());
+             layer_count_ > 0 ? sum_features_back<real, true> : sum_features_back<real, false>,
+             tables_, rows, layout(), norm(layer_count_), by_t);
+    if (layer_count_ == 0) return;
+    for (int l = layer_count_ - 1; l >= 0; l--)
+      by_centres(chunk, "attention, back", attend_back<real, true>, attend_back<real, false>, rows,
+                 layers_[l]);
+    by_tiles(chunk, "embedding, back", store_features_back<real>, tables_, rows, layout());
   }
 
+  const int layer_count_, blocks_, multiprocessors_;
+  const size_t most_shared_bytes_;
   std::vector<AttentionWeights> weights_;
   std::vector<AttentionLayer<real>> layers_;
   KindVectors<real> norms_;  // [stage][scale or shift]

@@ -8,39 +8,49 @@
 
 namespace dpf {
 
-// Further fields, for each stage. The last five belong to the layer that follows it.
+// Further fields, for each stage. The last four belong to the layer that follows it.
 enum StageField {
   kMean,
   kInverseDeviation,
-  kByMean,   // the mean over a slot's features of the gradient by the standardised ones
-  kByAlong,  // and of that times them
   kUnitFactors,
   kLogSum = kUnitFactors + 3,
-  kStageFieldCount
+  kStageFields
 };
+// And for the layer in hand on the way back.
+enum SpareField { kBySoftmaxMean, kByGrams, kSpareFields = kByGrams + 3 };
 
 // Where a centre's arrays lie, in numbers from the start of its fields.
 struct StageLayout {
-  int room, layer_count, width, width_blocks, hidden_blocks;
+  int room, layer_count, width;
+  int width_blocks;  // with room for one more feature
 
   __host__ __device__ static int field(int stage, int which) {
-    return kFieldCount + stage * kStageFieldCount + which;
+    return kFieldCount + stage * kStageFields + which;
   }
-  __host__ __device__ int by_softmax_mean() const { return field(layer_count + 1, 0); }
+  __host__ __device__ int spare_field(int which) const { return field(layer_count + 1, which); }
+  __host__ __device__ int field_count() const { return spare_field(kSpareFields); }
   // Stage layer_count + 1 is the gradient by the stage in hand.
   __host__ __device__ size_t features(int stage) const {
-    return size_t{1} * room * (by_softmax_mean() + 1 + stage * kBlock * width_blocks);
+    return size_t{1} * room * (field_count() + stage * kBlock * width_blocks);
   }
-  // Queries, keys and values. Layer layer_count has the gradients by them, then a fourth matrix.
-  __host__ __device__ size_t vectors(int layer, int role) const {
-    return features(layer_count + 2) +
-           size_t{1} * room * (3 * layer + role) * kBlock * hidden_blocks;
+  // A layer's three products with Gram matrices follow that.
+  __host__ __device__ int gram_stage(int layer, int role) const {
+    return layer_count + 2 + 3 * layer + role;
   }
-  // Layer layer_count has the gradient by the attention.
   __host__ __device__ size_t scores(int layer) const {
-    return vectors(layer_count, 4) + size_t{1} * layer * room * room;
+    return features(gram_stage(layer_count, 0)) + size_t{1} * layer * room * room;
   }
-  __host__ __device__ size_t size() const { return scores(layer_count + 1); }
+  // Attention's buffers, where shared memory has no room for them. The first holds x.
+  static constexpr int kBuffers = 4;
+  __host__ __device__ size_t size_on_chip(int tiles) const {
+    return size_t{kBlock} * tiles * field_count() + size_t{kBuffers} * buffer_size(tiles);
+  }
+  __host__ __device__ int buffer_size(int tiles) const {
+    return kBlock * kBlock * tiles * (tiles > width_blocks ? tiles : width_blocks);
+  }
+  __host__ __device__ size_t buffer(int index) const {
+    return scores(layer_count) + size_t{1} * index * buffer_size(room / kBlock);
+  }
 };
 
 // Sixteen slots of one centre, as a warp holds them: a lane has two, `slot(0)` and `slot(1)`.
@@ -50,21 +60,13 @@ struct SlotTile {
   const StageLayout &layout;
   int row, count, tile;
 
-  __device__ int tile_count() const { return divide_up(count, kBlock); }
   __device__ bool is_empty() const { return kBlock * tile >= count; }
   __device__ int slot(int h) const { return kBlock * tile + 8 * h + lane_index() / 4; }
   __device__ real &at(int field, int h) const { return slots.at(field, slot(h)); }
-  // A lane's four slots of another tile.
-  __device__ Quad<real> across(int field, int other) const {
-    return quad_of(&slots.at(field, 0), other);
-  }
   // Of a sum whose terms four lanes hold.
   __device__ void add_to(int field, int h, real terms) const {
     const real sum = quad_sum(terms);
     if (lane_index() % 4 == 0) at(field, h) += sum;
-  }
-  __device__ void set(int field, int h, real value) const {
-    if (lane_index() % 4 == 0) at(field, h) = value;
   }
   __device__ Tiles<real> features(int stage) const {
     return {slots.data + layout.features(stage), layout.width_blocks};
@@ -72,11 +74,8 @@ struct SlotTile {
   __device__ Tiles<real> gradient() const { return features(layout.layer_count + 1); }
 };
 
-#ifndef DPF_TILE_WARPS
-#define DPF_TILE_WARPS 3
-#endif
 // Kernels with a warp for each tile have a row for each blockIdx.y.
-constexpr int kTileWarps = DPF_TILE_WARPS;
+constexpr int kTileWarps = 3;
 
 template <typename real>
 __device__ SlotTile<real> own_tile(const SlotRows<real> &in, const StageLayout &layout) {
@@ -145,83 +144,39 @@ class CurveFeatures {
 template <typename real>
 struct Norm {
   int stage;
-  const real *scale, *shift;  // zero in padding
+  const real *scale, *shift;  // in padding 0, but that the shift gives the 1 after the features
+
+  __device__ Quad<real> finish(Quad<real> standardised, int block) const {
+    const Quad<real> scales = quad_of(scale, block), shifts = quad_of(shift, block);
+    for (int i = 0; i < 4; i++) standardised[i] = fma(standardised[i], scales[i], shifts[i]);
+    return standardised;
+  }
 };
 
-// Gives a stage's features, after their norm.
+// The first half of a norm, for one slot.
 template <typename real>
-class StoredFeatures {
- public:
-  struct Loaded {
-    Fragment<real> raw;
-    Quad<real> scale, shift;
-  };
+struct Standardiser {
+  real mean = 0, factor = 1;
 
-  __device__ StoredFeatures(const Norm<real> &norm, const SlotTile<real> &own)
-      : norm_(norm), own_(own), stored_(own.features(norm.stage)) {
-    for (int h = 0; h < 2; h++) {
-      means_[h] = norm.stage > 0 ? own.at(StageLayout::field(norm.stage, kMean), h) : 0;
-      factors_[h] =
-          norm.stage > 0 ? own.at(StageLayout::field(norm.stage, kInverseDeviation), h) : 1;
-    }
+  __device__ Standardiser(const Norm<real> &norm, const Slots<real> &slots, int slot) {
+    if (norm.stage == 0) return;
+    mean = slots.at(StageLayout::field(norm.stage, kMean), slot);
+    factor = slots.at(StageLayout::field(norm.stage, kInverseDeviation), slot);
   }
-
-  __device__ void prefetch() const { stored_.prefetch_tile(own_.tile); }
-  __device__ Loaded fetch(int block) const {
-    return {stored_.load(own_.tile, block), quad_of(norm_.scale, block),
-            quad_of(norm_.shift, block)};
+  __device__ Quad<real> operator()(Quad<real> raw) const {
+    for (int i = 0; i < 4; i++) raw[i] = (raw[i] - mean) * factor;
+    return raw;
   }
-  __device__ real standardised(const Loaded &loaded, int h, int i) const {
-    return (loaded.raw.row[h][i] - means_[h]) * factors_[h];
-  }
-  __device__ Fragment<real> form(const Loaded &loaded) const {
-    Fragment<real> x;
-    for_fragment([&](int h, int i) {
-      x.row[h][i] = fma(standardised(loaded, h, i), loaded.scale[i], loaded.shift[i]);
-    });
-    return x;
-  }
-  __device__ Fragment<real> load(int block) const { return form(fetch(block)); }
-
-  // The way back through the norm has two halves. The first takes the gradient by the features.
-  __device__ void pass_back(int block, Fragment<real> by_x, const Loaded &loaded) {
-    for_fragment([&](int h, int i) {
-      by_x.row[h][i] *= loaded.scale[i];
-      by_mean_[h] += by_x.row[h][i];
-      by_along_[h] += by_x.row[h][i] * standardised(loaded, h, i);
-    });
-    own_.gradient().store(own_.tile, block, by_x);
-  }
-  __device__ void finish_back() const {
-    for (int h = 0; h < 2; h++) {
-      own_.set(StageLayout::field(norm_.stage, kByMean), h,
-               quad_sum(by_mean_[h]) / own_.layout.width);
-      own_.set(StageLayout::field(norm_.stage, kByAlong), h,
-               quad_sum(by_along_[h]) / own_.layout.width);
-    }
-  }
-
-  // The second, in a later kernel, turns what that stored into the gradient by the stage.
-  __device__ void resume_back() {
-    for (int h = 0; h < 2; h++) {
-      by_mean_[h] = own_.at(StageLayout::field(norm_.stage, kByMean), h);
-      by_along_[h] = own_.at(StageLayout::field(norm_.stage, kByAlong), h);
-    }
-  }
-  __device__ Fragment<real> gradient(Fragment<real> stored, const Fragment<real> &raw) const {
-    for_fragment([&](int h, int i) {
-      const real along = (raw.row[h][i] - means_[h]) * factors_[h] * by_along_[h];
-      stored.row[h][i] = (stored.row[h][i] - by_mean_[h] - along) * factors_[h];
-    });
-    return stored;
-  }
-
- private:
-  const Norm<real> &norm_;
-  const SlotTile<real> &own_;
-  const Tiles<real> stored_;
-  real means_[2], factors_[2], by_mean_[2] = {}, by_along_[2] = {};
 };
+
+// A block of a stage's features, after their norm.
+template <typename real>
+__device__ Fragment<real> load_stage(const SlotTile<real> &own, const Norm<real> &norm, int block) {
+  Fragment<real> x = own.features(norm.stage).load(own.tile, block);
+  for (int h = 0; h < 2; h++)
+    x.row[h] = norm.finish(Standardiser<real>(norm, own.slots, own.slot(h))(x.row[h]), block);
+  return x;
+}
 
 // Stores G as stage 0. A warp for each tile.
 template <typename real>
@@ -230,8 +185,9 @@ __global__ void __launch_bounds__(kTileWarps *kWarp)
   const SlotTile<real> own = own_tile(in, layout);
   if (own.is_empty()) return;
   const CurveFeatures<real> g(tables, own, in.rows[own.row].kind);
-  for (int block = 0; block < tables.blocks; block++)
-    own.features(0).store(own.tile, block, g.load(block));
+  for (int block = 0; block < layout.width_blocks; block++)
+    own.features(0).store(own.tile, block,
+                          block < tables.blocks ? g.load(block) : Fragment<real>{});
 }
 
 // From the gradient by stage 0 to the slots'. A warp for each tile.
@@ -259,7 +215,7 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp)
   real sums[16] = {};
   for (; !own.is_empty(); own.tile++) {
     Fragment<real> x;
-    if constexpr (kAttends) x = StoredFeatures<real>(last, own).load(block);
+    if constexpr (kAttends) x = load_stage(own, last, block);
     else x = CurveFeatures<real>(tables, own, in.rows[row].kind).load(block);
     for (int h = 0; h < 2; h++)
       for (int c = 0; c < 4; c++) {
@@ -281,11 +237,11 @@ __global__ void __launch_bounds__(kTileWarps *kWarp)
                       Norm<real> last, Interleaved<real> by_t) {
   const SlotTile<real> own = own_tile(in, layout);
   if (own.is_empty()) return;
-  auto features = [&] {
-    if constexpr (kAttends) return StoredFeatures<real>(last, own);
-    else return CurveFeatures<real>(tables, own, in.rows[own.row].kind);
-  }();
-  if constexpr (kAttends) features.prefetch();
+  CurveFeatures<real> g(tables, own, in.rows[own.row].kind);
+  if constexpr (kAttends) {
+    own.features(last.stage).prefetch_tile(own.tile);
+    own.gradient().store(own.tile, layout.width_blocks - 1, {});
+  }
   const auto *columns = reinterpret_cast<const Quad<real> *>(by_t.data + own.row * by_t.row_stride);
   real normalised[2][4], by_normalised[2][4] = {};
   for_fragment(
@@ -299,18 +255,16 @@ __global__ void __launch_bounds__(kTileWarps *kWarp)
       for (int c = 0; c < 4; c++) by_x.row[h][i] += by_columns[i][c] * normalised[h][c];
     });
     if constexpr (kAttends) {
-      const auto loaded = features.fetch(block);
-      x = features.form(loaded);
-      features.pass_back(block, by_x, loaded);
+      x = load_stage(own, last, block);
+      own.gradient().store(own.tile, block, by_x);
     } else {
-      x = features.pass_back(block, by_x);
+      x = g.pass_back(block, by_x);
     }
     for_fragment([&](int h, int i) {
       for (int c = 0; c < 4; c++) by_normalised[h][c] += by_columns[i][c] * x.row[h][i];
     });
   }
-  if constexpr (kAttends) features.finish_back();
-  else features.finish_back(own);
+  if constexpr (!kAttends) g.finish_back(own);
   for_fragment([&](int h, int c) {
     own.add_to(kByNormalised + c, h, by_normalised[h][c] * tables.per_divisor);
   });

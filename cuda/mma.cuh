@@ -45,9 +45,9 @@ __device__ void emulate_product(const Fragment<real> &a, const Quad<real> &b, re
       }
 }
 
-// `left` and `right` make operands from fragments; a right one has a row for each half. `add`
-// multiplies several tiles by one block of weights, into sums[tile][column][half], each of which is
-// {row g: two columns, row g + 8: two columns}.
+// `add` multiplies several tiles by one block of weights, into sums[tile][column][half], each of
+// which is {row g: two columns, row g + 8: two columns}. `add_short` takes one tile, for rows of a
+// few blocks. A value that many products read is kept as `encode` leaves it.
 template <typename real>
 struct Mma;
 
@@ -62,7 +62,10 @@ struct Mma<double> {
     for (int v = 0; v < 2; v++) memcpy(block + (2 * half + v) * kWarp + lane, weights + 2 * v, 16);
   }
   __device__ static Left left(const Fragment<double> &values) { return values; }
-  __device__ static Right right(const Fragment<double> &values) { return values; }
+  __device__ static Quad<double> encode(const Quad<double> &values) { return values; }
+  __device__ static Quad<double> decode(const Quad<double> &values) { return values; }
+  __device__ static Left encoded_left(const Fragment<double> &values) { return values; }
+  __device__ static Right encoded_right(const Fragment<double> &values) { return values; }
   __device__ static Right right(const uint4 *block) {
     const auto *pairs = reinterpret_cast<const double2 *>(block) + lane_index();
     Right packed;
@@ -79,6 +82,10 @@ struct Mma<double> {
       for (int t = 0; t < kTiles; t++)
         for (int half = 0; half < 2; half++)
           add_half(left[t], right.row[half], i, sums[t][column][half]);
+  }
+  __device__ static void add_short(const Left &left, const Right &right, double (&sums)[2][4]) {
+    for (int i = 0; i < 4; i += 2)
+      for (int half = 0; half < 2; half++) add_half(left, right.row[half], i, sums[half]);
   }
 
  private:
@@ -137,9 +144,35 @@ struct Mma<float> {
     }
     return split;
   }
-  __device__ static Right right(const Fragment<float> &values) {
-    const auto [high, low] = left(values);
-    return {{{high[0], high[2], low[0], low[2]}, {high[1], high[3], low[1], low[3]}}};
+  // Both parts in the bits of one float.
+  __device__ static Quad<float> encode(Quad<float> values) {
+    const Left split = left({{values, values}});
+    for (int i = 0; i < 4; i++)
+      values[i] = __uint_as_float(
+          __byte_perm(split.high[i / 2 * 2], split.low[i / 2 * 2], i % 2 ? kUppers : kLowers));
+    return values;
+  }
+  __device__ static Quad<float> decode(Quad<float> values) {
+    for (int i = 0; i < 4; i++) {
+      const float2 parts = __half22float2(reinterpret_cast<__half2 &>(values[i]));
+      values[i] = parts.x + parts.y;
+    }
+    return values;
+  }
+  __device__ static Left encoded_left(const Fragment<float> &values) {
+    Left split;
+    for (int r = 0; r < 4; r++) {
+      const unsigned x = __float_as_uint(values.row[r % 2][r / 2 * 2]);
+      const unsigned y = __float_as_uint(values.row[r % 2][r / 2 * 2 + 1]);
+      split.high[r] = __byte_perm(x, y, kLowers);
+      split.low[r] = __byte_perm(x, y, kUppers);
+    }
+    return split;
+  }
+  __device__ static Right encoded_right(const Fragment<float> &values) {
+    const Left split = encoded_left(values);
+    return {{{split.high[0], split.high[2], split.low[0], split.low[2]},
+             {split.high[1], split.high[3], split.low[1], split.low[3]}}};
   }
   __device__ static Right right(const uint4 *block) {
     return {{block[lane_index()], block[kWarp + lane_index()]}};
@@ -151,17 +184,25 @@ struct Mma<float> {
                              float (&sums)[kTiles][kColumns][2][4], int column) {
     float parts[kTiles][2][4] = {};
     for (int term = 0; term < 3; term++)
-      for (int t = 0; t < kTiles; t++)
-        for (int half = 0; half < 2; half++) {
-          const uint4 b = right.half[half];
-          const unsigned high[2] = {b.x, b.y}, low[2] = {b.z, b.w};
-          add_term(term == 0 ? left[t].low : left[t].high, term == 1 ? low : high, parts[t][half]);
-        }
+      for (int t = 0; t < kTiles; t++) add_term(left[t], right, term, parts[t]);
     for (int t = 0; t < kTiles; t++)
       for (int i = 0; i < 8; i++) sums[t][column][i / 4][i % 4] += parts[t][i / 4][i % 4];
   }
+  __device__ static void add_short(const Left &left, const Right &right, float (&sums)[2][4]) {
+    for (int term = 0; term < 3; term++) add_term(left, right, term, sums);
+  }
 
  private:
+  static constexpr unsigned kLowers = 0x5410, kUppers = 0x7632;  // halves of two words
+
+  __device__ static void add_term(const Left &left, const Right &right, int term,
+                                  float (&sums)[2][4]) {
+    for (int half = 0; half < 2; half++) {
+      const uint4 b = right.half[half];
+      const unsigned high[2] = {b.x, b.y}, low[2] = {b.z, b.w};
+      add_term(term == 0 ? left.low : left.high, term == 1 ? low : high, sums[half]);
+    }
+  }
   __device__ static unsigned bits(__half2 pair) { return reinterpret_cast<unsigned &>(pair); }
   __device__ static void add_term(const unsigned (&a)[4], const unsigned (&b)[2], float (&sum)[4]) {
 #if DPF_MMA_ARCH >= 800

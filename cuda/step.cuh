@@ -50,8 +50,8 @@ struct Total {
   }
 };
 
-// The energy, then the virial's xx, yy, zz, xy, xz and yz.
-constexpr int kTotalCount = 7;
+// The energy, then the virial. Some models change under rotation, and theirs is not symmetric.
+constexpr int kTotalCount = 10;
 
 struct Report {
   unsigned long long fault;  // 0, or the complement of the least (dpf_fault << 32 | atom)
@@ -79,7 +79,7 @@ struct Report {
 // Warps spread their terms over copies of the totals, so that they do not queue on one address.
 struct Tallies {
   Report report;
-  Total copies[kWarp][8];
+  Total copies[kWarp][kTotalCount];
 };
 
 // Every pointer can be followed on the device.
@@ -153,9 +153,11 @@ constexpr int kReportThreads = 8 * kWarp;
 
 // For one block of a call's last kernel.
 __device__ inline void send_report(Tallies &tallies, Report *to_host) {
-  const Total part = tallies.copies[lane_index()][warp_index()];
-  const Total total = {warp_sum(part.coarse), warp_sum(part.fine)};
-  if (lane_index() == 0 && warp_index() < kTotalCount) tallies.report.totals[warp_index()] = total;
+  for (int i = warp_index(); i < kTotalCount; i += kReportThreads / kWarp) {
+    const Total part = tallies.copies[lane_index()][i];
+    const Total total = {warp_sum(part.coarse), warp_sum(part.fine)};
+    if (lane_index() == 0) tallies.report.totals[i] = total;
+  }
   __syncthreads();
   copy_words(to_host, &tallies.report);
 }

@@ -48,10 +48,8 @@ class Tally {
     const real by_log_r = d[0] * force[0] + d[1] * force[1] + d[2] * force[2];
     steepness2_ += by_log_r * by_log_r;
     scatter<3, Sums::kForceStride>(terms, atom, sums_.forces);
-    if constexpr (kVirial != Virial::kNone) {
-      for (int c = 0; c < 3; c++) virial_[c] += wide[c] * force[c];
-      for (int c = 0; c < 3; c++) virial_[3 + c] += wide[c / 2] * force[1 + (c > 0)];
-    }
+    if constexpr (kVirial != Virial::kNone)
+      for (int i = 0; i < 9; i++) virial_[i] += wide[i / 3] * force[i % 3];
   }
 
   __device__ void add_atom_virial(int atom, const real (&d)[3], const real (&force)[3]) {
@@ -75,14 +73,17 @@ class Tally {
       atomicAdd(sums_.forces + static_cast<size_t>(centre) * Sums::kForceStride + lane, own);
     fits_ &= fabs(energy) < 1e8;
     if (has_energy && lane == 0) sums_.atom_energies[centre] = energy;
-    double total = energy;
-    if constexpr (kVirial != Virial::kNone)
-      for (int i = 0; i < 6; i++) {
-        const double sum = warp_sum(virial_[i]);
-        if (lane == 1 + i) total = sum;
-      }
-    if (lane < (kVirial == Virial::kNone ? 1 : kTotalCount))
-      step_->tallies->copies[row % kWarp][lane].add(total);
+    double totals[16] = {};
+    if constexpr (kVirial != Virial::kNone) {
+      for (int i = 0; i < 9; i++) totals[1 + i] = virial_[i];
+      sum_halves<16>(totals, 16);
+      sum_halves<8>(totals, 8);
+      sum_halves<4>(totals, 4);
+      sum_halves<2>(totals, 2);
+      totals[0] += __shfl_xor_sync(kAllLanes, totals[0], 1);
+    }
+    if (lane % 2 == 0 && lane / 2 < (kVirial == Virial::kNone ? 1 : kTotalCount))
+      step_->tallies->copies[row % kWarp][lane / 2].add(lane == 0 ? energy : totals[0]);
     if constexpr (sizeof(real) == sizeof(float))
       fits_ &= !dpf_too_steep_for_float(warp_sum(steepness2_), step_->list.centre_count);
     if (!fits_) step_->tallies->report.blame(DPF_FAULT_FORCE, centre);
@@ -116,7 +117,7 @@ class Tally {
   const real per_unit_;
   bool fits_ = true;  // no term is too large, or not a number
   Fixed on_centre_[3] = {};
-  double virial_[6] = {};
+  double virial_[9] = {};
   real steepness2_ = 0;
 };
 
