@@ -21,6 +21,11 @@ Floats = NDArray[np.float64]
 FIVE_TYPES = [0, 1, 0, 1, 1]  # the water type that each stands for
 
 
+def read_constants(graph: Any) -> dict[str, Floats]:
+    constants = (node for node in graph.node if node.op == "Const")
+    return {node.name: tf.make_ndarray(node.attr["value"].tensor) for node in constants}
+
+
 class Water:
     def __init__(self, path: Path, suffix: str = "") -> None:
         """With a suffix, reads that part of a hybrid."""
