@@ -97,6 +97,14 @@ static bool check_radial_input(dpf_match *match, const dpf_node *input) {
   return dpf_expect(match, input, RADIAL_COLUMN, "the radial column of the environment matrix");
 }
 
+/* Unless told otherwise, the op takes all slots after the first that looks empty to be empty. */
+static bool stops_early(const dpf_pb_block *block, const dpf_node *fusion) {
+  const bool has_gaps =
+      block->part->shares_slots ? block->exclusions != NULL : block->pb->model->type_count > 1;
+  return has_gaps && (!dpf_node_has_attribute(fusion, "is_sorted") ||
+                      dpf_node_attribute(fusion, "is_sorted")->flag);
+}
+
 /* One embedding serves all pairs of types. */
 static bool read_term_for_all(dpf_pb_block *block, const dpf_node *term, dpf_match *match) {
   const dpf_pb *pb = block->pb;
@@ -107,10 +115,8 @@ static bool read_term_for_all(dpf_pb_block *block, const dpf_node *term, dpf_mat
     if (!dpf_pb_read_attention(block, slots, &output)) return false;
     if (dpf_matches(match, output, "Add(Mul(plain, gate), plain)"))
       output = dpf_bound(match, "plain");
-  } else if (block->exclusions && block->part->shares_slots &&
-             (!dpf_node_has_attribute(term, "is_sorted") ||
-              dpf_node_attribute(term, "is_sorted")->flag)) {
-    return DPF_UNSUPPORTED(pb->file, "a compressed se_atten that stops at an excluded neighbour");
+  } else if (stops_early(block, term)) {
+    return DPF_UNSUPPORTED(pb->file, "a compressed embedding that skips neighbours (is_sorted)");
   }
   if (!dpf_pb_add_embedding(block, output, DPF_ALL_TYPES, &input)) return false;
   const int count = block->part->embeddings->table.coefficients

@@ -31,9 +31,10 @@ bool dpf_pb_is_types(const dpf_pb *pb, const dpf_node *node) {
   for (int step = 0; step < MAX_WRAPPERS; step++) {
     dpf_match match = {.graph = pb->graph};
     const bool takes_all = dpf_node_attribute(node, "begin_mask")->integer == 3;
-    if (!dpf_matches(&match, node,
-                     "Select(GreaterEqual, types, _) | Maximum(types, 0) | Minimum(types, last) |"
-                     "Slice(types, [0, 0], _) | StridedSlice(types, [0, 0], ...)") &&
+    if (!dpf_matches(
+            &match, node,
+            "Select(GreaterEqual(types, 0), types, _) | Maximum(types, 0) |"
+            "Minimum(types, last) | Slice(types, [0, 0], _) | StridedSlice(types, [0, 0], ...)") &&
         !(takes_all && dpf_matches(&match, node, "StridedSlice(types, ...)")))
       return dpf_fits(pb->graph, node, "#t_type") || is_made_from_counts(pb, node);
     if (dpf_is_bound(&match, "last") &&
