@@ -90,8 +90,11 @@ dpf_status dpf_model_parse(const void *bytes, size_t size, const char *name, dpf
   if (fresh) fresh->name = dpf_pool_take(&fresh->memory, strlen(name) + 1, 1);
   if (fresh && fresh->name) memcpy(fresh->name, name, strlen(name) + 1);
   dpf_error cause;
+  errno = 0;
   dpf_status status = fresh && fresh->name ? read_any_format(bytes, size, fresh, &cause)
                                            : DPF_OUT_OF_MEMORY(&cause);
+  /* The libraries that unpack a file fail alike for a flaw in it and for lack of memory. */
+  if (status != DPF_OK && errno == ENOMEM) status = DPF_OUT_OF_MEMORY(&cause);
   if (status == DPF_OK) status = dpf_check_model(fresh, &cause);
   if (status != DPF_OK) {
     dpf_model_free(fresh);
