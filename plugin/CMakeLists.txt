@@ -14,8 +14,9 @@ add_custom_command(TARGET pair_class POST_BUILD
   VERBATIM)
 
 add_library(dpforceplugin MODULE
-  buffer.c committee.c deviation.c deviation_file.c electron_grid.c elements.c force_call.c host.c
-  keywords.c placement.c style.c text.c type_map.c units.c warnings.c)
+  accents.c buffer.c close_pair.c committee.c deviation.c deviation_file.c electron_grid.c
+  elements.c force_call.c host.c keywords.c placement.c style.c text.c type_map.c units.c
+  warnings.c)
 target_sources(dpforceplugin PRIVATE lammps_build.c missing_symbol.c)
 set_source_files_properties(missing_symbol.c PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

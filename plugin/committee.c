@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "accents.h"
 #include "keywords.h"
 
 /* Every word before the first keyword is taken for a path, a misspelt keyword too. */
@@ -88,9 +89,13 @@ bool dpp_committee_load(dpp_committee *committee, const char *const *paths, int 
 
   for (int m = 0; m < committee->count; m++) {
     dpf_model **model = &committee->models[m];
-    if (!dpp_all_ok(host, host->rank != 0 || load_file(paths[m], m > 0, model, error), error))
+    dpp_path path = {""};
+    const bool loaded = host->rank != 0 || (dpp_restore_accents(paths[m], &path, error) &&
+                                            load_file(path.chars, m > 0, model, error));
+    if (!dpp_all_ok(host, loaded, error)) return false;
+    if (host->rank_count > 1 &&
+        !share_model(host->rank == 0 ? path.chars : paths[m], model, host, error))
       return false;
-    if (host->rank_count > 1 && !share_model(paths[m], model, host, error)) return false;
     const dpf_model_info member = dpf_model_describe(*model);
     if (m == 0) committee->info = member;
     if (!check_member(&committee->info, paths[0], &member, paths[m], error)) return false;

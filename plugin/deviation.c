@@ -44,12 +44,6 @@ static void measure_virials(double *virials, int model_count, double atom_count,
   columns[2] = sqrt(squares / 9);
 }
 
-static double id_of(const dpp_predictions *predictions, int atom) {
-  if (predictions->id_size == sizeof(int64_t))
-    return (double)((const int64_t *)predictions->ids)[atom];
-  return ((const int32_t *)predictions->ids)[atom];
-}
-
 static int by_id(const void *a, const void *b) {
   const dpp_atom_deviation *first = a, *second = b;
   return (first->id > second->id) - (first->id < second->id);
@@ -89,7 +83,9 @@ bool dpp_deviation_measure(const dpp_predictions *predictions, const dpp_keyword
     if (value > max) max = value;
     if (value < min) min = value;
     sum += value;
-    if (keywords->atomic) own_atoms[i] = (dpp_atom_deviation){id_of(predictions, i), value};
+    if (keywords->atomic)
+      own_atoms[i] =
+          (dpp_atom_deviation){(double)dpp_id_of(predictions->ids, predictions->id_size, i), value};
   }
 
   double *sums = memory->sums.values, extremes[2] = {max, -min};

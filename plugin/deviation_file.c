@@ -3,15 +3,24 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 static bool fail_to_write(const char *path, dpf_error *error) {
   return DPP_FAIL(error, "cannot write out_file %s: %s", path, strerror(errno));
 }
 
-/* Each line is flushed, so that a run that dies leaves its rows behind. */
+/* Each line is flushed, so that a run that dies leaves its rows behind. Half a line is taken back,
+ * because a number that lost its exponent would still be read. */
 static bool end_line(dpp_deviation_file *file, dpf_error *error) {
   (void)fputc('\n', file->stream);
-  return (fflush(file->stream) == 0 && !ferror(file->stream)) || fail_to_write(file->path, error);
+  if (fflush(file->stream) == 0 && !ferror(file->stream)) {
+    file->whole_bytes = ftell(file->stream);
+    return true;
+  }
+  fail_to_write(file->path, error);
+  const bool taken_back = ftruncate(fileno(file->stream), file->whole_bytes) == 0;
+  if (taken_back) (void)fseek(file->stream, 0, SEEK_END);
+  return false;
 }
 
 static bool write_header(dpp_deviation_file *file, bool atomic, dpf_error *error) {
@@ -21,8 +30,6 @@ static bool write_header(dpp_deviation_file *file, bool atomic, dpf_error *error
   for (int c = 0; c < (atomic ? 7 : 6); c++) (void)fprintf(file->stream, "%19s", names[c]);
   return end_line(file, error);
 }
-
-static bool is_empty(FILE *stream) { return fseek(stream, 0, SEEK_END) != 0 || ftell(stream) == 0; }
 
 bool dpp_deviation_file_open(dpp_deviation_file *file, const char *path, dpp_file_mode mode,
                              bool atomic, dpf_error *error) {
@@ -35,7 +42,8 @@ bool dpp_deviation_file_open(dpp_deviation_file *file, const char *path, dpp_fil
     if (!dpp_words_add(&file->paths, &path, 1, error)) return false;
   }
   file->path = file->paths.words[known];
-  return mode == DPP_FILE_RESTART || !is_empty(file->stream) || write_header(file, atomic, error);
+  file->whole_bytes = fseek(file->stream, 0, SEEK_END) == 0 ? ftell(file->stream) : -1;
+  return mode == DPP_FILE_RESTART || file->whole_bytes > 0 || write_header(file, atomic, error);
 }
 
 bool dpp_deviation_file_write(dpp_deviation_file *file, int64_t step,

@@ -17,7 +17,8 @@ typedef enum {
 typedef struct {
   FILE *stream;
   const char *path;
-  dpp_words paths; /* every file opened so far; these are never replaced */
+  long whole_bytes; /* where the last complete line ends; negative for a pipe */
+  dpp_words paths;  /* every file opened so far; these are never replaced */
 } dpp_deviation_file;
 
 bool dpp_deviation_file_open(dpp_deviation_file *file, const char *path, dpp_file_mode mode,

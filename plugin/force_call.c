@@ -82,6 +82,7 @@ static void store_result(dpp_style *style, dpp_force_call *call, const dpf_resul
   if (result->atom_virials) store_atom_virials(style, call, result->atom_virials, factor);
 
   dpp_warnings_note_sel(&style->warnings, result, style->committee.info.type_count);
+  dpp_close_pair_note(&style->close_pair, result, &call->atoms, &style->type_map, call->step);
   if (result->moved_past_half_skin && call->skin_unchecked)
     style->warnings.found.raised[DPP_WARN_SKIN] = 1;
 }

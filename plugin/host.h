@@ -26,6 +26,12 @@ typedef struct {
   void (*fold_ghosts)(void *context, const dpp_atom_blocks *blocks);
 } dpp_host;
 
+/* Without IDs, the index, as in the library's messages. */
+static inline int64_t dpp_id_of(const void *ids, int id_size, int atom) {
+  if (!ids) return atom;
+  return id_size == sizeof(int64_t) ? ((const int64_t *)ids)[atom] : ((const int32_t *)ids)[atom];
+}
+
 /* If some rank is not `ok`, each gets the message of the first such. */
 bool dpp_any_failed(const dpp_host *host, bool ok, dpf_error *error);
 static inline bool dpp_all_ok(const dpp_host *host, bool ok, dpf_error *error) {

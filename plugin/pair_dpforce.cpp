@@ -167,10 +167,7 @@ void PairDPForce::compute(int eflag, int vflag) {
   if (call.want_virial) std::copy_n(call.virial, 6, virial);
 }
 
-void PairDPForce::finish() {
-  dpp_style_log_stages(&style);
-  dpp_warnings_summarise(&style.warnings, &style.committee.info, update->ntimestep, &style.host);
-}
+void PairDPForce::finish() { dpp_style_finish_run(&style, update->ntimestep); }
 
 void *PairDPForce::extract(const char *name, int &dimension) {
   const bool is_scale = strcmp(name, "scale") == 0;

@@ -18,6 +18,19 @@ int dpp_node_rank(int universe_rank) {
   return universe_rank;
 }
 
+dpp_text dpp_describe_gpus(const double gpus[DPP_SHOWN_RANKS], int rank_count, int gpu_count) {
+  dpp_text line = {0};
+  dpp_append(&line, "GPU of each rank:");
+  for (int rank = 0; rank < rank_count && rank < DPP_SHOWN_RANKS; rank++) {
+    if (gpus[rank] < 0) dpp_append(&line, " none");
+    else dpp_append(&line, " %.0f", gpus[rank]);
+  }
+  dpp_append(&line, "%s, of %d", rank_count > DPP_SHOWN_RANKS ? " ..." : "", gpu_count);
+  if (rank_count < gpu_count)
+    dpp_append(&line, "; a rank drives one GPU, so it takes %d ranks to use them all", gpu_count);
+  return line;
+}
+
 dpp_route dpp_choose_route(dpp_list_facts facts, dpp_neighbors wish, dpf_device device) {
   if (facts.exclusions) return (dpp_route){true, "LAMMPS's list, because pairs are excluded"};
   if (facts.include_group)

@@ -8,6 +8,11 @@
  * reach pair_style at different times or never. */
 int dpp_node_rank(int universe_rank);
 
+enum { DPP_SHOWN_RANKS = 32 };
+
+/* The banner's line for a node with several GPUs. `gpus` is by rank, with -1 for none. */
+dpp_text dpp_describe_gpus(const double gpus[DPP_SHOWN_RANKS], int rank_count, int gpu_count);
+
 /* What LAMMPS's list knows that distances do not tell. */
 typedef struct {
   bool exclusions, include_group, skips_types, special_bonds;

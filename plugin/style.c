@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "placement.h"
+
 static void stop_engine(dpp_style *style) {
   dpf_engine_free(style->engine);
   style->engine = NULL;
@@ -16,6 +18,7 @@ static void unload(dpp_style *style) {
   dpp_committee_clear(&style->committee);
   dpp_keywords_clear(&style->keywords);
   style->warnings = (dpp_warnings){0};
+  style->close_pair = (dpp_close_pair){0};
 }
 
 static bool open_deviation_file(dpp_style *style, dpp_file_mode mode, dpf_error *error) {
@@ -58,6 +61,15 @@ static int running_model_count(const dpp_style *style) {
   return dpp_style_writes_deviation(style) ? style->committee.count : 1;
 }
 
+/* The GPUs of the first ranks, which are enough to show the pattern. */
+static void print_gpus(const dpp_host *host, const dpf_engine_info *engine) {
+  double gpus[DPP_SHOWN_RANKS] = {0};
+  if (host->rank < DPP_SHOWN_RANKS) gpus[host->rank] = engine->gpu_count > 0 ? engine->gpu : -1;
+  host->sum(host->context, gpus, DPP_SHOWN_RANKS);
+  if (engine->gpu_count > 1)
+    host->log(host->context, dpp_describe_gpus(gpus, host->rank_count, engine->gpu_count).chars);
+}
+
 static void print_device(const dpp_style *style) {
   const dpp_host *host = &style->host;
   const dpf_engine_info engine = dpf_engine_describe(style->engine, 0);
@@ -68,6 +80,7 @@ static void print_device(const dpp_style *style) {
   if (host->rank_count > 1 && ranks_on_gpus > 0)
     dpp_append(&line, " on rank 0; %.0f of %d ranks use a GPU", ranks_on_gpus, host->rank_count);
   host->log(host->context, line.chars);
+  print_gpus(host, &engine);
 }
 
 /* Log parsers look for "Step ", so the banner must not hold that word. */
@@ -85,6 +98,10 @@ static void print_banner(const dpp_style *style) {
   dpp_append(&types, "types: %s",
              dpp_type_map_describe(&style->type_map, &style->committee.info).chars);
   host->log(host->context, types.chars);
+  if (style->committee.info.jumps_at_cutoff)
+    host->warn(host->context,
+               "this model's energy jumps as an atom crosses the cutoff, as it does in DeePMD-kit, "
+               "so dynamics will not conserve it");
   print_device(style);
   if (!dpp_style_writes_deviation(style)) return;
   dpp_append(&deviation, "deviation: to %s, out_freq %d", style->keywords.out_file,
@@ -130,13 +147,19 @@ void dpp_style_prepare_run(dpp_style *style, const double *masses) {
                                                        masses, style->units.mass, &style->host);
 }
 
-void dpp_style_log_stages(const dpp_style *style) {
+static void log_stages(const dpp_style *style) {
   for (int s = 0; s < style->stage_times.count; s++) {
     dpp_text line = {0};
     dpp_append(&line, "stage: %.6g s in %s", style->stage_times.seconds[s],
                style->stage_times.names[s]);
     style->host.log(style->host.context, line.chars);
   }
+}
+
+void dpp_style_finish_run(dpp_style *style, int64_t step) {
+  log_stages(style);
+  dpp_warnings_summarise(&style->warnings, &style->committee.info, step, &style->host);
+  dpp_close_pair_summarise(&style->close_pair, &style->host);
 }
 
 void dpp_style_free(dpp_style *style) {

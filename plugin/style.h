@@ -3,6 +3,7 @@
 #ifndef DPP_STYLE_H
 #define DPP_STYLE_H
 
+#include "close_pair.h"
 #include "committee.h"
 #include "deviation_file.h"
 #include "keywords.h"
@@ -22,6 +23,7 @@ typedef struct {
   dpf_stage_times stage_times; /* of this run, if DPFORCE_STAGES is set */
   dpp_deviation_file deviation_file;
   dpp_warnings warnings;
+  dpp_close_pair close_pair;
   bool masses_doubted;
 
   /* Kept from one force call to the next. */
@@ -42,7 +44,7 @@ bool dpp_style_start(dpp_style *style, int type_count, int gpu_slot, dpf_error *
 /* Before each run. `masses` is by LAMMPS type, or NULL. */
 void dpp_style_prepare_run(dpp_style *style, const double *masses);
 /* After each run. */
-void dpp_style_log_stages(const dpp_style *style);
+void dpp_style_finish_run(dpp_style *style, int64_t step);
 void dpp_style_free(dpp_style *style);
 
 static inline bool dpp_style_writes_deviation(const dpp_style *style) {

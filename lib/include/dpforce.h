@@ -58,6 +58,7 @@ typedef struct {
   const double *default_fparam; /* [fparam_count], or NULL if the file has none */
   int part_count;
   const dpf_part_info *parts;
+  bool jumps_at_cutoff; /* the energy does, so dynamics cannot conserve it */
 } dpf_model_info;
 
 dpf_status dpf_model_load(const char *path, dpf_model **model, dpf_error *error);
@@ -157,6 +158,7 @@ typedef struct {
   dpf_device device;       /* never DPF_DEVICE_AUTO */
   dpf_precision precision; /* never DPF_PRECISION_MODEL */
   const char *hardware;    /* such as "GPU 0, NVIDIA H100" or "CPU (no GPU found)" */
+  int gpu, gpu_count;      /* the GPU in use, and how many are visible; 0 of 0 on the CPU */
 } dpf_engine_info;
 
 /* What has happened to the atoms since the engine's last call. Moved atoms may change type. */
@@ -186,6 +188,8 @@ typedef struct {
   dpf_allocation lockable[DPF_MAX_LOCKABLE];
 } dpf_frame;
 
+#define DPF_CLOSE_DISTANCE 0.5 /* A: well inside the shortest chemical bond */
+
 /* Virials are W[a][b] = sum over centres i and neighbours j of (r_j - r_i)_a (-dE_i/dr_j)_b,
  * and all of a term goes to atom j. */
 typedef struct {
@@ -200,6 +204,8 @@ typedef struct {
   int sel_needed[DPF_MAX_TYPES]; /* by model type: the most neighbours seen, if past sel; else 0 */
   bool moved_past_half_skin;     /* with DPF_ATOMS_MOVED: an owned atom has, since DPF_ATOMS_NEW */
   int shared_sel_needed;         /* as sel_needed, where all types share one sel */
+  double closest_distance; /* from a centre to a neighbour, if under DPF_CLOSE_DISTANCE; else 0 */
+  int closest_centre;      /* then that centre's index */
 } dpf_result;
 
 /* The models must outlive the engine, and number their types alike. They share candidates. */

@@ -32,12 +32,13 @@ typedef struct dpf_backend dpf_backend;
 
 /* The first member of each back end's own state. */
 struct dpf_backend {
-  /* The engine has zeroed the result's energy, virial, counts for sel and moved_past_half_skin. */
+  /* The engine has zeroed the result's outputs, other than its arrays. */
   dpf_status (*evaluate)(dpf_backend *self, int model, const dpf_frame *frame, dpf_result *result,
                          dpf_error *error);
   void (*unlock_arrays)(dpf_backend *self); /* may be NULL */
   void (*destroy)(dpf_backend *self);
   char hardware[128];
+  int gpu, gpu_count;
 };
 
 dpf_status dpf_reference_create(const dpf_setup *setup, dpf_backend **backend, dpf_error *error);

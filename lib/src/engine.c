@@ -129,7 +129,8 @@ dpf_status dpf_engine_create(const dpf_model *const *models, int model_count,
 
 dpf_engine_info dpf_engine_describe(const dpf_engine *engine, int model) {
   if (model < 0 || model >= engine->setup.model_count) model = 0;
-  return (dpf_engine_info){engine->device, engine->setup.precisions[model], engine->hardware};
+  return (dpf_engine_info){engine->device, engine->setup.precisions[model], engine->hardware,
+                           engine->backend->gpu, engine->backend->gpu_count};
 }
 
 static bool all_finite(const double *values, size_t count) {
@@ -188,7 +189,8 @@ static dpf_status evaluate(dpf_engine *engine, int model, const dpf_frame *frame
   result->energy = 0;
   memset(result->virial, 0, sizeof result->virial);
   memset(result->sel_needed, 0, sizeof result->sel_needed);
-  result->shared_sel_needed = 0;
+  result->shared_sel_needed = result->closest_centre = 0;
+  result->closest_distance = 0;
   result->moved_past_half_skin = false;
   return engine->backend->evaluate(engine->backend, model, frame, result, error);
 }

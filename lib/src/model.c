@@ -9,6 +9,38 @@ static void add_to_kind(dpf_model *model, const char *term) {
   (void)snprintf(model->kind + used, sizeof model->kind - used, "%s%s", used ? " + " : "", term);
 }
 
+/* As a neighbour passes the cutoff, its slot turns empty. Both must have one R and one G, unless
+ * neither adds anything. */
+static bool slot_jumps(const dpf_descriptor *part, const dpf_type_pair *pair,
+                       const dpf_type_pair *empty) {
+  if (pair->exclusion == DPF_AS_EMPTY) return false;
+  bool adds = part->form == DPF_RADIAL, differs = pair->embedding != empty->embedding;
+  for (int c = 0; c < 4; c++) {
+    const double at_cutoff = -pair->avg[c] / pair->std[c],
+                 unfilled = -empty->avg[c] / empty->std[c];
+    const double last = pair->exclusion == DPF_AS_FIXED ? pair->fixed[c] : at_cutoff;
+    adds |= last != 0 || (unfilled != 0 && empty->embedding != DPF_NO_EMBEDDING);
+    differs |= last != unfilled;
+  }
+  if (pair->embedding != DPF_NO_EMBEDDING) {
+    const dpf_net *net = &part->embeddings[pair->embedding].net;
+    const bool takes_type = net->layer_count > 0 && net->layers[0].inputs > 1;
+    differs |= (takes_type && pair != empty) || (part->gates && part->smoothing.kind == DPF_ABRUPT);
+  }
+  return adds && differs;
+}
+
+static bool jumps_at_cutoff(const dpf_model *model, const dpf_descriptor *part) {
+  if (part->form == DPF_TRIPLETS) return false;
+  bool jumps = part->attention.layer_count > 0 && part->smoothing.kind == DPF_ABRUPT;
+  for (int centre = 0; centre < model->type_count; centre++)
+    for (int type = 0; type < model->type_count; type++)
+      jumps |= slot_jumps(
+          part, dpf_pair_of(model, part, centre, type),
+          dpf_pair_of(model, part, centre, part->shares_slots ? model->type_count : type));
+  return jumps;
+}
+
 void dpf_model_complete(dpf_model *model) {
   for (int p = 0; p < model->part_count; p++) {
     const dpf_descriptor *part = &model->parts[p];
@@ -20,6 +52,7 @@ void dpf_model_complete(dpf_model *model) {
                                            .rcut_smth = part->cutoff.start,
                                            .attention_layers = part->attention.layer_count};
     add_to_kind(model, part->kind);
+    model->jumps_at_cutoff |= jumps_at_cutoff(model, part);
   }
   if (model->short_range.cubics) add_to_kind(model, "short-range table");
 }
@@ -38,7 +71,8 @@ dpf_model_info dpf_model_describe(const dpf_model *model) {
                           .float32 = model->float32,
                           .default_fparam = model->default_fparam,
                           .part_count = model->part_count,
-                          .parts = model->part_infos};
+                          .parts = model->part_infos,
+                          .jumps_at_cutoff = model->jumps_at_cutoff};
 }
 
 void dpf_model_free(dpf_model *model) {

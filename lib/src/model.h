@@ -144,6 +144,7 @@ struct dpf_model {
 
   /* From dpf_model_complete. */
   double rcut;
+  bool jumps_at_cutoff;
   char kind[256];
   dpf_part_info part_infos[DPF_MAX_PARTS];
 };

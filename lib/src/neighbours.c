@@ -61,6 +61,7 @@ dpf_status dpf_select_neighbours(const dpf_scene *scene, const dpf_selection *se
   DPF_TRY(dpf_reserve(&neighbours->buffer, size, 1, error));
   dpf_key *keys = neighbours->buffer.data, *unsorted = keys + longest;
   nearby_atom *nearby = (nearby_atom *)(unsorted + longest);
+  neighbours->centre = centre;
   int count = 0;
   DPF_TRY(find_nearby(scene, selection->rcut, centre, nearby, &count, error));
   count =
@@ -93,4 +94,13 @@ void dpf_note_overflow(const dpf_neighbours *neighbours, const dpf_kinds *kinds,
   for (int k = 0; k < kinds->kind_count; k++)
     raise_to(&result->sel_needed[kinds->type_of_kind[k]], neighbours->of_type[k].needed);
   raise_to(&result->shared_sel_needed, neighbours->all_needed);
+  if (neighbours->nearest_r2 < DPF_CLOSE_DISTANCE * DPF_CLOSE_DISTANCE)
+    dpf_note_close_pair(sqrt(neighbours->nearest_r2), neighbours->centre, result);
+}
+
+void dpf_note_close_pair(double distance, int centre, dpf_result *result) {
+  if (distance == 0 || (result->closest_distance > 0 && result->closest_distance <= distance))
+    return;
+  result->closest_distance = distance;
+  result->closest_centre = centre;
 }

@@ -25,14 +25,18 @@ typedef struct {
   } of_type[DPF_MAX_TYPES];
   int all_needed;    /* the same, in place of those, where types share their slots */
   double nearest_r2; /* of all within rcut; rcut^2 if there are none */
+  int centre;
   dpf_buffer buffer;
 } dpf_neighbours;
 
 dpf_status dpf_select_neighbours(const dpf_scene *scene, const dpf_selection *selection, int centre,
                                  dpf_neighbours *neighbours, dpf_error *error);
 
-/* Raises the result's counts for sel, where this centre's neighbours overflow it. */
+/* Raises the result's counts for sel, where this centre's neighbours overflow it, and notes a
+ * neighbour that is close. */
 void dpf_note_overflow(const dpf_neighbours *neighbours, const dpf_kinds *kinds,
                        dpf_result *result);
+/* Keeps the closer pair. A distance of 0 stands for none. */
+void dpf_note_close_pair(double distance, int centre, dpf_result *result);
 
 #endif

@@ -19,7 +19,7 @@ struct dpf_workspace {
   dpf_pool *pool;
   bool deferred[LINE_LANES];    /* by centre */
   dpf_blend blends[LINE_LANES]; /* by centre, with a short-range table */
-  dpf_result overflow;          /* only its counts for sel are used */
+  dpf_result overflow;          /* only what dpf_note_overflow sets is used */
   part_work *parts;
   fitting_work fitting;
 };
@@ -149,6 +149,7 @@ static dpf_status tally_batch(const dpf_workspace *work, const dpf_batch *batch,
   for (int type = 0; type < model->type_count; type++)
     result->sel_needed[type] = larger(result->sel_needed[type], work->overflow.sel_needed[type]);
   result->shared_sel_needed = larger(result->shared_sel_needed, work->overflow.shared_sel_needed);
+  dpf_note_close_pair(work->overflow.closest_distance, work->overflow.closest_centre, result);
   for (int i = 0; i < batch->count; i++) {
     const int centre = batch->centres[i];
     if (work->deferred[i]) {
