@@ -14,13 +14,21 @@ target_include_directories(lammps_test_support SYSTEM PUBLIC ${GREATEST_DIR})
 target_link_libraries(lammps_test_support PUBLIC m)
 target_compile_definitions(lammps_test_support PUBLIC GREATEST_USE_LONGJMP=0)
 
-add_executable(lammps_tests main.c session.c test_deviation.c test_identities.c test_lifecycle.c
-  test_messages.c test_monte_carlo.c test_neighbors.c test_parameters.c test_references.c)
-target_link_libraries(lammps_tests PRIVATE lammps_test_support lammps_headers ${LAMMPS_LIBRARY})
+add_executable(lammps_tests main.c session.c test_deviation.c test_endurance.c test_extremes.c
+  test_identities.c test_lifecycle.c test_messages.c test_monte_carlo.c test_neighbors.c
+  test_parameters.c test_paths.c test_references.c)
+target_link_libraries(lammps_tests PRIVATE lammps_test_support lammps_headers ${LAMMPS_LIBRARY}
+  ${CMAKE_DL_LIBS})
 
-add_executable(lmp_program_tests test_program.c ${PROJECT_SOURCE_DIR}/plugin/placement.c)
+add_executable(lmp_program_tests test_program.c ${PROJECT_SOURCE_DIR}/plugin/placement.c
+  ${PROJECT_SOURCE_DIR}/plugin/text.c)
 target_include_directories(lmp_program_tests PRIVATE ${PROJECT_SOURCE_DIR}/plugin)
 target_link_libraries(lmp_program_tests PRIVATE lammps_test_support dpforce)
+add_library(old_driver SHARED old_driver.c)
+set_target_properties(old_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/old_driver)
+target_compile_definitions(lmp_program_tests PRIVATE OLD_DRIVER="$<TARGET_FILE:old_driver>")
+add_dependencies(lmp_program_tests old_driver)
 add_dependencies(lammps_tests dpforceplugin)
 add_dependencies(lmp_program_tests dpforceplugin)
 
@@ -53,11 +61,16 @@ set(with_lmp $<TARGET_FILE:lmp_program_tests> ${LAMMPS_EXECUTABLE} ${plugin})
 foreach(device cpu gpu)
   add_lammps_test(1-rank ${device} double ${in_lammps})
   add_lammps_test(1-rank ${device} mixed ${in_lammps})
+  foreach(precision double mixed)
+    add_lammps_test(endurance ${device} ${precision} ${in_lammps} -s endurance)
+  endforeach()
   if(lammps_has_mpi)
     add_lammps_test(4-ranks ${device} double
       ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 4 ${in_lammps})
     add_lammps_test(launches ${device} double ${with_lmp} ${MPIEXEC_EXECUTABLE} SCRATCH -s ranks)
   endif()
 endforeach()
+# They watch the free memory of the whole card.
+set_tests_properties(lammps.endurance.gpu.double lammps.endurance.gpu.mixed PROPERTIES RUN_SERIAL on)
 add_lammps_test(drop-in reference double ${in_lammps} -s drop_in)
 add_lammps_test(placement cpu double ${with_lmp} unused SCRATCH -s placement)

@@ -11,6 +11,9 @@ SUITE_EXTERN(parameters);
 SUITE_EXTERN(deviation);
 SUITE_EXTERN(lifecycle);
 SUITE_EXTERN(messages);
+SUITE_EXTERN(paths);
+SUITE_EXTERN(extremes);
+SUITE_EXTERN(endurance);
 
 GREATEST_MAIN_DEFS();
 
@@ -29,6 +32,9 @@ static int run_suites(int argc, char **argv) {
   RUN_SUITE(deviation);
   RUN_SUITE(lifecycle);
   RUN_SUITE(messages);
+  RUN_SUITE(paths);
+  RUN_SUITE(extremes);
+  if (greatest_info.suite_filter) RUN_SUITE(endurance); /* only if it is named */
   GREATEST_MAIN_END();
 }
 

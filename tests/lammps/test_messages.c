@@ -120,6 +120,15 @@ TEST sel_overflow_is_told_once_with_the_value_needed(void) {
   PASS();
 }
 
+TEST energy_that_jumps_at_the_cutoff_is_told(void) {
+  session_start();
+  RUN(CELL "pair_style deepmd " MODELS "dpa1-compressed.pb\npair_coeff * *");
+  ASSERT_EQ(0, count_in(session_text("log"), "energy jumps"));
+  RUN("pair_style deepmd " MODELS "attention.pb\npair_coeff * *");
+  ASSERT_EQ(1, count_in(session_text("log"), "energy jumps as an atom crosses the cutoff"));
+  PASS();
+}
+
 TEST moving_past_half_the_skin_is_told_under_check_no(void) {
   session_start();
   RUN(CELL WATER_PAIR "fix move all move linear 0 0 100");
@@ -148,6 +157,7 @@ SUITE(messages) {
   RUN_TEST(bad_pair_coeffs_are_named);
   RUN_TEST(doubtful_type_maps_are_flagged);
   RUN_TEST(sel_overflow_is_told_once_with_the_value_needed);
+  RUN_TEST(energy_that_jumps_at_the_cutoff_is_told);
   RUN_TEST(moving_past_half_the_skin_is_told_under_check_no);
   RUN_TEST(coincident_atoms_stop_the_run);
 }

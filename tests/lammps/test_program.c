@@ -19,11 +19,22 @@ static int shell(const char *command) {
 }
 
 /* As workflows run it: no deck loads the plugin. */
-static int run_lmp(int ranks, const char *arguments) {
+static int run_lmp_in(const char *environment, int ranks, const char *arguments) {
   const char *launcher = ranks > 1 ? text_of("'%s' -n %d", mpiexec, ranks) : "";
-  return shell(text_of("rm -f '%s'*; LAMMPS_PLUGIN_PATH='%s' timeout 120 %s '%s' -log none %s",
-                       scratch("out"), folder_of(plugin), launcher, lmp, arguments));
+  return shell(text_of("timeout 120 env %s LAMMPS_PLUGIN_PATH='%s' %s '%s' -log none %s",
+                       environment, folder_of(plugin), launcher, lmp, arguments));
 }
+
+static int run_lmp(int ranks, const char *arguments) {
+  (void)shell(text_of("rm -f '%s'*", scratch("out")));
+  return run_lmp_in("", ranks, arguments);
+}
+
+static const char *own_deck(void) {
+  return text_of("-in '%s' -var out '%s'", scratch("deck"), scratch("out"));
+}
+
+static bool is_failure(int status) { return status != 0 && status != TIMED_OUT; }
 
 static bool write_deck(const char *lines) {
   return write_file(scratch("deck"), lines, strlen(lines));
@@ -71,8 +82,8 @@ TEST failure_on_one_rank_ends_all(int step, int infinite_columns) {
                          "pair_style deepmd " TWO_WATERS
                          " out_freq 2 out_file ${out}\npair_coeff * *\nrun 9\n",
                          step)));
-  const int status = run_lmp(2, text_of("-in '%s' -var out '%s'", scratch("deck"), scratch("out")));
-  ASSERTm(screen(), status != 0 && status != TIMED_OUT);
+  const int status = run_lmp(2, own_deck());
+  ASSERTm(screen(), is_failure(status));
   ASSERTm(screen(), strstr(screen(), text_of("dpforce, step %d: ", step)));
   ASSERTm(screen(), strstr(screen(), "coincides with another atom"));
   const char *rows = read_file(scratch("out"), NULL);
@@ -81,12 +92,113 @@ TEST failure_on_one_rank_ends_all(int step, int infinite_columns) {
   PASS();
 }
 
+/* Its position turns NaN in step 4, whose row is due. Other ranks hold it as a ghost. */
+TEST runaway_atom_ends_all_ranks(void) {
+  ASSERT(write_deck("include " PARTS "cell.in\npair_style deepmd " TWO_WATERS
+                    " out_freq 2 out_file ${out}\npair_coeff * *\ngroup runaway id 23\n"
+                    "variable push equal ternary(step<3,0,0*(1e300*1e300))\n"
+                    "fix push runaway addforce v_push 0 0\nfix move all nve\nrun 9\n"));
+  const int status = run_lmp(4, own_deck());
+  ASSERTm(screen(), is_failure(status) && strstr(screen(), "step 4: ") &&
+                        strstr(screen(), "atom 23 has a position that is not finite"));
+  const char *rows = read_file(scratch("out"), NULL);
+  ASSERT_EQ_FMT(1 + 3, count_in(rows, "\n"), "%d");
+  ASSERT_EQ_FMT(6, count_in(rows, " inf"), "%d");
+  PASS();
+}
+
+/* Atom 26 falls into an attraction around atom 25 at step 3, and both are thrown out. */
+TEST collapse_is_told_before_atoms_are_lost(void) {
+  ASSERT(write_deck(
+      "processors 1 1 2\nvariable triclinic index 0\nvariable types index 3\ninclude " PARTS
+      "cell.in\nchange_box all z final 0 64\ncreate_atoms 3 single 3 3 48\n"
+      "create_atoms 3 single 3 3 49.5\npair_style hybrid/overlay deepmd " TWO_WATERS
+      " out_freq 2 out_file ${out} buck 0.5\npair_coeff * * deepmd O H H\n"
+      "pair_coeff 3 3 buck 0 1 100\nset atom 26 vz -800\ntimestep 0.0005\nthermo 2\nfix move all "
+      "nve\nrun 99\n"));
+  const int status = run_lmp(2, own_deck());
+  ASSERTm(screen(), is_failure(status) && strstr(screen(), "Lost atoms"));
+  ASSERTm(screen(), strstr(screen(), "atoms 25 and 26 were 0.") && strstr(screen(), "at step 3;"));
+  ASSERT_EQ_FMT(1 + 3, count_in(read_file(scratch("out"), NULL), "\n"), "%d");
+  PASS();
+}
+
+/* A frame of water, then rock salt in which sel cuts through shells of equal distances. */
+TEST any_number_of_ranks_gives_the_same_forces(void) {
+  ASSERT(write_deck(
+      "include " PARTS "cell.in\nreplicate 2 1 1\npair_style deepmd " MODELS
+      "compressed.pb\npair_coeff * *\nrun 0\ninclude " PARTS
+      "record.in\nclear\nunits metal\n"
+      "lattice fcc 4.2\nregion cell block 0 1 0 1 0 1\ncreate_box 2 cell\nmass 1 16\nmass 2 1\n"
+      "create_atoms 1 single 0 0 0\ncreate_atoms 1 single 0.5 0.5 0\n"
+      "create_atoms 1 single 0.5 0 0.5\ncreate_atoms 1 single 0 0.5 0.5\n"
+      "create_atoms 2 single 0.5 0 0\ncreate_atoms 2 single 0 0.5 0\n"
+      "create_atoms 2 single 0 0 0.5\ncreate_atoms 2 single 0.5 0.5 0.5\n"
+      "replicate 2 2 2\ninclude " PARTS "recorder.in\npair_style deepmd " MODELS
+      "compressed-original-sel.pb\npair_coeff * *\nrun 0\ninclude " PARTS "record.in\n"));
+  static const int rank_counts[] = {1, 2, 16};
+  const record *alone = NULL;
+  for (int r = 0; r < COUNT(rank_counts); r++) {
+    ASSERT_EQm(screen(), 0, run_lmp(rank_counts[r], own_deck()));
+    ASSERTm(screen(), strstr(screen(), "sel is too small"));
+    const record *got = record_parse(read_file(scratch("out"), NULL));
+    if (!alone) alone = got;
+    ASSERT_NO(records_differ(alone, got, 1));
+  }
+  PASS();
+}
+
+/* Open MPI needs PATH to start. */
+TEST workflow_deck_runs_and_resumes_in_a_bare_environment(void) {
+  (void)shell(text_of("rm -f '%s'*", scratch("out")));
+  for (int restart = 0; restart < 2; restart++)
+    ASSERT_EQm(screen(), 0,
+               run_lmp_in("-i PATH=/usr/bin:/bin", 1,
+                          text_of("-in " PARTS "exploration.in -var out '%s' -var restart %d "
+                                  "-var last %d",
+                                  scratch("out"), restart, 30 + 10 * restart)));
+  const char *text = read_file(scratch("out.devi"), NULL);
+  ASSERT_EQ(1, count_in(text, "#"));
+  const record *rows = record_parse(text);
+  static const double steps[] = {0, 10, 20, 30, 20, 30, 40};
+  ASSERT_EQ_FMT(COUNT(steps), record_count(rows, "step"), "%d");
+  for (int r = 0; r < COUNT(steps); r++) ASSERT_NEAR(steps[r], record_value(rows, "step", r), 0);
+  ASSERT_NEAR(record_value(rows, "max_devi_f", 2), record_value(rows, "max_devi_f", 4), 1e-6);
+  PASS();
+}
+
+/* `device auto` must not fall back on the CPU, and the remedy in the message must work. */
+static enum greatest_test_res check_gpu_is_refused(const char *environment) {
+  ASSERT(
+      write_deck("include " PARTS "cell.in\npair_style deepmd " WATER "\npair_coeff * *\nrun 0\n"));
+  const int status = run_lmp_in(text_of("%s DPFORCE_DEVICE=auto", environment), 1, own_deck());
+  if (strstr(screen(), "this build has no CUDA")) SKIPm("this build has no CUDA");
+  ASSERTm(screen(), is_failure(status) && strstr(screen(), "cannot use the GPU: ") &&
+                        strstr(screen(), "device cpu"));
+  ASSERT_EQm(screen(), 0, run_lmp_in(text_of("%s DPFORCE_DEVICE=cpu", environment), 1, own_deck()));
+  PASS();
+}
+
+TEST old_driver_is_an_error(void) { return check_gpu_is_refused("LD_PRELOAD='" OLD_DRIVER "'"); }
+
+/* The driver then ignores the plugin's machine code, and may not compile its PTX. */
+TEST card_without_code_is_an_error(void) {
+  if (!device_is("gpu")) SKIPm("this needs a GPU");
+  return check_gpu_is_refused("CUDA_FORCE_PTX_JIT=1 CUDA_DISABLE_PTX_JIT=1");
+}
+
 SUITE(ranks) {
   RUN_TEST1(replicas_match_deepmd, "pimd");
   RUN_TEST1(replicas_match_deepmd, "neb");
   RUN_TEST(partitions_keep_their_own_models);
   RUN_TESTp(failure_on_one_rank_ends_all, 3, 0);
   RUN_TESTp(failure_on_one_rank_ends_all, 4, 6);
+  RUN_TEST(runaway_atom_ends_all_ranks);
+  RUN_TEST(collapse_is_told_before_atoms_are_lost);
+  RUN_TEST(any_number_of_ranks_gives_the_same_forces);
+  RUN_TEST(workflow_deck_runs_and_resumes_in_a_bare_environment);
+  RUN_TEST(old_driver_is_an_error);
+  RUN_TEST(card_without_code_is_an_error);
 }
 
 TEST node_rank_comes_from_the_launcher(void) {
@@ -105,7 +217,19 @@ TEST node_rank_comes_from_the_launcher(void) {
   PASS();
 }
 
-SUITE(placement) { RUN_TEST(node_rank_comes_from_the_launcher); }
+TEST banner_maps_ranks_to_gpus(void) {
+  double gpus[DPP_SHOWN_RANKS] = {0, 1, -1};
+  ASSERT_STR_EQ("GPU of each rank: 0 1 none, of 2",
+                text_of("%s", dpp_describe_gpus(gpus, 3, 2).chars));
+  ASSERT(strstr(dpp_describe_gpus(gpus, 1, 8).chars, "0, of 8; a rank drives one GPU"));
+  ASSERT(strstr(dpp_describe_gpus(gpus, 1000, 8).chars, " 0 ..., of 8"));
+  PASS();
+}
+
+SUITE(placement) {
+  RUN_TEST(node_rank_comes_from_the_launcher);
+  RUN_TEST(banner_maps_ranks_to_gpus);
+}
 
 static bool has_no_gpu(void) {
   return write_deck(GPU_PROBE) && run_lmp(1, text_of("-in '%s'", scratch("deck"))) == 0 &&

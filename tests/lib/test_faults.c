@@ -98,7 +98,7 @@ TEST coincident_atoms(route by) {
   PASS();
 }
 
-/* No reader lets such weights in, so these two tests edit a model in memory. */
+/* No reader lets such weights in, so these tests edit a model in memory. */
 static dpf_layer *last_layer(const dpf_model *model, int type) {
   return &model->fittings[type].layers[model->fittings[type].layer_count - 1];
 }
@@ -114,28 +114,73 @@ TEST infinite_energy(void) {
   PASS();
 }
 
-/* Past the range of a fixed-point sum, a half or a float, a force must be right or an error. */
+/* Past the range of a fixed-point sum, a half or a float, a result must be right or an error. The
+ * model's energies are `gain` times those that were `expected`. */
+static enum greatest_test_res check_right_or_refused(const test_case *loaded,
+                                                     const outcome *expected, double gain) {
+  const dpf_engine_options options = tested_options();
+  const dpf_frame frame = frame_of(&loaded->atoms, NULL);
+  outcome got = new_outcome(expected->owned_count, expected->count);
+  dpf_engine *engine;
+  dpf_error error;
+  dpf_status status =
+      dpf_engine_create(&(const dpf_model *){loaded->model}, 1, &options, &engine, &error);
+  if (status == DPF_ERROR_UNSUPPORTED) PASS();
+  ASSERT(succeeded(status, &error));
+  status = dpf_evaluate(engine, 0, &frame, &got.result, &error);
+  dpf_engine_free(engine);
+  if (status != DPF_OK) {
+    ASSERT(failed_with(DPF_ERROR_NUMERIC, "atom 10", status, &error));
+    PASS();
+  }
+  const tolerance limit = tolerance_against_reference();
+  for (int v = 0; v < 3 * got.count; v++)
+    ASSERT(is_near(expected->result.forces[v], got.result.forces[v] / gain,
+                   limit.force * fmax(1, fabs(expected->result.forces[v]))));
+  const double energy = expected->result.energy;
+  ASSERT(is_near(energy, got.result.energy / gain,
+                 limit.energy * got.owned_count + 1e-14 * fabs(energy)));
+  PASS();
+}
+
 TEST huge_forces(double gain) {
   const test_case loaded = load_case("water-0");
   const outcome expected = reference_outcome(loaded.model, &loaded.atoms);
   for (int type = 0; type < 2; type++) {
     dpf_layer *last = last_layer(loaded.model, type);
     for (int i = 0; i < last->inputs; i++) last->weights[i] *= gain;
+    last->bias[0] *= gain;
   }
-  const dpf_engine_options options = tested_options();
-  const dpf_frame frame = frame_of(&loaded.atoms, NULL);
-  outcome got = new_outcome(expected.owned_count, expected.count);
-  dpf_engine *engine;
-  dpf_error error;
-  dpf_status status =
-      dpf_engine_create(&(const dpf_model *){loaded.model}, 1, &options, &engine, &error);
-  if (status == DPF_OK) status = dpf_evaluate(engine, 0, &frame, &got.result, &error);
-  dpf_engine_free(engine);
-  ASSERT(status == DPF_OK || status == DPF_ERROR_NUMERIC || status == DPF_ERROR_UNSUPPORTED);
-  for (int v = 0; status == DPF_OK && v < 3 * got.count; v++)
-    ASSERT(is_near(expected.result.forces[v], got.result.forces[v] / gain,
-                   tolerance_against_reference().force));
-  PASS();
+  return check_right_or_refused(&loaded, &expected, gain);
+}
+
+TEST huge_energies(double shift) {
+  const test_case loaded = load_case("water-0");
+  for (int type = 0; type < 2; type++) last_layer(loaded.model, type)->bias[0] += shift;
+  const outcome expected = reference_outcome(loaded.model, &loaded.atoms);
+  return check_right_or_refused(&loaded, &expected, 1);
+}
+
+/* The first layer undoes the factor, so only the numbers on the way are huge or tiny. */
+TEST rescaled_descriptor(double factor) {
+  const test_case loaded = load_case("water-0");
+  const outcome expected = reference_outcome(loaded.model, &loaded.atoms);
+  loaded.model->parts->divisor /= sqrt(factor);
+  for (int type = 0; type < 2; type++) {
+    dpf_layer *first = loaded.model->fittings[type].layers;
+    for (int w = 0; w < first->inputs * first->outputs; w++) first->weights[w] /= factor;
+  }
+  return check_right_or_refused(&loaded, &expected, 1);
+}
+
+TEST huge_parameters(double value) {
+  const test_case loaded = load_case("fparam-aparam");
+  loaded.atoms.aparam[CULPRIT * loaded.atoms.aparam_count] = value;
+  outcome expected = reference_outcome(loaded.model, &loaded.atoms);
+  CHECK_CALL(check_right_or_refused(&loaded, &expected, 1));
+  loaded.atoms.fparam[0] = -value;
+  expected = reference_outcome(loaded.model, &loaded.atoms);
+  return check_right_or_refused(&loaded, &expected, 1);
 }
 
 SUITE(tests) {
@@ -147,7 +192,12 @@ SUITE(tests) {
   }
   RUN_TEST(bad_list_entry);
   RUN_TEST(infinite_energy);
-  RUN_TEST1(huge_forces, 1e6);
-  RUN_TEST1(huge_forces, 1e12);
-  RUN_TEST1(huge_forces, 1e45);
+  const double huge[] = {1e4, 3e5, 1e6, 1e9, 1e12, 1e15, 1e18, 1e45};
+  for (int h = 0; h < COUNT_OF(huge); h++) {
+    RUN_TEST1(huge_forces, huge[h]);
+    RUN_TEST1(huge_energies, -huge[h]);
+    RUN_TEST1(huge_parameters, huge[h]);
+    RUN_TEST1(rescaled_descriptor, huge[h]);
+    RUN_TEST1(rescaled_descriptor, 1 / huge[h]);
+  }
 }

@@ -129,6 +129,9 @@ TEST close_pair_among_other_atoms(void) {
     const outcome expected = reference_outcome(loaded.model, &loaded.atoms);
     const outcome got = evaluate(engine, &loaded.atoms, NULL);
     ASSERT(agree(&expected, &got));
+    const bool is_close = distances[d] < DPF_CLOSE_DISTANCE;
+    ASSERT(is_near(is_close ? distances[d] : 0, got.result.closest_distance, 1e-6 * distances[d]));
+    ASSERT(!is_close || got.result.closest_centre == 16 || got.result.closest_centre == 17);
   }
   PASS();
 }

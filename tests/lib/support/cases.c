@@ -52,6 +52,16 @@ static test_case read_case(const char *path) {
 
 test_case load_case(const char *name) { return read_case(text(FIXTURES "cases/%s.txt", name)); }
 
+void for_each_case(void (*run)(const char *name)) {
+  glob_t found;
+  if (glob(FIXTURES "cases/*.txt", 0, NULL, &found) != 0) give_up("no cases in " FIXTURES);
+  for (size_t c = 0; c < found.gl_pathc; c++) {
+    *strrchr(found.gl_pathv[c], '.') = '\0';
+    run(strrchr(found.gl_pathv[c], '/') + 1);
+  }
+  globfree(&found);
+}
+
 TEST matches_deepmd_and_the_reference(const char *path) {
   const test_case loaded = read_case(path);
   const outcome got = evaluate(tested_engine(loaded.model), &loaded.atoms, NULL);

@@ -15,6 +15,8 @@ typedef struct {
 
 /* One of the fixtures. */
 test_case load_case(const char *name);
+/* Calls `run` with the name of each of the fixtures. */
+void for_each_case(void (*run)(const char *name));
 
 /* Tests the back end against DeePMD-kit on each case in a folder, and prints the errors. */
 void run_cases_in(const char *folder);
