@@ -7,9 +7,11 @@
 
 /* All zeros is empty. */
 typedef struct {
-  dpf_list list; /* lies in the buffers */
-  dpf_buffer centres, row_lengths, rows, entries;
-  dpf_buffer placed, column_keys; /* the atoms in column order */
+  int thread_count; /* 0 counts as 1. Set it before the first search. */
+  dpf_list list;    /* lies in the buffers */
+  dpf_buffer centres, row_lengths, rows;
+  dpf_buffer *entries; /* by thread */
+  dpf_buffer columns;  /* the atoms in column order */
 } dpf_candidates;
 
 /* Lists, for each owned atom, all others within `reach`, whatever their types. */

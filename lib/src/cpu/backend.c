@@ -169,7 +169,7 @@ static void destroy(dpf_backend *base) {
 
 static dpf_status start(cpu *self, dpf_error *error) {
   DPF_TRY(dpf_choose_instruction_set(&self->instructions, error));
-  self->thread_count = dpf_choose_thread_count();
+  self->thread_count = self->scene.candidates.thread_count = dpf_choose_thread_count();
   (void)snprintf(self->base.hardware, sizeof self->base.hardware, "CPU, %s, %d thread%s",
                  self->instructions.name, self->thread_count, self->thread_count > 1 ? "s" : "");
   self->neighbours = calloc(self->thread_count, sizeof *self->neighbours);
