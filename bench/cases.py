@@ -76,7 +76,7 @@ CASES = {
     "committee-192": water(1, model=COMMITTEE),
     "committee-12288": water(4, model=COMMITTEE),
     **both_sizes("water-dpa1", water(4, model="water-dpa1.pb")),
-    **both_sizes("water-dpa1-plain", water(8, model="water-dpa1-plain.pb")),
+    **both_sizes("water-dpa1-plain", water(8, model="water-dpa1-plain.pth")),
     **both_sizes("water-pt2", with_variables(water(8, model="water.pt2"), elements="O H")),
     **both_sizes("water-radial", water(8, STILL, "water-radial.pb")),
     **both_sizes("tungsten", tungsten("tungsten.pb"), 5),
