@@ -42,7 +42,9 @@ dpp_route dpp_choose_route(dpp_list_facts facts, dpp_neighbors wish, dpf_device 
     return (dpp_route){true, "LAMMPS's list, because of DPFORCE_NEIGHBORS"};
   if (device == DPF_DEVICE_GPU)
     return (dpp_route){false, "found on the GPU, because LAMMPS's list would add nothing"};
+  if (device == DPF_DEVICE_CPU)
+    return (dpp_route){false, "found by dpforce, because LAMMPS's list would add nothing"};
   if (wish == DPP_NEIGHBORS_OWN)
     return (dpp_route){false, "found by dpforce, because of DPFORCE_NEIGHBORS"};
-  return (dpp_route){true, "LAMMPS's list, because the model runs on the CPU"};
+  return (dpp_route){true, "LAMMPS's list, because of device reference"};
 }

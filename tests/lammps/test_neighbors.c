@@ -19,8 +19,9 @@ TEST route_matches_deepmd(const char *wish, const char *deck, const char *banner
 TEST default_route_follows_the_device(void) {
   session_start();
   RUN(CELL WATER_PAIR "run 0");
-  ASSERT_LOGGED(device_is("gpu") ? "neighbors: found on the GPU"
-                                 : "neighbors: LAMMPS's list, because the model runs on the CPU");
+  ASSERT_LOGGED(device_is("gpu")         ? "neighbors: found on the GPU"
+                : device_is("reference") ? "neighbors: LAMMPS's list, because of device reference"
+                                         : "neighbors: found by dpforce");
   PASS();
 }
 
