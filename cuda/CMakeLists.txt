@@ -10,7 +10,7 @@ function(add_cuda_objects name)
   target_sources(dpforce PRIVATE $<TARGET_OBJECTS:${name}>)
 endfunction()
 
-add_cuda_objects(cuda_common arrangement.cu atoms.cu backend.cu formatter.cu results.cu runtime.cu)
+add_cuda_objects(cuda_common arrangement.cu atoms.cu backend.cu deferral.cu formatter.cu results.cu runtime.cu)
 add_cuda_objects(cuda_cell cell_space.cu)
 foreach(real IN ITEMS double float)
   add_cuda_objects(cuda_${real} curve_route.cu pipeline.cu)

@@ -14,7 +14,7 @@ namespace dpf {
 enum Role { kQuery, kKey, kValue, kRoleCount };
 
 // See operands.cuh: attention and gradients are small, and their products smaller.
-constexpr float kSmallScale = 1 << 10, kTinyScale = 1 << 14;
+constexpr float kSmallScale = 1 << 8, kTinyScale = 1 << 11;
 constexpr int kMostAttentionWarps = 16;
 
 template <typename real>

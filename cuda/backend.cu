@@ -1,11 +1,13 @@
 // The GPU back end: plans a call, runs it as one graph, and runs it again if something was too
 // small.
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
+#include <cstring>
 #include <map>
 #include <tuple>
 
-#include "arrangement.cuh"
+#include "deferral.cuh"
 #include "pipeline.cuh"
 #include "results.cuh"
 
@@ -18,18 +20,27 @@ constexpr int kLanes = 2;
 constexpr size_t kLaneBytes = size_t{1} << 30;
 constexpr int kMostChunksInGraph = 32;  // past that, launches hide behind the kernels anyway
 constexpr long kCallsBetweenShrinks = 20000;
-constexpr int kCallsInDouble = 50;  // after mixed precision has refused one
+constexpr int kCallsOfCaution = 50;  // after mixed precision has last refused a centre
+constexpr int kMostTileRows = 128;
+
+// What is done about centres that are too close or steep for mixed precision, or too large for FP16.
+enum class Caution { kNone, kDeferSome, kAllInDouble };
 
 // What a call's kernels do. Each variant has its own graph.
 struct Variant {
-  int pipeline;
+  int model;
+  Caution caution;
   bool find_candidates, arrange_rows;
   Virial virial;
 
-  bool operator<(const Variant &other) const {
-    return std::tie(pipeline, find_candidates, arrange_rows, virial) <
-           std::tie(other.pipeline, other.find_candidates, other.arrange_rows, other.virial);
-  }
+  auto key() const { return std::tie(model, caution, find_candidates, arrange_rows, virial); }
+  bool operator<(const Variant &other) const { return key() < other.key(); }
+};
+
+struct Fallback {
+  int twin = 0;  // the pipeline in double, once it has been needed
+  Caution caution = Caution::kNone;
+  int calls_left = 0;
 };
 
 using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
@@ -45,6 +56,7 @@ class Backend : public dpf_backend {
                 setup.kinds.kind_of_caller_type + setup.kinds.map_size},
                false, false),
         arrangement_(atoms_, setup.kinds.kind_count),
+        deferral_(atoms_, arrangement_, setup.kinds.kind_count),
         results_(atoms_),
         clock_(setup.stage_times) {
     evaluate = [](dpf_backend *self, int model, const dpf_frame *frame, dpf_result *result,
@@ -60,58 +72,59 @@ class Backend : public dpf_backend {
           setup.precisions[m] == DPF_PRECISION_MIXED ? make_pipeline<float> : make_pipeline<double>;
       pipelines_.push_back(make(device_, *setup.models[m], setup.kinds));
     }
-    calls_left_in_double_.resize(setup.model_count);
-    double_twins_.resize(setup.model_count);
+    fallbacks_.resize(setup.model_count);
   }
 
  private:
   void run(int model, const dpf_frame &frame, dpf_result &result) {
     device_.enter(frame.atoms.on_device);
     Variant variant = stage(model, frame, result);
-    int &calls_left = calls_left_in_double_[model];
-    if (calls_left > 0) {
-      calls_left--;
-      variant.pipeline = double_twins_[model];
+    Fallback &fallback = fallbacks_[model];
+    if (fallback.calls_left > 0) {
+      fallback.calls_left--;
+      variant.caution = fallback.caution;
     }
     for (attempt(variant, frame); !atoms_.report().sound(); attempt(variant, frame)) {
       const Report &report = atoms_.report();
-      // Mixed precision blames pairs that are too close or steep for it, and values too large for
-      // FP16.
-      const bool mixed =
-          variant.pipeline == model && setup_.precisions[model] == DPF_PRECISION_MIXED;
       double &fixed_per_unit = atoms_.step().fixed_per_unit;
       if (report.fault_kind() != DPF_FAULT_FORCE || fixed_per_unit <= kLeastFixedPerUnit)
         atoms_.throw_any_fault(frame.atoms);
-      if (report.retry) {
-        grow(variant.pipeline, report);
-      } else if (mixed) {
-        variant.pipeline = double_twin(model);
-        calls_left = kCallsInDouble;
-      } else {
-        fixed_per_unit /= 16;
-      }
+      const bool mixed = setup_.precisions[model] == DPF_PRECISION_MIXED &&
+                         variant.caution != Caution::kAllInDouble;
+      if (report.retry && deferral_.make_room(report.most_deferred)) grow(variant, report);
+      else if (mixed) variant.caution = take_more_care(variant);
+      else fixed_per_unit /= 16;
     }
+    if (atoms_.report().most_deferred > 0) fallback.calls_left = kCallsOfCaution;
     results_.deliver(frame, result);
     read(atoms_.report(), result);
   }
 
-  void grow(int pipeline, const Report &report) {
+  void grow(const Variant &variant, const Report &report) {
     planned_ = false;
     arrangement_.make_room_for_candidates(report.longest_candidates);
-    pipelines_[pipeline]->grow(report);
-    for (auto &[variant, graph] : graphs_)
-      if (variant.pipeline == pipeline || report.longest_candidates > 0) graph.reset();
+    if (variant.caution != Caution::kAllInDouble) pipelines_[variant.model]->grow(report);
+    if (variant.caution != Caution::kNone) pipelines_[fallbacks_[variant.model].twin]->grow(report);
+    for (auto &[other, graph] : graphs_)
+      if (other.model == variant.model || other.caution == Caution::kDeferSome ||
+          report.longest_candidates > 0)
+        graph.reset();
     plan();
   }
 
-  int double_twin(int model) {
-    int &twin = double_twins_[model];
-    if (twin > 0) return twin;
-    planned_ = false;
-    pipelines_.push_back(make_pipeline<double>(device_, *setup_.models[model], setup_.kinds));
-    twin = static_cast<int>(pipelines_.size()) - 1;
-    plan();
-    return twin;
+  // In a small system a second pass costs more than doing it all in double.
+  Caution take_more_care(const Variant &variant) {
+    Fallback &fallback = fallbacks_[variant.model];
+    if (fallback.twin == 0) {
+      planned_ = false;
+      pipelines_.push_back(
+          make_pipeline<double>(device_, *setup_.models[variant.model], setup_.kinds));
+      fallback.twin = static_cast<int>(pipelines_.size()) - 1;
+      plan();
+    }
+    const bool defers = variant.caution == Caution::kNone && tile_rows_ == kMostTileRows;
+    fallback.calls_left = kCallsOfCaution;
+    return fallback.caution = defers ? Caution::kDeferSome : Caution::kAllInDouble;
   }
 
   Variant stage(int model, const dpf_frame &frame, const dpf_result &result) {
@@ -142,7 +155,7 @@ class Backend : public dpf_backend {
     const Virial virial = result.atom_virials  ? Virial::kPerAtom
                           : result.want_virial ? Virial::kTotal
                                                : Virial::kNone;
-    return {model, new_atoms && own_candidates_, step.types != nullptr, virial};
+    return {model, Caution::kNone, new_atoms && own_candidates_, step.types != nullptr, virial};
   }
 
   bool stage_parameters(const dpf_model &model, const dpf_frame &frame) {
@@ -156,8 +169,9 @@ class Backend : public dpf_backend {
   // capacity alone, so they need arranging again only with new atoms.
   void plan() {
     const int sms = device_.properties.multiProcessorCount, owned = atoms_.owned_capacity();
-    tile_rows_ = owned < 4 * sms ? 16 : owned < 32 * sms ? 64 : 128;
+    tile_rows_ = owned < 4 * sms ? 16 : owned < 32 * sms ? 64 : kMostTileRows;
     arrangement_.reserve(tile_rows_, own_candidates_);
+    if (pipelines_.size() > fallbacks_.size()) deferral_.reserve();
     const int row_count = arrangement_.row_count();
     size_t lane_bytes = 0;
     int most_chunks = 1;
@@ -217,25 +231,47 @@ class Backend : public dpf_backend {
     if (variant.arrange_rows) arrangement_.enqueue_rows(stream);
     clock_.mark("candidates and rows", stream);
 
-    const int row_count = arrangement_.row_count(), chunk_rows = chunk_rows_[variant.pipeline];
-    const int lanes = clock_.running() ? 1 : std::min(kLanes, divide_up(row_count, chunk_rows));
-    cudaStream_t streams[kLanes] = {stream};
+    Sums sums = results_.sums();
+    if (variant.virial != Virial::kPerAtom) sums.atom_virials = nullptr;
+    Chunk all = {arrangement_.rows(), arrangement_.row_count(), tile_rows_, 1, atoms_.device_step(),
+                 atoms_.sites(), fparam_.get(), aparam_.get(), sums, variant.virial, nullptr, stream, &clock_};
+    const int twin = fallbacks_[variant.model].twin;
+    if (variant.caution == Caution::kDeferSome) {
+      deferral_.enqueue_clearing(stream);
+      all.sums.marks = deferral_.marks();
+    }
+    enqueue_chunks(variant.caution == Caution::kAllInDouble ? twin : variant.model, all, kLanes);
+    if (variant.caution == Caution::kDeferSome) {
+      deferral_.enqueue_rows(stream);
+      all.rows = deferral_.rows();
+      all.row_count = deferral_.row_count();
+      all.tile_rows = std::min(tile_rows_, Deferral::kTileRows);
+      all.sums = sums;
+      enqueue_chunks(twin, all, 1);
+    }
+    results_.enqueue(stream);
+    clock_.mark("forces out", stream);
+  }
+
+  void enqueue_chunks(int pipeline, const Chunk &all, int most_lanes) {
+    const int chunk_rows = chunk_rows_[pipeline];
+    const int lanes = clock_.running() ? 1 : std::min(most_lanes, divide_up(all.row_count, chunk_rows));
+    cudaStream_t streams[kLanes] = {all.stream};
     for (int lane = 1; lane < lanes; lane++) {
       if (!lane_streams_[lane]) lane_streams_[lane] = make_stream();
       streams[lane] = lane_streams_[lane].get();
-      join(streams[lane], stream);
+      join(streams[lane], all.stream);
     }
-    Sums sums = results_.sums();
-    if (variant.virial != Virial::kPerAtom) sums.atom_virials = nullptr;
-    for (int first = 0, lane = 0; first < row_count; first += chunk_rows, lane = (lane + 1) % lanes)
-      pipelines_[variant.pipeline]->enqueue(
-          {arrangement_.rows() + first, std::min(chunk_rows, row_count - first), tile_rows_, lanes,
-           atoms_.device_step(), atoms_.sites(), fparam_.get(), aparam_.get(), sums, variant.virial,
-           workspaces_[lane].get(), streams[lane], &clock_});
-    for (int lane = 1; lane < lanes; lane++) join(stream, streams[lane]);
-
-    results_.enqueue(stream);
-    clock_.mark("forces out", stream);
+    for (int first = 0, lane = 0; first < all.row_count; first += chunk_rows, lane = (lane + 1) % lanes) {
+      Chunk chunk = all;
+      chunk.rows += first;
+      chunk.row_count = std::min(chunk_rows, all.row_count - first);
+      chunk.lane_count = lanes;
+      chunk.workspace = workspaces_[lane].get();
+      chunk.stream = streams[lane];
+      pipelines_[pipeline]->enqueue(chunk);
+    }
+    for (int lane = 1; lane < lanes; lane++) join(all.stream, streams[lane]);
   }
 
   void join(cudaStream_t waiter, cudaStream_t worker) const {
@@ -251,6 +287,12 @@ class Backend : public dpf_backend {
       result.sel_needed[setup_.kinds.type_of_kind[kind]] = report.sel_needed[kind];
     result.shared_sel_needed = report.shared_sel_needed;
     result.moved_past_half_skin = report.moved_past_half_skin;
+    if (!report.closest) return;
+    const uint32_t bits = ~report.closest >> 32;
+    float r2;
+    std::memcpy(&r2, &bits, sizeof r2);
+    result.closest_distance = std::sqrt(double{r2});
+    result.closest_centre = static_cast<int>(~report.closest & UINT32_MAX);
   }
 
   const dpf_setup &setup_;
@@ -258,10 +300,11 @@ class Backend : public dpf_backend {
   Locks locks_;
   Atoms atoms_;
   Arrangement arrangement_;
+  Deferral deferral_;
   Results results_;
   StageClock clock_;
   std::vector<std::unique_ptr<Pipeline>> pipelines_;      // the models', then twins in double
-  std::vector<int> double_twins_, calls_left_in_double_;  // by model; 0 until needed
+  std::vector<Fallback> fallbacks_;  // by model
   Buffer<double> fparam_, aparam_;
   Buffer<char> workspaces_[kLanes];
   Stream lane_streams_[kLanes];  // but the first, which is the device's

@@ -40,7 +40,7 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp)
   const int row = blockIdx.x * kRowsPerBlock + warp_index(), lane = lane_index();
   const auto [centre, kind] = rows[row];
   shares[row] = 1;
-  if (centre < 0) return;
+  if (sums.skips(centre)) return;
   Tally<double, Virial::kPerAtom> tally(step, sums, shared);
   const double from_nets = output.energy(row, kind);
   if (!range.table.cubics) return tally.finish(row, centre, true, from_nets);

@@ -44,7 +44,7 @@ class CurveRoute : public Route<real> {
   // The slots' counts come first.
   size_t bytes_per_row() const override { return kCountBytes + row_size() * sizeof(real); }
   void grow(const Report &report) override {
-    const int wanted = std::min(report.most_slots + report.most_slots / 16, part_.slot_count);
+    const int wanted = std::min(report.most_slots, part_.slot_count);
     room_ = std::max(room_, round_up(wanted, kBlock));
   }
   void shrink() override { room_ = kBlock; }
@@ -55,9 +55,12 @@ class CurveRoute : public Route<real> {
     sum(chunk, rows(chunk, arrays), arrays.t);
   }
 
+  void describe_back(const Chunk &chunk, const PartArrays<real> &arrays) const override {
+    sum_back(chunk, rows(chunk, arrays), arrays.by_t);
+  }
+
   void add_forces(const Chunk &chunk, const PartArrays<real> &arrays,
                   const OutputLayer<real> &) const override {
-    sum_back(chunk, rows(chunk, arrays), arrays.by_t);
     launch_by_rows(chunk, "forces", 1, add_slot_forces<real>, chunk.step, chunk.sites, tables_,
                    arrays.kept, rows(chunk, arrays), chunk.sums);
   }

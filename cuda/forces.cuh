@@ -35,7 +35,7 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp,
   __shared__ typename Tally<real, kVirial>::Shared shared;
   const int row = blockIdx.x * kRowsPerBlock + warp_index(), lane = lane_index();
   const auto [centre, kind] = in.rows[row];
-  if (centre < 0) return;
+  if (sums.skips(centre)) return;
   const int count = in.kept.counts[row];
   const dpf_site origin = load_site(sites, centre);
   const Neighbor *neighbors = in.kept.of(row);

@@ -40,11 +40,14 @@ class MomentRoute : public Route<real> {
                    weights_.forward.matrix, AddConstant<real>{constants, arrays.t});
   }
 
-  void add_forces(const Chunk &chunk, const PartArrays<real> &arrays,
-                  const OutputLayer<real> &output) const override {
+  void describe_back(const Chunk &chunk, const PartArrays<real> &arrays) const override {
     multiply<real>(device_, chunk, "embedding, back",
                    Stored<real, Interleaved>{arrays.by_t, kScale}, weights_.back.matrix,
                    AddConstant<real>{{}, moments(arrays)});
+  }
+
+  void add_forces(const Chunk &chunk, const PartArrays<real> &arrays,
+                  const OutputLayer<real> &output) const override {
     const auto kernel = chunk.virial == Virial::kNone    ? dpf::add_forces<real, Virial::kNone>
                         : chunk.virial == Virial::kTotal ? dpf::add_forces<real, Virial::kTotal>
                                                          : dpf::add_forces<real, Virial::kPerAtom>;

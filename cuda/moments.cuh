@@ -119,11 +119,9 @@ class MomentWindow {
 };
 
 template <typename real>
-__device__ int find_interval(const PairTable<real> &pair, real argument, bool too_close,
-                             int *intervals_needed, Report &report, int centre) {
-  if (too_close) {
-    report.blame(DPF_FAULT_FORCE, centre);
-  } else if (argument >= __ldg(pair.knots + DPF_SPLINE_DEGREE + pair.active)) {
+__device__ int find_interval(const PairTable<real> &pair, real argument, int *intervals_needed,
+                             Report &report) {
+  if (argument >= __ldg(pair.knots + DPF_SPLINE_DEGREE + pair.active)) {
     const int needed = dpf_spline_interval(pair.knots, pair.interval_count, argument) + 1;
     if (needed > pair.active) report.ask_for(intervals_needed, needed);
   }
@@ -164,10 +162,12 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(f
     const int atom = DPF_KEY_INDEX(keys.keys[min(first + lane, keys.count - 1)]);
     const Geometry<real> geometry(origin, load_site(source.sites, atom), out);
     const PairTable<real> &pair = pairs[geometry.kind];
-    const int found =
-        find_interval(pair, geometry.argument, geometry.inverse_r > out.largest_inverse_r,
-                      intervals_needed + kind * out.kind_count + geometry.kind,
-                      source.step->tallies->report, centre);
+    const bool too_close = geometry.inverse_r > out.largest_inverse_r;
+    if (too_close) give_up_on(centre, *source.step, source.marks);
+    const int found = too_close ? pair.active - 1
+                                : find_interval(pair, geometry.argument,
+                                                intervals_needed + kind * out.kind_count + geometry.kind,
+                                                source.step->tallies->report);
     const int first_moment = never_rising(pair.first_moment + found, ceiling);
     ceiling = __shfl_sync(kAllLanes, first_moment, kWarp - 1);
     const int interval = first_moment - pair.first_moment;

@@ -133,21 +133,35 @@ class ModelPipeline : public Pipeline {
     const Arrays arrays = carve(carver, chunk);
     for (int p = 0; p < model_.part_count; p++) parts_[p].route->describe(chunk, arrays.parts[p]);
     fit(chunk, arrays);
-    const OutputLayer<real> output = {arrays.outputs.back(), fitting_.output_weights.get(),
-                                      fitting_.output_biases.get()};
-    if (energy_part_ < 0)
-      launch_by_rows(chunk, "energies", 1, blend_energies<real>, chunk.step, chunk.sites,
-                     chunk.rows, arrays.parts[model_.short_range.part].kept, short_range_.on_device,
-                     output, arrays.shares, chunk.sums);
+    Chunk first = chunk;
+    first.sums.trial = chunk.sums.marks != nullptr;
+    add_energies(first, arrays);
     fit_back(chunk, arrays);
-    for (int p = 0; p < model_.part_count; p++) {
-      describe_back(chunk, arrays, p);
-      parts_[p].route->add_forces(chunk, arrays.parts[p],
-                                  p == energy_part_ ? output : OutputLayer<real>{});
-    }
+    for (int p = 0; p < model_.part_count; p++) describe_back(chunk, arrays, p);
+    add_forces(first, arrays);
+    if (!first.sums.trial) return;
+    add_energies(chunk, arrays);
+    add_forces(chunk, arrays);
   }
 
  private:
+  OutputLayer<real> output_layer(const Arrays &arrays) const {
+    return {arrays.outputs.back(), fitting_.output_weights.get(), fitting_.output_biases.get()};
+  }
+
+  void add_energies(const Chunk &chunk, const Arrays &arrays) const {
+    if (energy_part_ >= 0) return;
+    launch_by_rows(chunk, "energies", 1, blend_energies<real>, chunk.step, chunk.sites, chunk.rows,
+                   arrays.parts[model_.short_range.part].kept, short_range_.on_device,
+                   output_layer(arrays), arrays.shares, chunk.sums);
+  }
+
+  void add_forces(const Chunk &chunk, const Arrays &arrays) const {
+    for (int p = 0; p < model_.part_count; p++)
+      parts_[p].route->add_forces(chunk, arrays.parts[p],
+                                  p == energy_part_ ? output_layer(arrays) : OutputLayer<real>{});
+  }
+
   Arrays carve(Carver &carver, const Chunk &chunk) const {
     Arrays arrays;
     dpf_key *spill = carver.take<dpf_key>(size_t{2} * spill_size_);
@@ -159,7 +173,7 @@ class ModelPipeline : public Pipeline {
       const int width = padded_width(tables_.parts[p]);
       arrays.parts.push_back(
           {{chunk.step, chunk.sites, parts_[p].sel.get(), tables_.kind_count, rcut2,
-            DPF_KEY_STEPS / rcut2, spill, spill_size_, part.overall_sel, part.shares_slots},
+            DPF_KEY_STEPS / rcut2, spill, spill_size_, part.overall_sel, part.shares_slots, chunk.sums.marks},
            {carver.take<Neighbor>(most_kept), most_kept, carver.take<int>(1)},
            carver.interleaved(width),
            carver.interleaved(width),
@@ -242,6 +256,7 @@ class ModelPipeline : public Pipeline {
     launch_by_rows(chunk, "descriptor, back", 1, descriptor_gradient<real>, chunk.rows,
                    arrays.parts[part].t, inlet.blocks, by_entries, arrays.shares,
                    arrays.parts[part].by_t);
+    parts_[part].route->describe_back(chunk, arrays.parts[part]);
   }
 
   const Device &device_;

@@ -23,7 +23,8 @@ class Route {
   virtual ~Route() = default;
   virtual size_t bytes_per_row() const = 0;
   virtual void describe(const Chunk &chunk, const PartArrays<real> &arrays) const = 0;
-  // Only a route by moments can add the energy too.
+  virtual void describe_back(const Chunk &chunk, const PartArrays<real> &arrays) const = 0;
+  // This changes no array of the chunk. Only a route by moments can add the energy too.
   virtual void add_forces(const Chunk &chunk, const PartArrays<real> &arrays,
                           const OutputLayer<real> &output) const = 0;
   // As in Pipeline.

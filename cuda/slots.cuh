@@ -175,7 +175,7 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, 6)
     dpf_separation(&origin, &other, d);
     const dpf_slot_geometry geometry =
         dpf_place_slot(&tables.cutoff, &tables.smoothing, &pair.normaliser, d);
-    if (geometry.inverse_r > tables.largest_inverse_r) report.blame(DPF_FAULT_FORCE, centre);
+    if (geometry.inverse_r > tables.largest_inverse_r) give_up_on(centre, *source.step, source.marks);
     fill_slot(tables, pair, geometry, slots, slot);
     slots.int_at(kKind, slot) = other.type;
   }
@@ -207,7 +207,7 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, 5)
   __shared__ typename Tally<real, Virial::kPerAtom>::Shared shared;
   const int row = blockIdx.x * kRowsPerBlock + warp_index(), lane = lane_index();
   const auto [centre, kind] = in.rows[row];
-  if (centre < 0) return;
+  if (sums.skips(centre)) return;
   const int count = kept.counts[row];
   const dpf_site origin = load_site(sites, centre);
   Tally<real, Virial::kPerAtom> tally(step, sums, shared);

@@ -25,6 +25,7 @@ struct KeySource {
   int spill_size;
   int overall_sel = 0;  // these two as in dpf_descriptor
   bool shares_slots = false;
+  int *marks = nullptr;  // for give_up_on
 };
 
 struct Keys {
@@ -72,6 +73,8 @@ __device__ inline int gather_keys(const KeySource &source, int centre, dpf_key *
           first + i * kWarp + lane_index() < length && sites[i].type >= 0 && r2 <= source.rcut2;
       const bool apart = r2 >= DPF_MIN_DISTANCE * DPF_MIN_DISTANCE;
       coincident |= near && !apart;
+      if (near && r2 < DPF_CLOSE_DISTANCE * DPF_CLOSE_DISTANCE)
+        step.tallies->report.note_close_pair(static_cast<float>(r2), centre);
       const unsigned kept = __ballot_sync(kAllLanes, near && apart);
       const int place = count + __popc(kept & lanes_before);
       if (near && apart && place < room)

@@ -10,6 +10,12 @@ struct Sums {
   Fixed *forces;                          // [count][kForceStride]
   double *atom_energies;                  // [owned_count]
   Fixed *atom_virials;                    // [count][9], once a call has asked for them
+  // With marks for deferring, kernels run twice: first as a `trial` that adds nothing and only sets
+  // marks, then without the marked centres.
+  int *marks = nullptr;
+  bool trial = false;
+
+  __device__ bool skips(int centre) const { return centre < 0 || (marks && !trial && marks[centre]); }
 };
 
 enum class Virial { kNone, kTotal, kPerAtom };

@@ -47,6 +47,7 @@ class Tally {
     }
     const real by_log_r = d[0] * force[0] + d[1] * force[1] + d[2] * force[2];
     steepness2_ += by_log_r * by_log_r;
+    if (sums_.trial) return;
     scatter<3, Sums::kForceStride>(terms, atom, sums_.forces);
     if constexpr (kVirial != Virial::kNone)
       for (int i = 0; i < 9; i++) virial_[i] += wide[i / 3] * force[i % 3];
@@ -57,12 +58,18 @@ class Tally {
       if (!sums_.atom_virials) return;
       Fixed products[9];
       for (int i = 0; i < 9; i++) products[i] = to_fixed(d[i / 3] * force[i % 3]);
-      scatter<9, 9>(products, atom, sums_.atom_virials);
+      if (!sums_.trial) scatter<9, 9>(products, atom, sums_.atom_virials);
     }
   }
 
   // One warp gives each centre's energy.
   __device__ void finish(int row, int centre, bool has_energy = false, double energy = 0) {
+    fits_ &= fabs(energy) < 1e8;
+    if constexpr (sizeof(real) == sizeof(float))
+      fits_ &= !dpf_too_steep_for_float(warp_sum(steepness2_), step_->list.centre_count);
+    if (!fits_) give_up_on(centre, *step_, sums_.trial ? sums_.marks : nullptr);
+    if (sums_.trial) return;
+
     const int lane = lane_index();
     Fixed own = 0;
     for (int c = 0; c < 3; c++) {
@@ -71,7 +78,6 @@ class Tally {
     }
     if (lane < 3)
       atomicAdd(sums_.forces + static_cast<size_t>(centre) * Sums::kForceStride + lane, own);
-    fits_ &= fabs(energy) < 1e8;
     if (has_energy && lane == 0) sums_.atom_energies[centre] = energy;
     double totals[16] = {};
     if constexpr (kVirial != Virial::kNone) {
@@ -84,9 +90,6 @@ class Tally {
     }
     if (lane % 2 == 0 && lane / 2 < (kVirial == Virial::kNone ? 1 : kTotalCount))
       step_->tallies->copies[row % kWarp][lane / 2].add(lane == 0 ? energy : totals[0]);
-    if constexpr (sizeof(real) == sizeof(float))
-      fits_ &= !dpf_too_steep_for_float(warp_sum(steepness2_), step_->list.centre_count);
-    if (!fits_) step_->tallies->report.blame(DPF_FAULT_FORCE, centre);
   }
 
  private:

@@ -57,6 +57,25 @@ TEST copies_of_a_cell_with_the_longest_list(const char *name) {
 
 TEST copies_of_a_cell_with_wide_nets(const char *name) { return check_sizes(name, 190, 3000); }
 
+/* In mixed precision a GPU takes only these centres in double: first few, then more than it has
+ * room for, then too many to be worth it. */
+TEST close_pairs_in_a_large_system(const char *name) {
+  const test_case loaded = load_case(name);
+  const sample *cell = &loaded.cell;
+  const int side = tested_device == DPF_DEVICE_GPU ? (int)ceil(cbrt(4400.0 / cell->count)) : 2;
+  const sample big = replicate(cell, (const int[3]){side, side, side});
+  dpf_engine *engine = tested_engine(loaded.model), *reference = reference_engine(loaded.model);
+  for (int spacing = big.count; spacing >= 4; spacing /= 6) {
+    for (int atom = 1; atom < big.count; atom += spacing) bring_close(&big, atom, 0.6);
+    const sample atoms = with_ghosts(&big, reach_of(loaded.model));
+    const outcome expected = evaluate(reference, &atoms, NULL);
+    const outcome got = evaluate(engine, &atoms, NULL), again = evaluate(engine, &atoms, NULL);
+    ASSERT(agree(&expected, &got));
+    ASSERT(same_bits(&got, &again));
+  }
+  PASS();
+}
+
 TEST no_atoms(bool with_list) {
   const test_case loaded = load_case("water-0");
   dpf_engine *engine = tested_engine(loaded.model);
@@ -159,6 +178,11 @@ SUITE(tests) {
                                "overflow",      "fparam-aparam", "pth-overflow"};
   for (int n = 0; n < COUNT_OF(names); n++) RUN_NAMED(copies_of_a_cell, names[n]);
   RUN_NAMED(copies_of_a_cell_with_wide_nets, "trained");
+  const char *const other_kinds[] = {"hybrid", "hybrid-attention", "short-range", "relu"};
+  for (int n = 0; n < COUNT_OF(other_kinds); n++) RUN_NAMED(copies_of_a_cell, other_kinds[n]);
+  RUN_NAMED(close_pairs_in_a_large_system, "water-0");
+  RUN_NAMED(close_pairs_in_a_large_system, "hybrid-attention");
+  RUN_NAMED(close_pairs_in_a_large_system, "short-range");
   RUN_TEST1(no_atoms, false);
   RUN_TEST1(no_atoms, true);
   RUN_TEST1(lone_atom, 0);
