@@ -23,7 +23,8 @@ constexpr long kCallsBetweenShrinks = 20000;
 constexpr int kCallsOfCaution = 50;  // after mixed precision has last refused a centre
 constexpr int kMostTileRows = 128;
 
-// What is done about centres that are too close or steep for mixed precision, or too large for FP16.
+// What is done about centres that are too close or steep for mixed precision, or too large for
+// FP16.
 enum class Caution { kNone, kDeferSome, kAllInDouble };
 
 // What a call's kernels do. Each variant has its own graph.
@@ -67,6 +68,8 @@ class Backend : public dpf_backend {
     destroy = [](dpf_backend *self) { delete static_cast<Backend *>(self); };
     std::snprintf(hardware, sizeof hardware, "GPU %d, %.100s", device_.index,
                   device_.properties.name);
+    gpu = device_.index;
+    gpu_count = device_.count;
     for (int m = 0; m < setup.model_count; m++) {
       const auto make =
           setup.precisions[m] == DPF_PRECISION_MIXED ? make_pipeline<float> : make_pipeline<double>;
@@ -233,8 +236,19 @@ class Backend : public dpf_backend {
 
     Sums sums = results_.sums();
     if (variant.virial != Virial::kPerAtom) sums.atom_virials = nullptr;
-    Chunk all = {arrangement_.rows(), arrangement_.row_count(), tile_rows_, 1, atoms_.device_step(),
-                 atoms_.sites(), fparam_.get(), aparam_.get(), sums, variant.virial, nullptr, stream, &clock_};
+    Chunk all = {arrangement_.rows(),
+                 arrangement_.row_count(),
+                 tile_rows_,
+                 1,
+                 atoms_.device_step(),
+                 atoms_.sites(),
+                 fparam_.get(),
+                 aparam_.get(),
+                 sums,
+                 variant.virial,
+                 nullptr,
+                 stream,
+                 &clock_};
     const int twin = fallbacks_[variant.model].twin;
     if (variant.caution == Caution::kDeferSome) {
       deferral_.enqueue_clearing(stream);
@@ -255,14 +269,16 @@ class Backend : public dpf_backend {
 
   void enqueue_chunks(int pipeline, const Chunk &all, int most_lanes) {
     const int chunk_rows = chunk_rows_[pipeline];
-    const int lanes = clock_.running() ? 1 : std::min(most_lanes, divide_up(all.row_count, chunk_rows));
+    const int lanes =
+        clock_.running() ? 1 : std::min(most_lanes, divide_up(all.row_count, chunk_rows));
     cudaStream_t streams[kLanes] = {all.stream};
     for (int lane = 1; lane < lanes; lane++) {
       if (!lane_streams_[lane]) lane_streams_[lane] = make_stream();
       streams[lane] = lane_streams_[lane].get();
       join(streams[lane], all.stream);
     }
-    for (int first = 0, lane = 0; first < all.row_count; first += chunk_rows, lane = (lane + 1) % lanes) {
+    for (int first = 0, lane = 0; first < all.row_count;
+         first += chunk_rows, lane = (lane + 1) % lanes) {
       Chunk chunk = all;
       chunk.rows += first;
       chunk.row_count = std::min(chunk_rows, all.row_count - first);
@@ -303,8 +319,8 @@ class Backend : public dpf_backend {
   Deferral deferral_;
   Results results_;
   StageClock clock_;
-  std::vector<std::unique_ptr<Pipeline>> pipelines_;      // the models', then twins in double
-  std::vector<Fallback> fallbacks_;  // by model
+  std::vector<std::unique_ptr<Pipeline>> pipelines_;  // the models', then twins in double
+  std::vector<Fallback> fallbacks_;                   // by model
   Buffer<double> fparam_, aparam_;
   Buffer<char> workspaces_[kLanes];
   Stream lane_streams_[kLanes];  // but the first, which is the device's

@@ -41,7 +41,8 @@ bool Deferral::make_room(int most) {
 }
 
 void Deferral::enqueue_clearing(cudaStream_t stream) const {
-  check(cudaMemsetAsync(marks_.get(), 0, marks_.capacity() * sizeof(int), stream), "clearing marks");
+  check(cudaMemsetAsync(marks_.get(), 0, marks_.capacity() * sizeof(int), stream),
+        "clearing marks");
 }
 
 void Deferral::enqueue_rows(cudaStream_t stream) const {

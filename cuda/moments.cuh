@@ -164,10 +164,11 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(f
     const PairTable<real> &pair = pairs[geometry.kind];
     const bool too_close = geometry.inverse_r > out.largest_inverse_r;
     if (too_close) give_up_on(centre, *source.step, source.marks);
-    const int found = too_close ? pair.active - 1
-                                : find_interval(pair, geometry.argument,
-                                                intervals_needed + kind * out.kind_count + geometry.kind,
-                                                source.step->tallies->report);
+    const int found = too_close
+                          ? pair.active - 1
+                          : find_interval(pair, geometry.argument,
+                                          intervals_needed + kind * out.kind_count + geometry.kind,
+                                          source.step->tallies->report);
     const int first_moment = never_rising(pair.first_moment + found, ceiling);
     ceiling = __shfl_sync(kAllLanes, first_moment, kWarp - 1);
     const int interval = first_moment - pair.first_moment;

@@ -171,13 +171,13 @@ class ModelPipeline : public Pipeline {
       const double rcut2 = part.cutoff.radius * part.cutoff.radius;
       const int most_kept = std::min(parts_[p].slot_count, std::max(kTileKeys, spill_size_));
       const int width = padded_width(tables_.parts[p]);
-      arrays.parts.push_back(
-          {{chunk.step, chunk.sites, parts_[p].sel.get(), tables_.kind_count, rcut2,
-            DPF_KEY_STEPS / rcut2, spill, spill_size_, part.overall_sel, part.shares_slots, chunk.sums.marks},
-           {carver.take<Neighbor>(most_kept), most_kept, carver.take<int>(1)},
-           carver.interleaved(width),
-           carver.interleaved(width),
-           carver.take<char>(parts_[p].route->bytes_per_row())});
+      arrays.parts.push_back({{chunk.step, chunk.sites, parts_[p].sel.get(), tables_.kind_count,
+                               rcut2, DPF_KEY_STEPS / rcut2, spill, spill_size_, part.overall_sel,
+                               part.shares_slots, chunk.sums.marks},
+                              {carver.take<Neighbor>(most_kept), most_kept, carver.take<int>(1)},
+                              carver.interleaved(width),
+                              carver.interleaved(width),
+                              carver.take<char>(parts_[p].route->bytes_per_row())});
       most_blocks = std::max(most_blocks, fitting_.inlets[p].blocks.count());
     }
     for (const auto &layer : fitting_.layers) {

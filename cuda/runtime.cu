@@ -38,7 +38,6 @@ Device::Device(int slot, void *caller_stream)
     : caller_stream_(static_cast<cudaStream_t>(caller_stream)) {
   if (const char *absence = dpf_gpu_absence())
     fail(DPF_ERROR_DEVICE, "cannot use a GPU: %s; to run on the CPU, use `device cpu`", absence);
-  int count;
   check_usable(cudaGetDeviceCount(&count));
   index = slot % count;
   check_usable(cudaSetDevice(index));

@@ -110,7 +110,7 @@ class Device {
   void synchronise() const;
   cudaStream_t stream() const { return stream_.get(); }
 
-  int index;
+  int index, count;  // among the visible GPUs
   cudaDeviceProp properties;
 
  private:

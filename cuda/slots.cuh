@@ -175,7 +175,8 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, 6)
     dpf_separation(&origin, &other, d);
     const dpf_slot_geometry geometry =
         dpf_place_slot(&tables.cutoff, &tables.smoothing, &pair.normaliser, d);
-    if (geometry.inverse_r > tables.largest_inverse_r) give_up_on(centre, *source.step, source.marks);
+    if (geometry.inverse_r > tables.largest_inverse_r)
+      give_up_on(centre, *source.step, source.marks);
     fill_slot(tables, pair, geometry, slots, slot);
     slots.int_at(kKind, slot) = other.type;
   }

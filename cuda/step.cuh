@@ -29,10 +29,10 @@ struct alignas(16) Quad {
 
 // Forces and atomic virials are summed in 64-bit fixed point, so the order does not matter. Terms
 // past the limit are faults, so that no sum can wrap. As a rule a step is 1.5e-11 and the limit
-// 5e5; a call with larger terms runs again with coarser steps.
+// 6.6e4; a call with larger terms runs again with coarser steps.
 using Fixed = unsigned long long;
 constexpr double kUsualFixedPerUnit = 1ull << 36, kLeastFixedPerUnit = 1 << 20;
-constexpr double kLargestFixed = 1ull << 55;
+constexpr double kLargestFixed = 1ull << 52;
 
 // A total of any size, in two fixed-point parts.
 struct Total {
@@ -54,7 +54,7 @@ struct Total {
 constexpr int kTotalCount = 10;
 
 struct Report {
-  unsigned long long fault;  // 0, or the complement of the least (dpf_fault << 32 | atom)
+  unsigned long long fault;    // 0, or the complement of the least (dpf_fault << 32 | atom)
   unsigned long long closest;  // likewise of (the bits of a float r^2 << 32 | centre)
   // Something was too small, so the results are void: the host grows it and runs the call again.
   int retry;

@@ -15,7 +15,9 @@ struct Sums {
   int *marks = nullptr;
   bool trial = false;
 
-  __device__ bool skips(int centre) const { return centre < 0 || (marks && !trial && marks[centre]); }
+  __device__ bool skips(int centre) const {
+    return centre < 0 || (marks && !trial && marks[centre]);
+  }
 };
 
 enum class Virial { kNone, kTotal, kPerAtom };
