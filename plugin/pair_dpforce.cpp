@@ -1,6 +1,7 @@
 #include "pair_dpforce.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "atom.h"
@@ -19,6 +20,7 @@ using namespace LAMMPS_NS;
 static double *flat(double **array) { return array ? array[0] : nullptr; }
 
 PairDPForce::PairDPForce(LAMMPS *lammps, bool as_deepmd) : Pair(lammps), named_deepmd(as_deepmd) {
+  check_layout();
   single_enable = 0;
   manybody_flag = 1;
   centroidstressflag = CENTROID_AVAIL;
@@ -33,6 +35,16 @@ PairDPForce::~PairDPForce() {
   memory->destroy(setflag);
   memory->destroy(cutsq);
   memory->destroy(scale);
+}
+
+// Updates of one release can move Pair's members, and LAMMPS's C interface does not tell updates
+// apart. LAMMPS's constructor has just set these members, which lie all over the class.
+void PairDPForce::check_layout() {
+  if (restartinfo == 1 && reinitflag == 1 && compute_flag == 1 && ncoultablebits == 12 &&
+      tabinner == std::sqrt(2.0))
+    return;
+  fail_everywhere("the plugin was compiled for another update of LAMMPS " LAMMPS_RELEASE
+                  ". Build it again, with this LAMMPS's own headers.");
 }
 
 void PairDPForce::require(bool ok) {

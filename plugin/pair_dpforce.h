@@ -41,6 +41,7 @@ class PairDPForce : public Pair {
   double **scale = nullptr;
   bool restarted = false, first_of_run = true;
 
+  void check_layout();
   void require(bool ok);
   [[noreturn]] void fail_everywhere(const std::string &cause);
   [[noreturn]] void fail_here(const std::string &cause);
