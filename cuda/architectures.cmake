@@ -1,5 +1,5 @@
 # Machine code for each generation from Volta on that the toolkit knows, and PTX for later cards.
-execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE known)
+execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} --list-gpu-code OUTPUT_VARIABLE known)
 set(chosen "")
 foreach(architecture IN ITEMS 70 75 80 90 100 120)
   if(known MATCHES "sm_${architecture}\n")
@@ -7,4 +7,5 @@ foreach(architecture IN ITEMS 70 75 80 90 100 120)
     set(newest ${architecture})
   endif()
 endforeach()
-set(CMAKE_CUDA_ARCHITECTURES ${chosen} ${newest}-virtual CACHE STRING "CUDA architectures")
+list(TRANSFORM chosen REPLACE "${newest}-real" ${newest})
+set(CMAKE_CUDA_ARCHITECTURES ${chosen} CACHE STRING "CUDA architectures" FORCE)
