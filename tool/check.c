@@ -90,7 +90,7 @@ static bool print_row(check *self, dpf_engine *engine, int p, dpf_error *error) 
   const bool within =
       force <= precisions[p].force_tolerance && energy_error <= precisions[p].energy_tolerance;
   self->passed &= within;
-  printf("%-9s  %11.1e  %15.1e  %-6s  %7.3g  %6d  %s\n", precisions[p].name, force, energy_error,
+  printf("%-9s  %11.1e  %15.1e  %-6s  %9.3f  %6d  %s\n", precisions[p].name, force, energy_error,
          within ? "ok" : "FAILED", us_per_atom, timed->count, info.hardware);
   return true;
 }
@@ -126,8 +126,8 @@ static int check_back_ends(check *self) {
   dpf_engine_free(engine);
   if (!ok) return complain(EXIT_FAILURE, "the reference: %s", error.message);
 
-  printf("precision  force, eV/A  energy, eV/atom  result  us/atom   atoms  hardware\n");
-  printf("%-9s  %11s  %15s  %-6s  %7.0f  %6d\n", "reference", "", "", "", us_per_atom, SMALL_COUNT);
+  printf("precision  force, eV/A  energy, eV/atom  result    us/atom   atoms  hardware\n");
+  printf("%-9s  %11s  %15s  %-6s  %9.3f  %6d\n", "reference", "", "", "", us_per_atom, SMALL_COUNT);
   self->passed = true;
   check_device(self, DPF_DEVICE_CPU);
   check_device(self, DPF_DEVICE_AUTO);

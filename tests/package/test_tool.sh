@@ -26,6 +26,9 @@ exits 0 "$TOOL" info "$water" --json
 shows '^\{"supported": true, "kind": "se_e2_a", .*"elements": \["O", "H"\], .*"sel": \[46, 92\].*\}$'
 exits 0 "$TOOL" info "$models/pth-float32.pth"
 shows '^precision +float32$'
+exits 0 "$TOOL" info "$models/hybrid-attention.pb"
+shows '^descriptor se_atten.*, sel [0-9]+, attention_layers [1-9]$'
+shows '^descriptor se_e[23].*, sel [0-9]+ [0-9]+$'
 
 cp tests/fixtures/refused/dipole.pb "$SCRATCH/"$'\xff"'.pb
 exits 1 "$TOOL" info --json "$SCRATCH/"$'\xff"'.pb
