@@ -1,7 +1,15 @@
 #include "parts.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+#include "net.h"
+
 /* Keeps sums of entries well within an int. */
 enum { MAX_ENTRIES = 1 << 24 };
+
+/* Multiply-adds, with 16 for an activation. A real model with 118 types needs about 1e8. */
+#define MAX_TYPE_NET_WORK 4e9
 
 bool dpf_set_type_count(dpf_reading *file, int64_t count, dpf_model *model) {
   if (count < 1) return DPF_CORRUPT(file, "it has no types");
@@ -55,10 +63,10 @@ bool dpf_set_shared_sel(dpf_reading *file, int64_t slots, const dpf_model *model
   return part->sel != NULL;
 }
 
-static int columns_of(const dpf_descriptor *part) { return part->form == DPF_RADIAL ? 1 : 4; }
+int dpf_column_count(const dpf_descriptor *part) { return part->form == DPF_RADIAL ? 1 : 4; }
 
 int64_t dpf_statistics_size(const dpf_model *model, const dpf_descriptor *part) {
-  return (int64_t)model->type_count * part->slot_count * columns_of(part);
+  return (int64_t)model->type_count * part->slot_count * dpf_column_count(part);
 }
 
 static bool set_pair_statistics(dpf_reading *file, const double *avg, const double *std, int slots,
@@ -76,7 +84,7 @@ static bool set_pair_statistics(dpf_reading *file, const double *avg, const doub
 
 bool dpf_set_statistics(dpf_reading *file, const double *avg, const double *std,
                         const dpf_model *model, dpf_descriptor *part) {
-  const int types = model->type_count, columns = columns_of(part);
+  const int types = model->type_count, columns = dpf_column_count(part);
   part->pairs = dpf_keep(file, (size_t)types * (types + 1), sizeof *part->pairs);
   if (!part->pairs || !avg || !std) return false;
   size_t next = 0;
@@ -155,6 +163,27 @@ bool dpf_set_axis(dpf_reading *file, int64_t axis, dpf_descriptor *part) {
     return DPF_CORRUPT(file, "axis_neuron is %lld", (long long)axis);
   part->axis = (int)axis;
   return true;
+}
+
+double *dpf_apply_type_net(dpf_reading *file, const dpf_net *net, const double *inputs, int count,
+                           int spare_rows) {
+  const size_t input_size = net->layers[0].inputs, size = net->layers[net->layer_count - 1].outputs;
+  double work = 0;
+  for (int l = 0; l < net->layer_count; l++)
+    work += (double)count * (net->layers[l].inputs + 16) * net->layers[l].outputs;
+  if (work > MAX_TYPE_NET_WORK) {
+    (void)DPF_UNSUPPORTED(file, "nets of this size on so many pairs of types");
+    return NULL;
+  }
+  double *outputs = dpf_keep(file, (size_t)(count + spare_rows) * size, sizeof *outputs);
+  double *scratch = dpf_allocate(file, dpf_net_scratch_size(net), sizeof *scratch);
+  for (int row = 0; outputs && scratch && row < count; row++)
+    memcpy(outputs + row * size, dpf_net_forward(net, inputs + row * input_size, scratch),
+           size * sizeof *outputs);
+  const bool ok = outputs && scratch &&
+                  dpf_check_finite(file, "type_embedding", outputs, (int64_t)(count * size));
+  free(scratch);
+  return ok ? outputs : NULL;
 }
 
 void dpf_fold_normalisation(dpf_layer *layer, int first, int count, const double *avg,

@@ -19,7 +19,9 @@ bool dpf_set_sel(dpf_reading *file, const int64_t *sel, size_t count, dpf_model 
 bool dpf_set_shared_sel(dpf_reading *file, int64_t slots, const dpf_model *model,
                         dpf_descriptor *part);
 
-/* The statistics are [centre type][slot][4], or for DPF_RADIAL [centre type][slot]. */
+/* Of the environment matrix, as files store it. */
+int dpf_column_count(const dpf_descriptor *part);
+/* The statistics are [centre type][slot][column]. */
 int64_t dpf_statistics_size(const dpf_model *model, const dpf_descriptor *part);
 /* Makes the type pairs, all seen and with DPF_NO_EMBEDDING. Fails quietly on a NULL array. */
 bool dpf_set_statistics(dpf_reading *file, const double *avg, const double *std,
@@ -38,6 +40,11 @@ bool dpf_note_embedding(dpf_reading *file, const dpf_embedding *embedding, dpf_m
 
 /* Needs the width. Later calls must agree. */
 bool dpf_set_axis(dpf_reading *file, int64_t axis, dpf_descriptor *part);
+
+/* Each of `count` rows of `inputs`, for a type or a pair of types, gives a row of the result. Rows
+ * of zeros follow. NULL after a failure. */
+double *dpf_apply_type_net(dpf_reading *file, const dpf_net *net, const double *inputs, int count,
+                           int spare_rows);
 
 /* Makes a layer take raw values for its inputs from `first` on, which were normalised. */
 void dpf_fold_normalisation(dpf_layer *layer, int first, int count, const double *avg,

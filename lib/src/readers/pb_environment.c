@@ -49,8 +49,6 @@ dpf_descriptor *dpf_pb_add_part(dpf_pb *pb, const dpf_node *environment, dpf_for
              : NULL;
 }
 
-static int columns_of(const dpf_descriptor *part) { return part->form == DPF_RADIAL ? 1 : 4; }
-
 bool dpf_pb_is_slot_types(const dpf_pb_block *block, const dpf_node *node, int repeats) {
   const dpf_descriptor *part = block->part;
   const int64_t count = (int64_t)part->slot_count * repeats;
@@ -88,7 +86,7 @@ static bool check_mask(const dpf_pb_block *block) {
   return (dpf_pb_is_types(pb, dpf_bound(&match, "types")) &&
           dpf_constant_equals(dpf_bound(&match, "stride"), mask_stride(block)) &&
           (by_slot ? dpf_pb_is_slot_types(block, dpf_bound(&match, "slot_types"),
-                                          columns_of(block->part))
+                                          dpf_column_count(block->part))
                    : block->part->shares_slots)) ||
          DPF_UNEXPECTED(pb->graph, block->exclusions, "a mask by pair of types");
 }
@@ -116,7 +114,7 @@ bool dpf_pb_check_rows(dpf_pb_block *block, const dpf_node *rows) {
     return rows == block->rows || DPF_UNEXPECTED(pb->graph, rows, "the same environment matrix");
   block->rows = rows;
   if (!read_mask(block, &rows)) return false;
-  const int width = columns_of(block->part) * block->part->slot_count;
+  const int width = dpf_column_count(block->part) * block->part->slot_count;
   const int type = pb->model->type_count == 1 ? 0 : block->centre;
   const bool sliced = type != DPF_ALL_TYPES && dpf_pb_slices_type(pb->graph, rows, type, width);
   if (sliced) rows = dpf_graph_operand(pb->graph, rows, 0);
@@ -130,8 +128,8 @@ bool dpf_pb_slices_slots(const dpf_pb_block *block, const dpf_node *node, int ty
   int first = 0;
   for (int t = 0; t < type; t++) first += part->sel[t];
   const int count = type == DPF_ALL_TYPES ? part->slot_count : part->sel[type];
-  return dpf_pb_slices_columns(block->pb->graph, node, columns_of(part) * first,
-                               columns_of(part) * count);
+  return dpf_pb_slices_columns(block->pb->graph, node, dpf_column_count(part) * first,
+                               dpf_column_count(part) * count);
 }
 
 bool dpf_pb_check_slots(dpf_pb_block *block, const dpf_node *node, int type) {

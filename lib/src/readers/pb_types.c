@@ -1,14 +1,9 @@
 /* What a graph makes of the atoms' types: look-ups by type, and the tables that they read. */
-#include <stdlib.h>
 #include <string.h>
 
-#include "net.h"
 #include "pb.h"
 
 enum { MAX_WRAPPERS = 16, MAX_TABLE_DEPTH = 6 };
-
-/* Multiply-adds for one table: seconds of work, and several times what 127 real types need. */
-#define MAX_TABLE_WORK 4e9
 
 /* Atoms are sorted by type, so some graphs make the types from the counts. */
 static bool is_made_from_counts(const dpf_pb *pb, const dpf_node *node) {
@@ -126,20 +121,9 @@ static bool apply_net(const dpf_pb *pb, const dpf_net *net, const dpf_matrix *so
                       dpf_matrix *table) {
   if (net->layers[0].inputs != source->columns)
     return DPF_CORRUPT(pb->file, "a net does not fit its type embedding");
-  double work = 0;
-  for (int l = 0; l < net->layer_count; l++)
-    work += (double)source->rows * (net->layers[l].inputs + 16) * net->layers[l].outputs;
-  if (work > MAX_TABLE_WORK) return DPF_UNSUPPORTED(pb->file, "so large a net of types");
-  if (!make_matrix(pb, source->rows, net->layers[net->layer_count - 1].outputs, table))
-    return false;
-  double *scratch = dpf_allocate(pb->file, dpf_net_scratch_size(net), sizeof *scratch);
-  if (!scratch) return false;
-  for (int row = 0; row < source->rows; row++)
-    memcpy(row_of(table, row), dpf_net_forward(net, row_of(source, row), scratch),
-           table->columns * sizeof(double));
-  free(scratch);
-  return dpf_check_finite(pb->file, "the type embedding", table->values,
-                          (int64_t)table->rows * table->columns);
+  *table = (dpf_matrix){source->rows, net->layers[net->layer_count - 1].outputs,
+                        dpf_apply_type_net(pb->file, net, source->values, source->rows, 0)};
+  return table->values != NULL;
 }
 
 static bool evaluate(const dpf_pb *pb, const dpf_node *node, int depth, dpf_matrix *table) {

@@ -3,11 +3,7 @@
 #include <string.h>
 
 #include "electrons.h"
-#include "net.h"
 #include "pytorch.h"
-
-/* Multiply-adds. A real model with 118 types needs 1e8. */
-#define MAX_GATE_WORK 4e9
 
 typedef struct {
   int size;
@@ -15,28 +11,6 @@ typedef struct {
 } type_vectors;
 
 static int outputs_of(const dpf_net *net) { return net->layers[net->layer_count - 1].outputs; }
-
-/* Each of `count` rows of `inputs` gives a row of the result. NULL after a failure. */
-static double *apply_net(dpf_reading *file, const dpf_net *net, const double *inputs, int count,
-                         int spare_rows) {
-  const size_t input_size = net->layers[0].inputs, size = outputs_of(net);
-  double work = 0;
-  for (int l = 0; l < net->layer_count; l++)
-    work += (double)count * net->layers[l].inputs * net->layers[l].outputs;
-  if (work > MAX_GATE_WORK) {
-    (void)DPF_UNSUPPORTED(file, "nets of this size on so many pairs of types");
-    return NULL;
-  }
-  double *outputs = dpf_keep(file, (size_t)(count + spare_rows) * size, sizeof *outputs);
-  double *scratch = dpf_allocate(file, dpf_net_scratch_size(net), sizeof *scratch);
-  for (int row = 0; outputs && scratch && row < count; row++)
-    memcpy(outputs + row * size, dpf_net_forward(net, inputs + row * input_size, scratch),
-           size * sizeof *outputs);
-  const bool ok = outputs && scratch &&
-                  dpf_check_finite(file, "type_embedding", outputs, (int64_t)(count * size));
-  free(scratch);
-  return ok ? outputs : NULL;
-}
 
 /* What the type embedding takes for each type: one 1 among zeros, or the element's electrons. */
 static double *read_type_codes(dpf_pytorch *self, const dpf_py *module, int size) {
@@ -74,8 +48,8 @@ static bool read_type_vectors(dpf_pytorch *self, const dpf_py *holder, type_vect
                           DPF_CLASS_EMBEDDING_NET, &net))
     return false;
   const double *codes = read_type_codes(self, module, net.layers[0].inputs);
-  *vectors =
-      (type_vectors){outputs_of(&net), codes ? apply_net(view->file, &net, codes, types, 1) : NULL};
+  *vectors = (type_vectors){outputs_of(&net),
+                            codes ? dpf_apply_type_net(view->file, &net, codes, types, 1) : NULL};
   if (!vectors->values) return false;
   /* An empty slot takes the type of the first atom. That either is type 0 or does not matter. */
   memcpy(vectors->values + (size_t)types * vectors->size, vectors->values,
@@ -103,7 +77,7 @@ static bool read_gates(dpf_pytorch *self, const dpf_py *block, const type_vector
     memcpy(input, vectors->values + p % row * size, size * sizeof *input);
     if (!one_side) memcpy(input + size, vectors->values + p / row * size, size * sizeof *input);
   }
-  part->gates = apply_net(file, &net, inputs, count, 0);
+  part->gates = dpf_apply_type_net(file, &net, inputs, count, 0);
   free(inputs);
   return part->gates != NULL;
 }
