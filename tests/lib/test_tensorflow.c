@@ -65,7 +65,6 @@ TEST refuses_features_by_name(void) {
       {"loc-frame", "loc_frame"},
       {"mixed-precision", "mixed_precision"},
       {"spin", "uses spin"},
-      {"srtab-se-atten", "use_srtab on the neighbours of se_atten"},
       {"tot-ener-zero", "tot_ener_zero"}};
   for (int f = 0; f < COUNT_OF(features); f++) {
     dpf_model *model;

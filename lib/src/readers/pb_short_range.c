@@ -1,4 +1,6 @@
 /* Reads a short-range table (use_srtab), and its blend with the nets' energy. */
+#include <string.h>
+
 #include "pb.h"
 
 #define NEIGHBOURS "types, environment:2, environment:3, #t_natoms"
@@ -18,21 +20,19 @@ bool dpf_pb_match_blend(dpf_pb *pb, const dpf_node **energies) {
   return true;
 }
 
-static bool lists_sel(const dpf_node *node, const char *key, const dpf_pb *pb, const int *sel) {
+static bool lists_sel(const dpf_node *node, const char *key, const int *sel, int count) {
   const Dpf__Pb__List *list = dpf_node_attribute(node, key)->list;
-  if (!list || list->n_integers != (size_t)pb->model->type_count) return false;
-  for (size_t t = 0; t < list->n_integers; t++)
+  if (!list || list->n_integers != (size_t)count) return false;
+  for (int t = 0; t < count; t++)
     if (list->integers[t] != (sel ? sel[t] : 0)) return false;
   return true;
 }
 
-/* The ops take a neighbour's type from the place of its slot. */
 static bool check_sel(const dpf_pb *pb, const dpf_node *node, const dpf_descriptor *part) {
   const bool radial = part->form == DPF_RADIAL;
-  if (part->shares_slots && pb->model->type_count > 1)
-    return DPF_UNSUPPORTED(pb->file, "use_srtab on the neighbours of se_atten");
-  return (lists_sel(node, "sel_a", pb, radial ? NULL : part->sel) &&
-          lists_sel(node, "sel_r", pb, radial ? part->sel : NULL)) ||
+  const int count = part->shares_slots ? 1 : pb->model->type_count;
+  return (lists_sel(node, "sel_a", radial ? NULL : part->sel, count) &&
+          lists_sel(node, "sel_r", radial ? part->sel : NULL, count)) ||
          DPF_CORRUPT(pb->file, "'%.120s' does not fit its descriptor's sel", node->name);
 }
 
@@ -45,6 +45,14 @@ static bool read_neighbours(const dpf_pb *pb, dpf_short_range *table) {
       return check_sel(pb, dpf_bound(&pb->blend, "share"), &pb->model->parts[table->part]) &&
              check_sel(pb, dpf_bound(&pb->blend, "table"), &pb->model->parts[table->part]);
   return DPF_UNEXPECTED(pb->graph, environment, "the neighbours of a descriptor");
+}
+
+/* The op takes a neighbour's type from the place of its slot, so shared slots are all of type 0. */
+static void copy_first_neighbour_type(int type_count, dpf_short_range *table) {
+  const size_t size = 4 * (size_t)table->row_count;
+  for (int pair = 0; pair < type_count * type_count; pair++)
+    if (pair % type_count > 0)
+      memcpy(table->cubics + pair * size, table->cubics + (pair - 1) * size, size * sizeof(double));
 }
 
 static bool read_cubics(const dpf_pb *pb, dpf_short_range *table) {
@@ -62,6 +70,8 @@ static bool read_cubics(const dpf_pb *pb, dpf_short_range *table) {
   table->row_count = (int)rows;
   table->cubics = dpf_graph_read(pb->graph, cubics, 4 * types * types * rows);
   table->ignored = dpf_keep(pb->file, types * types, sizeof *table->ignored);
+  if (table->cubics && pb->model->parts[table->part].shares_slots)
+    copy_first_neighbour_type(pb->model->type_count, table);
   return table->cubics && table->ignored;
 }
 
