@@ -24,10 +24,12 @@ FAST_WORK, SLOW_WORK = 3e6, 3e4  # atom-steps in a block: ours on a GPU, and all
 START_CLOCK = "variable started timer\n"
 FOOTPRINT = """run 0 post no
 variable now timer
-shell nvidia-smi --query-gpu=memory.used --format=csv,noheader >${memory_file}
+shell MEMORY >${memory_file}
 variable memory file ${memory_file}
-print "footprint: $(v_now-v_started:%.2f) s to the first step, ${memory} of GPU memory"
+print "footprint: $(v_now-v_started:%.2f) s to the first step, ${memory} of memory"
 """
+GPU_MEMORY = "nvidia-smi --query-gpu=memory.used --format=csv,noheader"
+HOST_MEMORY = "'grep VmHWM /proc/$PPID/status | cut -f 2'"  # the peak, LAMMPS included
 
 
 @dataclass
@@ -54,7 +56,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--blocks", type=int, default=5)
     add("--no-stages", action="store_true", help="skip the second run, which times GPU stages")
     add("--kernels", nargs="?", const="", metavar="WIDTH", help="time the GPU kernels alone")
-    add("--footprint", action="store_true", help="on a GPU, also print start-up time and memory")
+    add("--footprint", action="store_true", help="also print start-up time and device memory")
     add("--peer", metavar="LMP", help="DeePMD-kit's LAMMPS, to run beside ours")
     add("--peer-model", type=Path, help="its model, such as a compressed twin (default: ours)")
     add("--build", type=Path, default=HERE.parent / "build", help=argparse.SUPPRESS)
@@ -160,7 +162,8 @@ def time_steps(name: str, case: Case, options: argparse.Namespace) -> None:
         print_row(f"{name}, DeePMD-kit", peer, "")
     for precision in options.precision:
         tail = timed_blocks(options, FAST_WORK if expects_gpu() else SLOW_WORK)
-        first = FOOTPRINT if options.footprint else ""
+        memory = GPU_MEMORY if expects_gpu() else HOST_MEMORY
+        first = FOOTPRINT.replace("MEMORY", memory) if options.footprint else ""
         log = run_ours(case, options, first + tail, DPFORCE_PRECISION=precision)
         timing = read_timing(log, options.blocks)
         speed_up = f"{peer.step / timing.step:.1f} times faster; " if peer else ""
