@@ -31,8 +31,9 @@ static bool copy_entries(unzFile from, zipFile to, blob *entry) {
   const size_t chosen = random_below(5) == 0 ? random_below(whole.number_entry) : SIZE_MAX;
   for (size_t e = 0; e < whole.number_entry; e++) {
     char name[512] = "";
+    unz_file_info info;
     if ((e == 0 ? unzGoToFirstFile(from) : unzGoToNextFile(from)) != UNZ_OK ||
-        unzGetCurrentFileInfo(from, NULL, name, sizeof name - 1, NULL, 0, NULL, 0) != UNZ_OK ||
+        unzGetCurrentFileInfo(from, &info, name, sizeof name - 1, NULL, 0, NULL, 0) != UNZ_OK ||
         unzOpenCurrentFile(from) != UNZ_OK)
       return false;
     const int size = unzReadCurrentFile(from, entry->bytes, entry->capacity);
