@@ -8,8 +8,8 @@ typedef struct {
 
 static stretch stretch_at(const dpf_stored_table *table, int index) {
   const int coarse_first = table->low_count + table->fine_count;
-  if (index == 0) return (stretch){0, table->low_count, table->floor, table->coarse_step};
-  /* Rounding may carry an input from the fine rows to the next one. */
+  /* Rounding, or a step that does not divide a stretch, may carry an input to the row after it. */
+  if (index == 0) return (stretch){0, table->low_count + 1, table->floor, table->coarse_step};
   if (index == 1)
     return (stretch){table->low_count, table->fine_count + 1, table->lower, table->fine_step};
   return (stretch){coarse_first, table->row_count - coarse_first, table->upper, table->coarse_step};
