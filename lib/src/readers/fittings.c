@@ -4,10 +4,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "centre.h"
 #include "net.h"
 
-dpf_activation dpf_silut(double threshold) {
+static dpf_activation silut(double threshold) {
   const double sigmoid = 1 / (1 + exp(-threshold));
   return (dpf_activation){DPF_SILUT, threshold, sigmoid + threshold * sigmoid * (1 - sigmoid),
                           threshold * sigmoid, 0};
@@ -20,7 +19,7 @@ static bool name_silut(const char *name, dpf_activation *activation) {
     return false;
   char *end = NULL;
   const double threshold = name[length] ? strtod(name + length + 1, &end) : 3;
-  *activation = dpf_silut(threshold);
+  *activation = silut(threshold);
   return isfinite(threshold) && (!end || (end > name + length + 1 && *end == '\0'));
 }
 
@@ -137,21 +136,11 @@ bool dpf_make_fittings(dpf_reading *file, const dpf_net *nets, int net_count,
 void dpf_add_energy(dpf_net *net, double energy) { last_layer(net)->bias[0] += energy; }
 
 bool dpf_subtract_energy_of(dpf_reading *file, dpf_net *net, const double *inputs) {
-  const size_t scratch_size = dpf_net_scratch_size(net);
-  double *scratch = dpf_allocate(file, scratch_size + net->layers[0].inputs, sizeof *scratch);
+  double *scratch = dpf_allocate(file, dpf_net_scratch_size(net), sizeof *scratch);
   if (!scratch) return false;
-  dpf_add_energy(net, -*dpf_net_forward(net, inputs ? inputs : scratch + scratch_size, scratch));
+  dpf_add_energy(net, -*dpf_net_forward(net, inputs, scratch));
   free(scratch);
   return true;
-}
-
-bool dpf_subtract_lone_energy(dpf_reading *file, dpf_model *model, int type) {
-  dpf_pool work = {0};
-  dpf_centre lone = {.model = model, .type = type};
-  const bool ok = dpf_evaluate_centre(&lone, &work);
-  dpf_pool_free(&work);
-  dpf_add_energy(&model->fittings[type], -lone.energy);
-  return ok || DPF_REFUSE(file, DPF_ERROR_MEMORY, "out of host memory");
 }
 
 bool dpf_silence(dpf_reading *file, dpf_net *net) {

@@ -6,7 +6,6 @@
 
 /* From DeePMD-kit's name, in any case, such as "gelu_tf" or "silut:10.0". For any net. */
 bool dpf_name_activation(dpf_reading *file, const char *name, dpf_activation *activation);
-dpf_activation dpf_silut(double threshold);
 
 /* Rewrites each hidden layer that doubles the width and is residual, but a first one, as plain
  * residual layers. The layers before it then hold their outputs twice. */
@@ -28,10 +27,8 @@ bool dpf_make_fittings(dpf_reading *file, const dpf_net *nets, int net_count,
 
 /* Each of these changes a net's last bias, and nothing that types share. */
 void dpf_add_energy(dpf_net *net, double energy);
-/* What the net gives for `inputs`; NULL stands for zeros. */
+/* What the net gives for `inputs`. */
 bool dpf_subtract_energy_of(dpf_reading *file, dpf_net *net, const double *inputs);
-/* What it gives for an atom with no neighbours, and fparam and aparam of zero. */
-bool dpf_subtract_lone_energy(dpf_reading *file, dpf_model *model, int type);
 
 /* Makes the net give 0 whatever its inputs. */
 bool dpf_silence(dpf_reading *file, dpf_net *net);
