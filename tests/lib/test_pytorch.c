@@ -220,6 +220,34 @@ TEST bounds_what_json_may_take(void) {
   PASS();
 }
 
+static const char *repeated(const char *start, const char *part, int count, const char *end) {
+  file result = {zeros(strlen(start) + count * strlen(part) + strlen(end) + 1, 1), 0};
+  put(&result, start, strlen(start));
+  for (int k = 0; k < count; k++) put(&result, part, strlen(part));
+  put(&result, end, strlen(end));
+  return result.bytes;
+}
+
+TEST refuses_nets_past_the_limits(void) {
+  const char *weights =
+      "\"w\":{\"@class\":\"np.ndarray\",\"@is_variable\":true,\"dtype\":\"float64\",\"value\":[[";
+  const char *wide = repeated(weights, "0,", 16384, "");
+  const char *deep = repeated("\"layers\":[", "{},", 32, "");
+  ASSERT(refuses(pack(ON_GRAPH, edited_json("pt2-dpa1.pt2", weights, wide)), DPF_ERROR_UNSUPPORTED,
+                 "wider than 16384"));
+  ASSERT(refuses(pack(ON_GRAPH, edited_json("pt2-dpa1.pt2", "\"layers\":[", deep)),
+                 DPF_ERROR_UNSUPPORTED, "over 32 layers"));
+  PASS();
+}
+
+TEST refuses_an_entry_that_unpacks_too_far(void) {
+  file zip = read_model_file("pth.pth");
+  const uint32_t size = reseal(zip).size;
+  replace(&zip, (uint32_t[]){size, size}, (uint32_t[]){size, 1 << 29}, 2 * sizeof size, 2);
+  ASSERT(refuses(zip, DPF_ERROR_FILE, "far more than its size"));
+  PASS();
+}
+
 static void mend(file zip) { reseal(zip); }
 
 TEST survives_damage(const char *name) {
@@ -239,6 +267,8 @@ SUITE(tests) {
   RUN_TEST(refuses_edited_exports);
   RUN_TEST(goes_by_the_metadata);
   RUN_TEST(bounds_what_json_may_take);
+  RUN_TEST(refuses_nets_past_the_limits);
+  RUN_TEST(refuses_an_entry_that_unpacks_too_far);
   RUN_NAMED(survives_damage, "pth.pth");
   RUN_NAMED(survives_damage, "pth-compressed.pth");
   RUN_NAMED(survives_damage, "pth-zbl.pth");

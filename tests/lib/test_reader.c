@@ -1,4 +1,7 @@
 /* What the library says about files that are no models. */
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "support/files.h"
 
 #define BYTES(literal) \
@@ -41,7 +44,25 @@ TEST says_why_a_path_cannot_be_read(void) {
   PASS();
 }
 
+/* The first has no blocks on the disk, and opening the second would wait for a writer. */
+TEST refuses_a_huge_file_and_a_pipe_unread(void) {
+  char path[] = P_tmpdir "/dpforce-XXXXXX";
+  const int descriptor = mkstemp(path);
+  const bool is_huge = ftruncate(descriptor, ((off_t)1 << 30) + 1) == 0;
+  close(descriptor);
+  dpf_model *model;
+  dpf_error of_file, of_pipe;
+  const dpf_status file_status = dpf_model_load(path, &model, &of_file);
+  const bool is_pipe = remove(path) == 0 && mkfifo(path, 0600) == 0;
+  const dpf_status pipe_status = dpf_model_load(path, &model, &of_pipe);
+  (void)remove(path);
+  ASSERT(is_huge && failed_with(DPF_ERROR_FILE, "limit of 1 GiB", file_status, &of_file));
+  ASSERT(is_pipe && failed_with(DPF_ERROR_FILE, "not a regular file", pipe_status, &of_pipe));
+  PASS();
+}
+
 SUITE(tests) {
   RUN_TEST(says_what_other_files_are);
   RUN_TEST(says_why_a_path_cannot_be_read);
+  RUN_TEST(refuses_a_huge_file_and_a_pipe_unread);
 }
