@@ -10,7 +10,7 @@
 /* Of the two families of MPI, one has integers for handles and the other has pointers. */
 static const char *mpi_name(int communicator_size) {
   if (communicator_size == 0) return "no MPI";
-  return communicator_size == sizeof(int) ? "MPICH or a kin of it" : "Open MPI";
+  return communicator_size == sizeof(int) ? "MPICH or a derivative" : "Open MPI";
 }
 
 static dpp_text describe(dpp_lammps_build build) {

@@ -38,9 +38,15 @@ bool claims_deepmd(LAMMPS *lmp) {
   return claim == "1";
 }
 
+bool is_taken(LAMMPS *lmp, const char *name, Force::PairCreator ours) {
+  const auto owner = lmp->force->pair_map->find(name);
+  return owner != lmp->force->pair_map->end() && owner->second != ours;
+}
+
+// Whatever has taken both names is another copy of dpforce.
 void warn_if_deepmd_is_taken(LAMMPS *lmp) {
-  const auto owner = lmp->force->pair_map->find("deepmd");
-  if (lmp->comm->me != 0 || owner == lmp->force->pair_map->end() || owner->second == create_deepmd)
+  if (lmp->comm->me != 0 || !is_taken(lmp, "deepmd", create_deepmd) ||
+      is_taken(lmp, "dpforce", create_dpforce))
     return;
   lmp->error->warning(FLERR,
                       "dpforce: pair_style deepmd belongs to a plugin that was loaded earlier. To "

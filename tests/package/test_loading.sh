@@ -29,9 +29,11 @@ deck 0 "$load" "$load" "pair_style deepmd $water" "$run"
 shows 'doi:10.1103/PhysRevLett.120.143001'
 lacks 'loaded earlier'
 
-# To LAMMPS, a copy of the plugin is another plugin.
-cp "$PLUGIN" "$SCRATCH/rival.so"
-rival="plugin load '$SCRATCH/rival.so'"
+cp "$PLUGIN" "$SCRATCH/copy.so"
+deck 0 "plugin load '$SCRATCH/copy.so'" "$load"
+lacks 'loaded earlier'
+# A copy that keeps only the name deepmd stands in for DeePMD-kit.
+rival="plugin load '$SCRATCH/copy.so'"$'\nplugin unload pair dpforce'
 deck 0 "$rival" "$load"
 shows 'WARNING: dpforce: pair_style deepmd belongs to a plugin that was loaded earlier'
 deck 0 "$rival" "plugin unload pair deepmd" "$load" "pair_style deepmd $water" "$run"
