@@ -150,10 +150,12 @@ TEST any_number_of_ranks_gives_the_same_forces(void) {
 
 /* Open MPI needs PATH to start. */
 TEST workflow_deck_runs_and_resumes_in_a_bare_environment(void) {
+  /* Without this variable, Open MPI will not start on a machine that has no ssh. */
+  const char *bare = "-i PATH=/usr/bin:/bin OMPI_MCA_ess_singleton_isolated=1";
   (void)shell(text_of("rm -f '%s'*", scratch("out")));
   for (int restart = 0; restart < 2; restart++)
     ASSERT_EQm(screen(), 0,
-               run_lmp_in("-i PATH=/usr/bin:/bin", 1,
+               run_lmp_in(bare, 1,
                           text_of("-in " PARTS "exploration.in -var out '%s' -var restart %d "
                                   "-var last %d",
                                   scratch("out"), restart, 30 + 10 * restart)));
