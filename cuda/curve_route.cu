@@ -24,6 +24,9 @@ class CurveRoute : public Route<real> {
     };
     constants_.pack(kind_count, 4 * tables.width, 4 * padded_width(tables), constant,
                     device.stream());
+    // Eight lanes read a slot's features, but only four a triplet's.
+    stride_ = round_up(tables.width - by_triplets, by_triplets ? kBlock : 2 * kBlock);
+    term_count_ = needs_all_terms() ? DPF_CURVE_TERMS : CurveTables<real>::kLeastTerms;
     const std::vector<int> first_pieces = upload_curves(tables, by_triplets, device.stream());
     upload_pairs(tables, kind_count * kind_count, first_pieces, device.stream());
     const bool by_angle = part_.attention.layer_count > 0 && part_.attention.by_angle;
@@ -38,7 +41,10 @@ class CurveRoute : public Route<real> {
                constants_.get(),
                pieces_.get(),
                terms_.get(),
-               divide_up(tables.width - by_triplets, kBlock)};
+               gates_.get(),
+               divide_up(tables.width - by_triplets, kBlock),
+               stride_,
+               term_count_};
   }
 
   // The slots' counts come first.
@@ -85,20 +91,29 @@ class CurveRoute : public Route<real> {
             room_};
   }
 
+  // A stored table's curves are quintics, but for rounding that only double would notice.
+  bool needs_all_terms() const {
+    return sizeof(real) == sizeof(double) ||
+           std::any_of(part_.embeddings, part_.embeddings + part_.embedding_count,
+                       [](const dpf_embedding &embedding) {
+                         return embedding.net.layer_count > 0 && !embedding.table.coefficients;
+                       });
+  }
+
   // Returns each curve's first piece. Piece 0 is all zeros, for slots past the last.
   std::vector<int> upload_curves(const dpf_part_tables &tables, int skipped, cudaStream_t stream) {
-    const size_t width = round_up(tables.width - skipped, kBlock);
     std::vector<int> first_pieces;
     std::vector<dpf_curve_piece> pieces(1);
-    std::vector<real> terms(DPF_CURVE_TERMS * width);
+    std::vector<real> terms(term_count_ * stride_);
     for (const dpf_curve *curve = tables.curves; curve < tables.curves + tables.curve_count;
          curve++) {
       first_pieces.push_back(static_cast<int>(pieces.size()));
       pieces.insert(pieces.end(), curve->pieces, curve->pieces + curve->piece_count);
       for (size_t row = 0; row < size_t{DPF_CURVE_TERMS} * curve->piece_count; row++) {
+        if (static_cast<int>(row % DPF_CURVE_TERMS) >= term_count_) continue;
         const double *values = curve->terms + row * tables.width;
         terms.insert(terms.end(), values + skipped, values + tables.width);
-        terms.resize(round_up(terms.size(), width));
+        terms.resize(round_up(terms.size(), stride_));
       }
     }
     pieces_.upload(pieces, stream);
@@ -110,20 +125,21 @@ class CurveRoute : public Route<real> {
                     cudaStream_t stream) {
     const int width = padded_width(tables);
     const auto entry = [&](int vector, int m) {
-      const dpf_pair_table &pair = tables.pairs[vector / 3];
-      return (vector % 3 == 0 ? pair.gate : vector % 3 == 1 ? pair.empty_g : pair.masked_g)[m];
+      const dpf_pair_table &pair = tables.pairs[vector / 2];
+      return (vector % 2 ? pair.masked_g : pair.empty_g)[m];
     };
-    vectors_.pack(3 * count, tables.width, width, entry, stream);
+    vectors_.pack(2 * count, tables.width, width, entry, stream);
+    const auto gate = [&](int pair, int m) { return tables.pairs[pair].gate[m]; };
+    gates_.pack(count, std::min(tables.width, stride_), stride_, gate, stream);
     std::vector<SlotPair<real>> pairs;
     for (int p = 0; p < count; p++) {
       const dpf_pair_table &pair = tables.pairs[p];
-      const real *vectors = vectors_.get() + 3 * p * width;
+      const real *vectors = vectors_.get() + 2 * p * width;
       const bool has_curve = pair.seen || tables.route == DPF_BY_TRIPLETS;
       pairs.push_back({pair.normaliser,
                        {pair.empty_row[0], pair.empty_row[1], pair.empty_row[2], pair.empty_row[3]},
                        vectors,
                        vectors + width,
-                       vectors + 2 * width,
                        has_curve ? first_pieces[pair.curve] : 0,
                        has_curve ? tables.curves[pair.curve].piece_count : 1,
                        pair.slots,
@@ -132,7 +148,8 @@ class CurveRoute : public Route<real> {
     pairs_.upload(pairs, stream);
   }
 
-  KindVectors<real> constants_, vectors_;
+  int stride_, term_count_;
+  KindVectors<real> constants_, vectors_, gates_;
   Buffer<SlotPair<real>> pairs_;
   Buffer<dpf_curve_piece> pieces_;
   Buffer<real> terms_;
@@ -290,7 +307,7 @@ class SlotRoute : public CurveRoute {
       for (int l = 0; l < layer_count_; l++)
         by_centres(chunk, "attention", attend<real, true>, attend<real, false>, rows, layers_[l]);
     }
-    launch_by_rows(chunk, "sum of slots", tables_.blocks,
+    launch_by_rows(chunk, "sum of slots", divide_up(tables_.blocks, 2),
                    layer_count_ > 0 ? sum_features<real, true> : sum_features<real, false>, tables_,
                    rows, layout(), norm(layer_count_), t);
   }
