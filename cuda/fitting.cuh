@@ -34,9 +34,8 @@ __global__ void activate(const Row *rows, dpf_activation activation, Activate<re
   if (kind < 0 || kBlock * block >= layer.gain.row_stride) return;
   layer.bias = layer.gain;
   const auto fetched = layer.fetch(kind, tile, block);
-  layer.finish_with(tile, block, fetched.bias, fetched, [&](real x, real &slope) {
-    return dpf_activate_with(&activation, x, squash(dpf_tanh_argument(&activation, x)), &slope);
-  });
+  layer.finish_with(tile, block, fetched.bias, fetched,
+                    [&](real x, real &slope) { return dpf_activate(&activation, x, &slope); });
 }
 
 template <typename real>

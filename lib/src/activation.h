@@ -51,15 +51,17 @@ DPF_FORMULA real dpf_log_of_mean_with_1(real t) {
   return z * sum;
 }
 
-/* The value and slope at x, given t, the tanh of dpf_tanh_argument. NaN stays NaN. */
-DPF_FORMULA real dpf_activate_with(const dpf_activation *activation, real x, real t, real *slope) {
-  const real sigmoid = (1 + t) / 2, t_slope = 1 - t * t;
+/* The value and slope at x, given t, the tanh of dpf_tanh_argument. NaN stays NaN. `rest` is
+ * 1 - |t| to its own last digits: a large x multiplies it, and so would t's rounding. */
+DPF_FORMULA real dpf_activate_with(const dpf_activation *activation, real x, real t, real rest,
+                                   real *slope) {
+  const real sigmoid = t < 0 ? rest / 2 : 1 - rest / 2, t_slope = rest * (2 - rest);
   switch (activation->kind) {
     case DPF_LINEAR:
       *slope = 1;
       return x;
     case DPF_TANH:
-      *slope = t_slope;
+      *slope = 1 - t * t;
       return t;
     case DPF_RELU:
       *slope = (real)(x > 0);
@@ -83,6 +85,12 @@ DPF_FORMULA real dpf_activate_with(const dpf_activation *activation, real x, rea
       return capped ? t + (real)activation->height : x * sigmoid;
     }
   }
+}
+
+/* The same from x alone. One exp is faster than the library's tanh. */
+DPF_FORMULA real dpf_activate(const dpf_activation *activation, real x, real *slope) {
+  const real argument = dpf_tanh_argument(activation, x), rest = 2 / (exp(2 * fabs(argument)) + 1);
+  return dpf_activate_with(activation, x, argument < 0 ? rest - 1 : 1 - rest, rest, slope);
 }
 
 /* Which smooth stretch of the function x lies on. */

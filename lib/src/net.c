@@ -37,8 +37,7 @@ void dpf_apply_weights_back(const dpf_layer *layer, const double *by_y, double *
 static double activate(const dpf_layer *layer, int n, double sum, double *slope) {
   const double idt = layer->idt ? layer->idt[n] : 1;
   /* This is tanh to 3e-16. With the C library's, tables take half as long again to build. */
-  const double t = 1 - 2 / (exp(2 * dpf_tanh_argument(&layer->activation, sum)) + 1);
-  const double value = dpf_activate_with(&layer->activation, sum, t, slope);
+  const double value = dpf_activate(&layer->activation, sum, slope);
   *slope *= idt;
   return value * idt;
 }

@@ -164,13 +164,16 @@ TEST threads_name_the_first_fault_and_recover(void) {
 }
 
 TEST tanh_is_accurate_and_keeps_nan(void) {
+  simd rest;
   for (int step = -4000; step < 700; step++) {
     const double x = exp(step / 100.), expected = tanh(x);
-    ASSERT(is_near(expected, simd_tanh(broadcast(x))[0], 4 * DBL_EPSILON * expected));
-    ASSERT(is_near(-expected, simd_tanh(broadcast(-x))[0], 4 * DBL_EPSILON * expected));
+    ASSERT(is_near(expected, simd_tanh(broadcast(x), &rest)[0], 4 * DBL_EPSILON * expected));
+    ASSERT(is_near(-expected, simd_tanh(broadcast(-x), &rest)[0], 4 * DBL_EPSILON * expected));
+    const double tail = x > 20 ? 0 : 2 / (exp(2 * x) + 1);
+    ASSERT(is_near(tail, rest[0], 40 * DBL_EPSILON * tail));
   }
-  ASSERT(simd_tanh(broadcast(0))[0] == 0 && simd_tanh(broadcast(-INFINITY))[0] == -1);
-  ASSERT(isnan(simd_tanh(broadcast(NAN))[0]));
+  ASSERT(simd_tanh(broadcast(0), &rest)[0] == 0 && simd_tanh(broadcast(-INFINITY), &rest)[0] == -1);
+  ASSERT(isnan(simd_tanh(broadcast(NAN), &rest)[0]));
   PASS();
 }
 
@@ -188,7 +191,7 @@ TEST softplus_is_accurate(void) {
   const dpf_activation softplus = {.kind = DPF_SOFTPLUS};
   for (int step = -400; step <= 400; step++) {
     double x = step / 10., slope;
-    const double got = dpf_activate_with(&softplus, x, tanh(x / 2), &slope);
+    const double got = dpf_activate(&softplus, x, &slope);
     ASSERT(is_near(log1p(exp(x)), got, 2 * DBL_EPSILON * fmax(1, x)));
   }
   PASS();

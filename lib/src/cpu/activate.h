@@ -15,13 +15,14 @@ ALWAYS_INLINE void activate_as(dpf_activation_kind kind, const dpf_layer *layer,
     const real idt = layer->idt ? (real)layer->idt[n] : 1;
     for (int v = 0; v < vectors; v++) {
       const split_vector sum = {gains[n].vectors[v]};
-      split_vector t, value, slope;
+      split_vector t, rest, value, slope;
       INDEPENDENT_LANES
       for (int l = 0; l < LANES; l++) t.lanes[l] = dpf_tanh_argument(&activation, sum.lanes[l]);
-      t.whole = simd_tanh(t.whole);
+      t.whole = simd_tanh(t.whole, &rest.whole);
       INDEPENDENT_LANES
       for (int l = 0; l < LANES; l++)
-        value.lanes[l] = dpf_activate_with(&activation, sum.lanes[l], t.lanes[l], &slope.lanes[l]);
+        value.lanes[l] = dpf_activate_with(&activation, sum.lanes[l], t.lanes[l], rest.lanes[l],
+                                           &slope.lanes[l]);
       gains[n].vectors[v] = slope.whole * idt;
       state[n].vectors[v] = value.whole * idt + (residual ? state[n].vectors[v] : broadcast(0));
     }

@@ -35,8 +35,8 @@ ALWAYS_INLINE simd simd_decay(simd x) {
   return power * excess + power;
 }
 
-/* NaN stays NaN. */
-ALWAYS_INLINE simd simd_tanh(simd x) {
+/* NaN stays NaN. `rest` takes 1 - |tanh|. */
+ALWAYS_INLINE simd simd_tanh(simd x, simd *rest) {
   const simd saturated = broadcast(20);
   const simd_bits sign = (simd_bits)x & (simd_bits)broadcast(-(real)0);
   const simd_bits size = (simd_bits)x ^ sign;
@@ -44,6 +44,7 @@ ALWAYS_INLINE simd simd_tanh(simd x) {
   simd power;
   const simd excess = split_exp(2 * (simd)((past & (simd_bits)saturated) | (~past & size)), &power);
   const simd grown = power * excess + (power - 1);
+  *rest = (simd)(~past & (simd_bits)(2 / (grown + 2)));
   return (simd)((simd_bits)(grown / (grown + 2)) | sign);
 }
 
