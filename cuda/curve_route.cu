@@ -24,8 +24,6 @@ class CurveRoute : public Route<real> {
     };
     constants_.pack(kind_count, 4 * tables.width, 4 * padded_width(tables), constant,
                     device.stream());
-    // Eight lanes read a slot's features, but only four a triplet's.
-    stride_ = round_up(tables.width - by_triplets, by_triplets ? kBlock : 2 * kBlock);
     term_count_ = needs_all_terms() ? DPF_CURVE_TERMS : CurveTables<real>::kLeastTerms;
     const std::vector<int> first_pieces = upload_curves(tables, by_triplets, device.stream());
     upload_pairs(tables, kind_count * kind_count, first_pieces, device.stream());
@@ -41,10 +39,7 @@ class CurveRoute : public Route<real> {
                constants_.get(),
                pieces_.get(),
                terms_.get(),
-               gates_.get(),
-               divide_up(tables.width - by_triplets, kBlock),
-               stride_,
-               term_count_};
+               divide_up(tables.width - by_triplets, kBlock), term_count_};
   }
 
   // The slots' counts come first.
@@ -93,18 +88,17 @@ class CurveRoute : public Route<real> {
 
   // A stored table's curves are quintics, but for rounding that only double would notice.
   bool needs_all_terms() const {
+    const auto is_net = [](const dpf_embedding &embedding) { return embedding.net.layer_count > 0 && !embedding.table.coefficients; };
     return sizeof(real) == sizeof(double) ||
-           std::any_of(part_.embeddings, part_.embeddings + part_.embedding_count,
-                       [](const dpf_embedding &embedding) {
-                         return embedding.net.layer_count > 0 && !embedding.table.coefficients;
-                       });
+           std::any_of(part_.embeddings, part_.embeddings + part_.embedding_count, is_net);
   }
 
   // Returns each curve's first piece. Piece 0 is all zeros, for slots past the last.
   std::vector<int> upload_curves(const dpf_part_tables &tables, int skipped, cudaStream_t stream) {
+    const size_t width = round_up(tables.width - skipped, kBlock);
     std::vector<int> first_pieces;
     std::vector<dpf_curve_piece> pieces(1);
-    std::vector<real> terms(term_count_ * stride_);
+    std::vector<real> terms(term_count_ * width);
     for (const dpf_curve *curve = tables.curves; curve < tables.curves + tables.curve_count;
          curve++) {
       first_pieces.push_back(static_cast<int>(pieces.size()));
@@ -113,7 +107,7 @@ class CurveRoute : public Route<real> {
         if (static_cast<int>(row % DPF_CURVE_TERMS) >= term_count_) continue;
         const double *values = curve->terms + row * tables.width;
         terms.insert(terms.end(), values + skipped, values + tables.width);
-        terms.resize(round_up(terms.size(), stride_));
+        terms.resize(round_up(terms.size(), width));
       }
     }
     pieces_.upload(pieces, stream);
@@ -125,21 +119,20 @@ class CurveRoute : public Route<real> {
                     cudaStream_t stream) {
     const int width = padded_width(tables);
     const auto entry = [&](int vector, int m) {
-      const dpf_pair_table &pair = tables.pairs[vector / 2];
-      return (vector % 2 ? pair.masked_g : pair.empty_g)[m];
+      const dpf_pair_table &pair = tables.pairs[vector / 3];
+      return (vector % 3 == 0 ? pair.gate : vector % 3 == 1 ? pair.empty_g : pair.masked_g)[m];
     };
-    vectors_.pack(2 * count, tables.width, width, entry, stream);
-    const auto gate = [&](int pair, int m) { return tables.pairs[pair].gate[m]; };
-    gates_.pack(count, std::min(tables.width, stride_), stride_, gate, stream);
+    vectors_.pack(3 * count, tables.width, width, entry, stream);
     std::vector<SlotPair<real>> pairs;
     for (int p = 0; p < count; p++) {
       const dpf_pair_table &pair = tables.pairs[p];
-      const real *vectors = vectors_.get() + 2 * p * width;
+      const real *vectors = vectors_.get() + 3 * p * width;
       const bool has_curve = pair.seen || tables.route == DPF_BY_TRIPLETS;
       pairs.push_back({pair.normaliser,
                        {pair.empty_row[0], pair.empty_row[1], pair.empty_row[2], pair.empty_row[3]},
                        vectors,
                        vectors + width,
+                       vectors + 2 * width,
                        has_curve ? first_pieces[pair.curve] : 0,
                        has_curve ? tables.curves[pair.curve].piece_count : 1,
                        pair.slots,
@@ -148,8 +141,8 @@ class CurveRoute : public Route<real> {
     pairs_.upload(pairs, stream);
   }
 
-  int stride_, term_count_;
-  KindVectors<real> constants_, vectors_, gates_;
+  int term_count_;
+  KindVectors<real> constants_, vectors_;
   Buffer<SlotPair<real>> pairs_;
   Buffer<dpf_curve_piece> pieces_;
   Buffer<real> terms_;
@@ -307,7 +300,7 @@ class SlotRoute : public CurveRoute {
       for (int l = 0; l < layer_count_; l++)
         by_centres(chunk, "attention", attend<real, true>, attend<real, false>, rows, layers_[l]);
     }
-    launch_by_rows(chunk, "sum of slots", divide_up(tables_.blocks, 2),
+    launch_by_rows(chunk, "sum of slots", tables_.blocks,
                    layer_count_ > 0 ? sum_features<real, true> : sum_features<real, false>, tables_,
                    rows, layout(), norm(layer_count_), t);
   }

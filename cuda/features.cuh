@@ -53,29 +53,20 @@ struct StageLayout {
   }
 };
 
-constexpr int kTurns = 4;
-
-// Sixteen slots of one centre, as a warp holds them. Eight lanes take a slot and two blocks of its
-// features, which is a whole line of the cache, and a lane has four slots in turn.
+// Sixteen slots of one centre, as a warp holds them: a lane has two, `slot(0)` and `slot(1)`.
 template <typename real>
 struct SlotTile {
   Slots<real> slots;
   const StageLayout &layout;
   int row, count, tile;
 
-  __device__ static int block_in(int pair) { return 2 * pair + lane_index() / 4 % 2; }
   __device__ bool is_empty() const { return kBlock * tile >= count; }
-  __device__ Place place(int turn, int block) const {
-    return {tile, block, 4 * turn + lane_index() / 8};
-  }
-  __device__ int slot(int turn) const { return kBlock * tile + place(turn, 0).row; }
-  __device__ real &at(int field, int turn) const { return slots.at(field, slot(turn)); }
-  // Adds the eight lanes' terms to each turn's slot.
-  __device__ void add_to(int field, real (&terms)[kTurns]) const {
-    sum_halves<4>(terms, 4);
-    sum_halves<2>(terms, 2);
-    const real sum = terms[0] + __shfl_xor_sync(kAllLanes, terms[0], 1);
-    if (lane_index() % 2 == 0) at(field, lane_index() % 8 / 2) += sum;
+  __device__ int slot(int h) const { return kBlock * tile + 8 * h + lane_index() / 4; }
+  __device__ real &at(int field, int h) const { return slots.at(field, slot(h)); }
+  // Of a sum whose terms four lanes hold.
+  __device__ void add_to(int field, int h, real terms) const {
+    const real sum = quad_sum(terms);
+    if (lane_index() % 4 == 0) at(field, h) += sum;
   }
   __device__ Tiles<real> features(int stage) const {
     return {slots.data + layout.features(stage), layout.width_blocks};
@@ -93,51 +84,60 @@ __device__ SlotTile<real> own_tile(const SlotRows<real> &in, const StageLayout &
           static_cast<int>(blockIdx.x) * kTileWarps + warp_index()};
 }
 
-// Gives G. Blocks past its last must be left out.
+// Gives G.
 template <typename real>
 class CurveFeatures {
  public:
   __device__ CurveFeatures(const CurveTables<real> &tables, const SlotTile<real> &own, int kind)
-      : tables_(tables), gates_(tables.gates + kind * tables.kind_count * tables.stride) {
-    for (int turn = 0; turn < kTurns; turn++) {
-      pieces_[turn] = own.slots.int_at(kPiece, own.slot(turn));
-      kinds_[turn] = own.slots.int_at(kKind, own.slot(turn));
-      u_[turn] = own.at(kU, turn);
-      weights_[turn] = own.at(kWeight, turn);
+      : tables_(tables) {
+    for (int h = 0; h < 2; h++) {
+      pieces_[h] = own.slots.int_at(kPiece, own.slot(h));
+      gates_[h] =
+          tables.pairs[kind * tables.kind_count + own.slots.int_at(kKind, own.slot(h))].gate;
+      u_[h] = own.at(kU, h);
+      weights_[h] = own.at(kWeight, h);
     }
   }
 
-  __device__ Quad<real> load(int turn, int block) const {
-    Quad<real> g = tables_.evaluate(pieces_[turn], u_[turn], block);
-    const Quad<real> gate = quad_of(gates_ + kinds_[turn] * tables_.stride, block);
-    for (int i = 0; i < 4; i++) g[i] = fma(gate[i] * weights_[turn], g[i], g[i]);
-    return g;
-  }
-
-  // As `load`, and takes in the gradient by those features.
-  __device__ Quad<real> pass_back(int turn, int block, const Quad<real> &by_g) {
-    Quad<real> slope, g = tables_.evaluate(pieces_[turn], u_[turn], block, &slope);
-    const Quad<real> gate = quad_of(gates_ + kinds_[turn] * tables_.stride, block);
-    for (int i = 0; i < 4; i++) {
-      const real factor = fma(gate[i], weights_[turn], real{1});
-      by_s_[turn] += by_g[i] * factor * slope[i];
-      by_weight_[turn] += by_g[i] * gate[i] * g[i];
-      g[i] *= factor;
+  __device__ Fragment<real> load(int block) const {
+    Fragment<real> g;
+    for (int h = 0; h < 2; h++) {
+      const Quad<real> plain = tables_.evaluate(pieces_[h], u_[h], block);
+      const Quad<real> gate = quad_of(gates_[h], block);
+      for (int i = 0; i < 4; i++) g.row[h][i] = fma(gate[i] * weights_[h], plain[i], plain[i]);
     }
     return g;
   }
 
-  __device__ void finish_back(const SlotTile<real> &own) {
-    for (int turn = 0; turn < kTurns; turn++) by_s_[turn] *= own.at(kUSlope, turn);
-    own.add_to(kByS, by_s_);
-    own.add_to(kByWeight, by_weight_);
+  // As `load`, and takes in the gradient by that block.
+  __device__ Fragment<real> pass_back(int block, const Fragment<real> &by_g) {
+    Fragment<real> g;
+    for (int h = 0; h < 2; h++) {
+      Quad<real> slope;
+      const Quad<real> plain = tables_.evaluate(pieces_[h], u_[h], block, &slope);
+      const Quad<real> gate = quad_of(gates_[h], block);
+      for (int i = 0; i < 4; i++) {
+        const real factor = fma(gate[i], weights_[h], real{1});
+        g.row[h][i] = plain[i] * factor;
+        by_u_[h] += by_g.row[h][i] * factor * slope[i];
+        by_weight_[h] += by_g.row[h][i] * gate[i] * plain[i];
+      }
+    }
+    return g;
+  }
+
+  __device__ void finish_back(const SlotTile<real> &own) const {
+    for (int h = 0; h < 2; h++) {
+      own.add_to(kByS, h, by_u_[h] * own.at(kUSlope, h));
+      own.add_to(kByWeight, h, by_weight_[h]);
+    }
   }
 
  private:
   const CurveTables<real> &tables_;
-  const real *const gates_;
-  int pieces_[kTurns], kinds_[kTurns];
-  real u_[kTurns], weights_[kTurns], by_s_[kTurns] = {}, by_weight_[kTurns] = {};
+  int pieces_[2];
+  const real *gates_[2];
+  real u_[2], weights_[2], by_u_[2] = {}, by_weight_[2] = {};
 };
 
 // A stage's layer norm. Stage 0 has one that changes nothing.
@@ -169,12 +169,13 @@ struct Standardiser {
   }
 };
 
-// A stage's features, after their norm.
+// A block of a stage's features, after their norm.
 template <typename real>
-__device__ Quad<real> load_stage(const SlotTile<real> &own, const Norm<real> &norm, int turn,
-                                 int block) {
-  const Standardiser<real> standardise(norm, own.slots, own.slot(turn));
-  return norm.finish(standardise(own.features(norm.stage).quad(own.place(turn, block))), block);
+__device__ Fragment<real> load_stage(const SlotTile<real> &own, const Norm<real> &norm, int block) {
+  Fragment<real> x = own.features(norm.stage).load(own.tile, block);
+  for (int h = 0; h < 2; h++)
+    x.row[h] = norm.finish(Standardiser<real>(norm, own.slots, own.slot(h))(x.row[h]), block);
+  return x;
 }
 
 // Stores G as stage 0. A warp for each tile.
@@ -184,13 +185,9 @@ __global__ void __launch_bounds__(kTileWarps *kWarp)
   const SlotTile<real> own = own_tile(in, layout);
   if (own.is_empty()) return;
   const CurveFeatures<real> g(tables, own, in.rows[own.row].kind);
-  for (int block = own.block_in(0); block < layout.width_blocks; block += 2) {
-    Quad<real> values[kTurns] = {};
-    if (block < tables.blocks)
-      for (int turn = 0; turn < kTurns; turn++) values[turn] = g.load(turn, block);
-    for (int turn = 0; turn < kTurns; turn++)
-      own.features(0).quad(own.place(turn, block)) = values[turn];
-  }
+  for (int block = 0; block < layout.width_blocks; block++)
+    own.features(0).store(own.tile, block,
+                          block < tables.blocks ? g.load(block) : Fragment<real>{});
 }
 
 // From the gradient by stage 0 to the slots'. A warp for each tile.
@@ -201,38 +198,36 @@ __global__ void __launch_bounds__(kTileWarps *kWarp)
   if (own.is_empty()) return;
   own.gradient().prefetch_tile(own.tile);
   CurveFeatures<real> g(tables, own, in.rows[own.row].kind);
-  for (int block = own.block_in(0); block < tables.blocks; block += 2)
-    for (int turn = 0; turn < kTurns; turn++)
-      g.pass_back(turn, block, own.gradient().quad(own.place(turn, block)));
+  for (int block = 0; block < tables.blocks; block++)
+    g.pass_back(block, own.gradient().load(own.tile, block));
   g.finish_back(own);
 }
 
 // Adds the slots' terms to T, from the last stage or else from the curves. A warp for each row and
-// each two blocks of T.
+// each block of T.
 template <typename real, bool kAttends>
 __global__ void __launch_bounds__(kRowsPerBlock *kWarp)
     sum_features(CurveTables<real> tables, SlotRows<real> in, StageLayout layout, Norm<real> last,
                  Interleaved<real> t) {
-  const int row = blockIdx.x * kRowsPerBlock + warp_index();
+  const int row = blockIdx.x * kRowsPerBlock + warp_index(), block = blockIdx.y;
   SlotTile<real> own = {in.of(row), layout, row, in.counts[row], 0};
   if (own.is_empty()) return;
-  const int block = own.block_in(blockIdx.y);
   real sums[16] = {};
-  for (; block < tables.blocks && !own.is_empty(); own.tile++) {
-    const CurveFeatures<real> g(tables, own, in.rows[row].kind);
-    for (int turn = 0; turn < kTurns; turn++) {
-      const Quad<real> x = kAttends ? load_stage(own, last, turn, block) : g.load(turn, block);
+  for (; !own.is_empty(); own.tile++) {
+    Fragment<real> x;
+    if constexpr (kAttends) x = load_stage(own, last, block);
+    else x = CurveFeatures<real>(tables, own, in.rows[row].kind).load(block);
+    for (int h = 0; h < 2; h++)
       for (int c = 0; c < 4; c++) {
-        const real normalised = own.at(kNormalised + c, turn);
-        for (int i = 0; i < 4; i++) sums[4 * i + c] = fma(x[i], normalised, sums[4 * i + c]);
+        const real normalised = own.at(kNormalised + c, h);
+        for (int i = 0; i < 4; i++) sums[4 * i + c] = fma(x.row[h][i], normalised, sums[4 * i + c]);
       }
-    }
   }
   sum_halves<16>(sums, 16);
   sum_halves<8>(sums, 8);
-  const int column = kBlock * block + 4 * (lane_index() % 4) + lane_index() / 8;
-  for (int c = 0; block < tables.blocks && c < 4; c++)
-    t.data[row * t.row_stride + 4 * column + c] += sums[c] * tables.per_divisor;
+  sum_halves<4>(sums, 4);
+  real *out = t.data + row * t.row_stride + 4 * (kBlock * block + 4 * (lane_index() % 4));
+  for (int e = 0; e < 2; e++) out[2 * (lane_index() / 4) + e] += sums[e] * tables.per_divisor;
 }
 
 // A warp for each tile.
@@ -242,33 +237,37 @@ __global__ void __launch_bounds__(kTileWarps *kWarp)
                       Norm<real> last, Interleaved<real> by_t) {
   const SlotTile<real> own = own_tile(in, layout);
   if (own.is_empty()) return;
-  if constexpr (kAttends) own.features(last.stage).prefetch_tile(own.tile);
   CurveFeatures<real> g(tables, own, in.rows[own.row].kind);
+  if constexpr (kAttends) {
+    own.features(last.stage).prefetch_tile(own.tile);
+    own.gradient().store(own.tile, layout.width_blocks - 1, {});
+  }
   const auto *columns = reinterpret_cast<const Quad<real> *>(by_t.data + own.row * by_t.row_stride);
-  real normalised[4][kTurns], by_normalised[4][kTurns] = {};
-  for (int c = 0; c < 4; c++)
-    for (int turn = 0; turn < kTurns; turn++) normalised[c][turn] = own.at(kNormalised + c, turn);
-  for (int block = own.block_in(0); block < (kAttends ? layout.width_blocks : tables.blocks);
-       block += 2) {
-    Quad<real> by_columns[4] = {}, by_x[kTurns] = {};
-    for (int i = 0; i < 4; i++) {
-      if (block < tables.blocks)
-        by_columns[i] = columns[kBlock * block + 4 * (lane_index() % 4) + i];
-      for (int c = 0; c < 4; c++) by_columns[i][c] *= tables.per_divisor;
+  real normalised[2][4], by_normalised[2][4] = {};
+  for_fragment(
+      [&](int h, int c) { normalised[h][c] = own.at(kNormalised + c, h) * tables.per_divisor; });
+  for (int block = 0; block < tables.blocks; block++) {
+    Quad<real> by_columns[4];
+    for (int i = 0; i < 4; i++)
+      by_columns[i] = columns[kBlock * block + 4 * (lane_index() % 4) + i];
+    Fragment<real> x, by_x = {};
+    for_fragment([&](int h, int i) {
+      for (int c = 0; c < 4; c++) by_x.row[h][i] += by_columns[i][c] * normalised[h][c];
+    });
+    if constexpr (kAttends) {
+      x = load_stage(own, last, block);
+      own.gradient().store(own.tile, block, by_x);
+    } else {
+      x = g.pass_back(block, by_x);
     }
-    for (int turn = 0; turn < kTurns; turn++) {
-      for (int i = 0; i < 4; i++)
-        for (int c = 0; c < 4; c++) by_x[turn][i] += by_columns[i][c] * normalised[c][turn];
-      const Quad<real> x =
-          kAttends ? load_stage(own, last, turn, block) : g.pass_back(turn, block, by_x[turn]);
-      for (int i = 0; i < 4; i++)
-        for (int c = 0; c < 4; c++) by_normalised[c][turn] += by_columns[i][c] * x[i];
-    }
-    for (int turn = 0; kAttends && turn < kTurns; turn++)
-      own.gradient().quad(own.place(turn, block)) = by_x[turn];
+    for_fragment([&](int h, int i) {
+      for (int c = 0; c < 4; c++) by_normalised[h][c] += by_columns[i][c] * x.row[h][i];
+    });
   }
   if constexpr (!kAttends) g.finish_back(own);
-  for (int c = 0; c < 4; c++) own.add_to(kByNormalised + c, by_normalised[c]);
+  for_fragment([&](int h, int c) {
+    own.add_to(kByNormalised + c, h, by_normalised[h][c] * tables.per_divisor);
+  });
 }
 
 }  // namespace dpf

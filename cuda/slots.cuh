@@ -14,7 +14,7 @@ template <typename real>
 struct SlotPair {
   dpf_normaliser normaliser;
   double empty_row[4];
-  const real *empty_g, *masked_g;
+  const real *gate, *empty_g, *masked_g;
   int first_piece, piece_count;  // its curve
   int slots;
   bool seen;
@@ -33,9 +33,8 @@ struct CurveTables {
   const SlotPair<real> *pairs;  // [centre kind][neighbour kind]
   const real *constants;        // [centre kind][column of T][4]
   const dpf_curve_piece *pieces;
-  const real *terms;  // [piece][power][stride]
-  const real *gates;  // [centre kind][neighbour kind][stride]
-  int blocks, stride, term_count;
+  const real *terms;  // [piece][power][kBlock * blocks]
+  int blocks, term_count;
 
   // A place on a curve.
   struct Point {
@@ -52,13 +51,12 @@ struct CurveTables {
 
   // This lane's quad of a block of the curve. The slope is by u.
   __device__ Quad<real> evaluate(int piece, real u, int block, Quad<real> *slope = nullptr) const {
-    const Quad<real> *first =
-        reinterpret_cast<const Quad<real> *>(terms + size_t{1} * piece * (term_count * stride) +
-                                             kBlock * block) +
-        lane_index() % 4;
+    const Quad<real> *first = reinterpret_cast<const Quad<real> *>(terms) +
+                              (size_t{1} * term_count * piece * blocks + block) * 4 +
+                              lane_index() % 4;
     Quad<real> by_power[DPF_CURVE_TERMS] = {}, by_u = {};
     for (int power = 0; power < DPF_CURVE_TERMS; power++)
-      if (power < kLeastTerms || power < term_count) by_power[power] = first[stride / 4 * power];
+ if (power < kLeastTerms || power < term_count) by_power[power] = first[4 * blocks * power];
     Quad<real> value = by_power[DPF_CURVE_TERMS - 1];
     for (int power = DPF_CURVE_TERMS - 2; power >= 0; power--)
       for (int i = 0; i < 4; i++) {

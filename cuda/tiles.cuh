@@ -32,6 +32,9 @@ struct Tiles {
   __device__ Fragment<real> load(int tile, int block) const {
     return {{quad(tile, block, lane_index() / 4), quad(tile, block, lane_index() / 4 + 8)}};
   }
+  __device__ void store(int tile, int block, const Fragment<real> &values) const {
+    for (int h = 0; h < 2; h++) quad(tile, block, lane_index() / 4 + 8 * h) = values.row[h];
+  }
   // Lane (g, t) gets rows 4t to 4t + 3 of columns 2g and 2g + 1.
   __device__ Fragment<real> load_transposed(int tile, int block) const {
     using Two = typename Interleaved<real>::Piece;
@@ -47,6 +50,13 @@ struct Tiles {
     prefetch(&at(tile, 0, 0, 0), blocks * kBlock * kBlock);
   }
 };
+
+// Calls body(h, i) for each of a lane's values in a fragment.
+template <typename Body>
+__device__ void for_fragment(Body body) {
+#pragma unroll
+  for (int e = 0; e < 8; e++) body(e / 4, e % 4);
+}
 
 // A lane's four entries of a vector that is padded to whole blocks.
 template <typename real>

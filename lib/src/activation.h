@@ -55,7 +55,7 @@ DPF_FORMULA real dpf_log_of_mean_with_1(real t) {
  * 1 - |t| to its own last digits: a large x multiplies it, and so would t's rounding. */
 DPF_FORMULA real dpf_activate_with(const dpf_activation *activation, real x, real t, real rest,
                                    real *slope) {
-  const real sigmoid = t < 0 ? rest / 2 : 1 - rest / 2, t_slope = rest * (2 - rest);
+  const real sigmoid = 2 * t < -1 ? rest / 2 : (1 + t) / 2, t_slope = rest * (2 - rest);
   switch (activation->kind) {
     case DPF_LINEAR:
       *slope = 1;
@@ -87,10 +87,12 @@ DPF_FORMULA real dpf_activate_with(const dpf_activation *activation, real x, rea
   }
 }
 
-/* The same from x alone. One exp is faster than the library's tanh. */
+/* The same from x alone. One exp is faster than the library's tanh, but float32 needs
+ * the digits that that keeps near 0. */
 DPF_FORMULA real dpf_activate(const dpf_activation *activation, real x, real *slope) {
   const real argument = dpf_tanh_argument(activation, x), rest = 2 / (exp(2 * fabs(argument)) + 1);
-  return dpf_activate_with(activation, x, argument < 0 ? rest - 1 : 1 - rest, rest, slope);
+  const real t = sizeof(real) == sizeof(float) ? tanh(argument) : copysign(1 - rest, argument);
+  return dpf_activate_with(activation, x, t, rest, slope);
 }
 
 /* Which smooth stretch of the function x lies on. */
