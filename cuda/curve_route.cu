@@ -39,7 +39,8 @@ class CurveRoute : public Route<real> {
                constants_.get(),
                pieces_.get(),
                terms_.get(),
-               divide_up(tables.width - by_triplets, kBlock), term_count_};
+               divide_up(tables.width - by_triplets, kBlock),
+               term_count_};
   }
 
   // The slots' counts come first.
@@ -88,7 +89,9 @@ class CurveRoute : public Route<real> {
 
   // A stored table's curves are quintics, but for rounding that only double would notice.
   bool needs_all_terms() const {
-    const auto is_net = [](const dpf_embedding &embedding) { return embedding.net.layer_count > 0 && !embedding.table.coefficients; };
+    const auto is_net = [](const dpf_embedding &embedding) {
+      return embedding.net.layer_count > 0 && !embedding.table.coefficients;
+    };
     return sizeof(real) == sizeof(double) ||
            std::any_of(part_.embeddings, part_.embeddings + part_.embedding_count, is_net);
   }

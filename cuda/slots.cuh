@@ -56,7 +56,7 @@ struct CurveTables {
                               lane_index() % 4;
     Quad<real> by_power[DPF_CURVE_TERMS] = {}, by_u = {};
     for (int power = 0; power < DPF_CURVE_TERMS; power++)
- if (power < kLeastTerms || power < term_count) by_power[power] = first[4 * blocks * power];
+      if (power < kLeastTerms || power < term_count) by_power[power] = first[4 * blocks * power];
     Quad<real> value = by_power[DPF_CURVE_TERMS - 1];
     for (int power = DPF_CURVE_TERMS - 2; power >= 0; power--)
       for (int i = 0; i < 4; i++) {

@@ -2,6 +2,8 @@
 #ifndef DPF_BACKEND_H
 #define DPF_BACKEND_H
 
+#include <limits.h>
+
 #include "error.h"
 #include "model.h"
 
@@ -27,6 +29,13 @@ typedef struct {
   void *stream;
   dpf_stage_times *stage_times;
 } dpf_setup;
+
+/* Far from its training data, a fitting net that does not saturate grows steep everywhere, and
+ * then every atom is beyond float32. A call with more steep centres than this needs double. */
+DPF_INLINE int dpf_most_steep_centres(const dpf_model *model, int centre_count) {
+  const dpf_activation_kind kind = model->fittings->layers->activation.kind;
+  return kind == DPF_TANH || kind == DPF_SIGMOID ? INT_MAX : centre_count / 10;
+}
 
 typedef struct dpf_backend dpf_backend;
 

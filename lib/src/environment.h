@@ -92,6 +92,9 @@ DPF_INLINE bool dpf_too_steep_for_float(float steepness2, int centre_count) {
   return !(steepness2 <= 100 * 100 && steepness2 <= 7 * 7 * (float)centre_count);
 }
 
+/* For dpf_most_steep_centres. */
+DPF_INLINE bool dpf_is_steep(float steepness2) { return steepness2 > 15 * 15; }
+
 /* The row and its derivative by d, as the formatter returns them. Either may be NULL. */
 DPF_FORMULA void dpf_environment_slot(const dpf_cutoff *cutoff, const real d[3], real *row,
                                       real *derivative) {

@@ -31,7 +31,7 @@ typedef struct {
   evaluators *models;
   dpf_neighbours *neighbours; /* by thread */
   dpf_scene scene;
-  dpf_buffer sorted_centres, batches, deferred;
+  dpf_buffer sorted_centres, batches, deferred, saved_forces;
 } cpu;
 
 static evaluator *evaluator_of(const cpu *self, int model, dpf_precision precision) {
@@ -126,28 +126,47 @@ static dpf_status run_batches(cpu *self, const evaluator *with, int batch_count,
   return status;
 }
 
-/* In mixed precision, the few centres that the kernels defer get a second pass in double. */
+static dpf_status run_pass(cpu *self, int model, dpf_precision precision, const dpf_frame *frame,
+                           dpf_centres *centres, dpf_result *result, dpf_error *error) {
+  const evaluator *with = evaluator_of(self, model, precision);
+  int batch_count;
+  DPF_TRY(prepare(self, model, precision, error));
+  DPF_TRY(make_batches(self, with, frame, centres->centres, centres->count, &batch_count, error));
+  *centres = (dpf_centres){.centres = self->deferred.data};
+  return run_batches(self, with, batch_count, result, centres, error);
+}
+
+/* Leaves in `centres` those that need double: a few, or all with the result as it was. */
+static dpf_status run_mixed_pass(cpu *self, int model, const dpf_frame *frame, dpf_centres *centres,
+                                 dpf_result *result, dpf_error *error) {
+  const dpf_centres all = *centres;
+  const dpf_result before = *result;
+  const int most_steep = dpf_most_steep_centres(self->setup->models[model], all.count);
+  const size_t saved = most_steep < all.count ? 3 * sizeof(double) * frame->atoms.count : 0;
+  DPF_TRY(dpf_reserve(&self->saved_forces, saved, 1, error));
+  if (saved) memcpy(self->saved_forces.data, result->forces, saved);
+  DPF_TRY(run_pass(self, model, DPF_PRECISION_MIXED, frame, centres, result, error));
+  if (centres->steep_count <= most_steep) return DPF_OK;
+  *centres = all;
+  *result = before;
+  memcpy(result->forces, self->saved_forces.data, saved);
+  dpf_tally_begin(result, &frame->atoms);
+  return DPF_OK;
+}
+
 static dpf_status evaluate(dpf_backend *base, int model, const dpf_frame *frame, dpf_result *result,
                            dpf_error *error) {
   cpu *self = (cpu *)base;
   DPF_TRY(dpf_scene_from_frame(&self->scene, self->setup, frame, result, error));
   dpf_tally_begin(result, &frame->atoms);
-  const int *centres = self->scene.list.centres;
-  int count = self->scene.list.centre_count, batch_count;
-  DPF_TRY(dpf_reserve(&self->deferred, (size_t)count, sizeof(int), error));
-  for (dpf_precision precision = self->setup->precisions[model];;
-       precision = DPF_PRECISION_DOUBLE) {
-    const evaluator *with = evaluator_of(self, model, precision);
-    dpf_centres deferred = {0, self->deferred.data};
-    DPF_TRY(prepare(self, model, precision, error));
-    DPF_TRY(make_batches(self, with, frame, centres, count, &batch_count, error));
-    DPF_TRY(run_batches(self, with, batch_count, result, &deferred, error));
-    if (deferred.count == 0) return DPF_OK;
-    if (precision == DPF_PRECISION_DOUBLE)
-      return dpf_scene_fault(&self->scene, DPF_FAULT_FORCE, deferred.centres[0], error);
-    centres = deferred.centres;
-    count = deferred.count;
-  }
+  dpf_centres left = {self->scene.list.centre_count, (int *)self->scene.list.centres, 0};
+  DPF_TRY(dpf_reserve(&self->deferred, (size_t)left.count, sizeof(int), error));
+  if (self->setup->precisions[model] == DPF_PRECISION_MIXED)
+    DPF_TRY(run_mixed_pass(self, model, frame, &left, result, error));
+  if (left.count > 0)
+    DPF_TRY(run_pass(self, model, DPF_PRECISION_DOUBLE, frame, &left, result, error));
+  if (left.count == 0) return DPF_OK;
+  return dpf_scene_fault(&self->scene, DPF_FAULT_FORCE, left.centres[0], error);
 }
 
 static void destroy(dpf_backend *base) {
@@ -164,6 +183,7 @@ static void destroy(dpf_backend *base) {
   free(self->sorted_centres.data);
   free(self->batches.data);
   free(self->deferred.data);
+  free(self->saved_forces.data);
   free(self);
 }
 

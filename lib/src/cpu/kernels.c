@@ -17,7 +17,8 @@ struct dpf_plan {
 struct dpf_workspace {
   const dpf_plan *plan;
   dpf_pool *pool;
-  bool deferred[LINE_LANES];    /* by centre */
+  bool deferred[LINE_LANES]; /* by centre */
+  int steep_count;
   dpf_blend blends[LINE_LANES]; /* by centre, with a short-range table */
   dpf_result overflow;          /* only what dpf_note_overflow sets is used */
   part_work *parts;
@@ -104,12 +105,12 @@ static bool run_nets(dpf_workspace *work, const dpf_batch *batch) {
   return true;
 }
 
-static bool is_too_steep(const dpf_workspace *work, const dpf_batch *batch, int i) {
-  if (sizeof(real) == sizeof(double)) return false;
+static void judge_steepness(dpf_workspace *work, const dpf_batch *batch, int i) {
   real sum = 0;
   for (int p = 0; p < work->plan->model->part_count; p++)
     sum += steepness2(&work->parts[p].pairs[i]);
-  return dpf_too_steep_for_float((float)sum, batch->scene->list.centre_count);
+  work->deferred[i] |= dpf_too_steep_for_float((float)sum, batch->scene->list.centre_count);
+  work->steep_count += !work->deferred[i] && dpf_is_steep((float)sum);
 }
 
 static dpf_close_range close_range_of(const dpf_workspace *work, const dpf_batch *batch, int i) {
@@ -135,8 +136,9 @@ static dpf_status evaluate_batch(dpf_workspace *work, const dpf_batch *batch,
   work->pool->exhausted = false; /* an earlier call may have asked for too much */
   DPF_TRY(list_batch(work, batch, neighbours, error));
   if (!run_nets(work, batch)) return DPF_OUT_OF_MEMORY(error);
+  work->steep_count = 0;
   for (int i = 0; i < batch->count; i++) {
-    work->deferred[i] |= is_too_steep(work, batch, i);
+    if (sizeof(real) == sizeof(float)) judge_steepness(work, batch, i);
     if (!work->deferred[i] && work->plan->model->short_range.cubics)
       DPF_TRY(blend_centre(work, batch, i, error));
   }
@@ -149,6 +151,7 @@ static dpf_status tally_batch(const dpf_workspace *work, const dpf_batch *batch,
   for (int type = 0; type < model->type_count; type++)
     result->sel_needed[type] = larger(result->sel_needed[type], work->overflow.sel_needed[type]);
   result->shared_sel_needed = larger(result->shared_sel_needed, work->overflow.shared_sel_needed);
+  deferred->steep_count += work->steep_count;
   dpf_note_close_pair(work->overflow.closest_distance, work->overflow.closest_centre, result);
   for (int i = 0; i < batch->count; i++) {
     const int centre = batch->centres[i];

@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
   int count;
   int *centres;
+  int steep_count; /* of the others */
 } dpf_centres;
 
 typedef struct {
