@@ -156,7 +156,7 @@ class Backend : public dpf_backend {
     step.reach = setup_.rcut + frame.skin;
     const int centre_count =
         frame.atoms.list ? frame.atoms.list->centre_count : frame.atoms.owned_count;
-    step.most_steep = dpf_most_steep_centres(*setup_.models[model], centre_count);
+    step.most_steep = dpf_most_steep_centres(setup_.models[model], centre_count);
     step.half_skin = frame.skin / 2;
     const Virial virial = result.atom_virials  ? Virial::kPerAtom
                           : result.want_virial ? Virial::kTotal
