@@ -1,11 +1,9 @@
 // The routes by slots and by triplets, with their curves on the device. Compiled once for each
 // precision.
-#include <numeric>
-
 #include "attention_back.cuh"
+#include "attention_weights.cuh"
 #include "route.cuh"
 #include "triplets.cuh"
-#include "weights.cuh"
 
 namespace dpf {
 namespace {
@@ -169,51 +167,6 @@ class TripletRoute : public CurveRoute {
   }
 };
 
-// One attention layer's weights, multiplied out as attention.cuh says.
-class AttentionWeights {
- public:
-  AttentionLayer<real> pack(const dpf_attention_layer &layer, int blocks, cudaStream_t stream) {
-    const int width = layer.project.inputs, hidden = layer.output.inputs;
-    const auto row = [&](int role, int m) {
-      return (m < width ? layer.project.weights + m * kRoleCount * hidden : layer.project.bias) +
-             role * hidden;
-    };
-    const auto overlap = [&](int left_role, int right_role) {
-      return [=](int m, int n) {
-        if (m > width || n > width) return 0.0;
-        return std::inner_product(row(left_role, m), row(left_role, m) + hidden, row(right_role, n),
-                                  0.0);
-      };
-    };
-    const auto value_output = [&](int m, int n) {
-      double sum = 0;
-      for (int h = 0; m <= width && n < width && h < hidden; h++)
-        sum += row(kValue, m)[h] * layer.output.weights[h * width + n];
-      return sum;
-    };
-    const auto packed = [&](auto weight) {
-      matrices_.emplace_back().pack(
-          {{blocks, blocks}}, [&](int, int m, int n) { return weight(m, n); }, stream);
-      return matrices_.back().matrix;
-    };
-    const auto bias = [&](int, int m) { return m < width ? layer.output.bias[m] : -1; };
-    output_bias_.pack(1, width + 1, kBlock * blocks, bias, stream);
-    return {packed(overlap(kQuery, kKey)),
-            packed(overlap(kKey, kQuery)),
-            {packed(overlap(kQuery, kQuery)), packed(overlap(kKey, kKey)),
-             packed(overlap(kValue, kValue))},
-            packed(value_output),
-            packed([&](int m, int n) { return value_output(n, m); }),
-            output_bias_.get(),
-            {},
-            {}};
-  }
-
- private:
-  std::vector<PackedMatrix<real>> matrices_;
-  KindVectors<real> output_bias_;
-};
-
 class SlotRoute : public CurveRoute {
  public:
   SlotRoute(const Device &device, const dpf_tables &all, int index)
@@ -322,7 +275,7 @@ class SlotRoute : public CurveRoute {
 
   const int layer_count_, blocks_, multiprocessors_;
   const size_t most_shared_bytes_;
-  std::vector<AttentionWeights> weights_;
+  std::vector<AttentionWeights<real>> weights_;
   std::vector<AttentionLayer<real>> layers_;
   KindVectors<real> norms_;  // [stage][scale or shift]
 };
