@@ -190,6 +190,7 @@ static const form_case cases[] = {
     FITTING_WITH(GELU),
     FITTING_WITH(SILU),
     FITTING_WITH(SILUT),
+    {"fitting_with_dormant_SILU", .recipe = {.activation = DPF_SILU, .dormant = true}},
 
     {"stored_table", .recipe = {.parts = {{.storage = AS_SMOOTH_TABLE}}}},
     {"stored_table_in_float32", DPF_BY_SLOTS, .recipe = {.parts = {{.storage = AS_FLOAT32_TABLE}}}},

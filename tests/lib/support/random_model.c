@@ -55,7 +55,13 @@ static sample random_atoms(const model_recipe *recipe) {
   return atoms;
 }
 
-static dpf_net random_fitting(const dpf_model *model, dpf_activation_kind activation) {
+static void multiply_weights(const dpf_layer *layer, int first_input, int count, double factor) {
+  double *weights = layer->weights + (size_t)first_input * layer->outputs;
+  for (int w = 0; w < count * layer->outputs; w++) weights[w] *= factor;
+}
+
+static dpf_net random_fitting(const dpf_model *model, const model_recipe *recipe) {
+  const dpf_activation_kind activation = recipe->activation;
   const int inputs =
       dpf_first_entry(model, model->part_count) + model->fparam_count + model->aparam_count;
   const dpf_net net = {4, zeros(4, sizeof(dpf_layer))};
@@ -65,6 +71,10 @@ static dpf_net random_fitting(const dpf_model *model, dpf_activation_kind activa
   net.layers[1].idt = random_values(21, 0.2, 0.6);
   net.layers[2] = random_layer(21, 13, 1, activation);
   net.layers[3] = random_layer(13, 1, 1, DPF_LINEAR);
+  for (int n = 0; recipe->dormant && n < 16; n++) {
+    net.layers[0].bias[n] -= 14;
+    multiply_weights(&net.layers[1], n, 1, 1000);
+  }
   return net;
 }
 
@@ -88,11 +98,6 @@ static const double *inputs_of(const dpf_model *model, const sample *atoms, int 
   if (!dpf_evaluate_centre(&centre, own(zeros(1, sizeof(dpf_pool)), release_pool)))
     give_up("out of memory");
   return centre.inputs;
-}
-
-static void multiply_weights(const dpf_layer *layer, int first_input, int count, double factor) {
-  double *weights = layer->weights + (size_t)first_input * layer->outputs;
-  for (int w = 0; w < count * layer->outputs; w++) weights[w] *= factor;
 }
 
 /* Gives each part a like share of the first layer's sums, and keeps those near 1. */
@@ -136,7 +141,7 @@ random_case make_random_case(model_recipe recipe) {
   for (int p = 0; p < model->part_count; p++)
     model->parts[p] = random_part(&recipe.parts[p], recipe.type_count, recipe.neighbours);
   for (int type = 0; type < model->type_count; type++)
-    model->fittings[type] = random_fitting(model, recipe.activation);
+    model->fittings[type] = random_fitting(model, &recipe);
   dpf_model_complete(model);
   balance_parts(model, &atoms);
   scale_forces(model, &atoms);
