@@ -4,7 +4,8 @@ find_package(CUDAToolkit 12.0 REQUIRED)
 function(add_cuda_objects name)
   add_library(${name} OBJECT ${ARGN})
   target_compile_features(${name} PRIVATE cuda_std_17)
-  target_include_directories(${name} PRIVATE ../lib/include ../lib/src)
+  target_include_directories(${name} PRIVATE ../lib/include ../lib/src
+    "$<$<CUDA_COMPILER_ID:Clang>:${CUDAToolkit_INCLUDE_DIRS}>") # nvcc finds CUB itself
   target_compile_options(${name} PRIVATE
     $<$<CUDA_COMPILER_ID:NVIDIA>:-Xcompiler=-Wall,-Wextra -Xfatbin=-compress-all>)
   target_sources(dpforce PRIVATE $<TARGET_OBJECTS:${name}>)
