@@ -1,8 +1,10 @@
 #include "pair_dpforce.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <cstring>
+#include <thread>
 
 #include "atom.h"
 #include "citation.h"
@@ -61,8 +63,12 @@ void PairDPForce::fail_everywhere(const std::string &cause) {
 
 void PairDPForce::fail_here(const std::string &cause) {
   const std::string message = "dpforce, step " + std::to_string(update->ntimestep) + ": " + cause;
-  // In a partition or under -screen none, LAMMPS gives such a rank nowhere to write.
-  if (!screen && !logfile && comm->me != 0) (void)fprintf(stderr, "ERROR: %s\n", message.c_str());
+  // In a partition or under -screen none, LAMMPS gives most ranks nowhere to write. And Open MPI 5
+  // can drop what a rank wrote just before it aborts.
+  if (universe->nprocs > 1) {
+    (void)fprintf(stderr, "ERROR: %s\n", message.c_str());
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  }
   error->one(FLERR, message);
 }
 
