@@ -101,7 +101,7 @@ __global__ void make_kind_keys(const Step *step, const dpf_site *sites, int kind
 __global__ void place_rows(const uint64_t *kinds, const int *order, int capacity, int kind_count,
                            int tile_rows, Row *rows, int row_count) {
   __shared__ int starts[DPF_MAX_TYPES + 1];
-  if (threadIdx.x <= kind_count)
+  if (static_cast<int>(threadIdx.x) <= kind_count)
     starts[threadIdx.x] = dpf_count_below(kinds, capacity, threadIdx.x);
   __syncthreads();
   const int row = blockIdx.x * kThreads + threadIdx.x;

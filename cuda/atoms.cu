@@ -43,11 +43,13 @@ __global__ void load_sites(LoadArguments in) {
     copy_words(in.device_step, &step);
     copy_words<Tallies>(step.next_tallies, nullptr);
   }
-  for (size_t first = blockIdx.x * kLoadThreads; step.positions && first < step.count;
+  for (size_t first = blockIdx.x * kLoadThreads;
+       step.positions && first < static_cast<size_t>(step.count);
        first += gridDim.x * kLoadThreads) {
     const int size = min(kLoadThreads, step.count - static_cast<int>(first));
     const int atom = first + threadIdx.x;
-    const int type = step.types && threadIdx.x < size ? step.types[atom] : 0;
+    const bool has_atom = static_cast<int>(threadIdx.x) < size;
+    const int type = step.types && has_atom ? step.types[atom] : 0;
     Coordinate fetched[3];
     for (int c = 0, i = threadIdx.x; c < 3; c++, i += kLoadThreads)
       fetched[c] =
@@ -55,7 +57,7 @@ __global__ void load_sites(LoadArguments in) {
     __syncthreads();
     for (int c = 0; c < 3; c++) coordinates[c * kLoadThreads + threadIdx.x] = fetched[c];
     __syncthreads();
-    if (threadIdx.x >= size) continue;
+    if (!has_atom) continue;
 
     const dpf_site before = step.new_atoms ? dpf_site{} : in.sites[atom];
     dpf_site site = before;

@@ -82,7 +82,7 @@ __device__ void take_softmax(const Centre<real> &centre, int layer, int tile, in
   const real log_sum = largest + log(sum);
   centre.set(StageLayout::field(layer, kLogSum), own.slot, log_sum);
 
-#pragma unroll 2
+  DPF_UNROLL_TWICE
   for (int other = 0; other < centre.tiles; other++) {
     Quad<real> values = matrix.quad(tile, other, row);
     const Quad<real> value_factors = centre.across(units + kValue, other);

@@ -18,7 +18,8 @@ struct ShortRange {
   };
 
   __device__ Pair look_up(const dpf_site *sites, const dpf_site &origin, int atom) const {
-    Pair pair = {-1};
+    Pair pair{};
+    pair.atom = -1;
     if (atom < 0) return pair;
     const dpf_site other = load_site(sites, atom);
     const size_t kinds = origin.type * kind_count + other.type;

@@ -96,7 +96,7 @@ class MomentWindow {
     const auto *firsts = reinterpret_cast<const Quad<int> *>(batch.first_moments);
     const auto *bases = reinterpret_cast<const Quad<real> *>(batch.basis[phase()]);
     const auto *rows = reinterpret_cast<const Quad<real> *>(batch.normalised[lane_index() % 4]);
-#pragma unroll 2
+    DPF_UNROLL_TWICE
     for (int quad = 0; 4 * quad < count; quad++) {
       const Quad<int> first = firsts[quad];
       const Quad<real> basis = bases[quad], row = rows[quad];

@@ -22,7 +22,7 @@ __global__ void store_results(const Step *device_step, Sums sums, Report *host_r
     const double force = take(sums.forces[i / 3 * Sums::kForceStride + i % 3], unit);
     if (valid) step.forces[i] = before + __dmul_rn(step.force_scale, force);
   }
-  for (size_t i = first; i < step.owned_count; i += stride) {
+  for (size_t i = first; i < static_cast<size_t>(step.owned_count); i += stride) {
     if (step.atom_energies) step.atom_energies[i] = sums.atom_energies[i];
     sums.atom_energies[i] = 0;
   }

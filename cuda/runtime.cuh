@@ -48,8 +48,11 @@ struct Destroyer {
 template <typename Handle, cudaError_t (*destroy)(Handle)>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Handle, destroy>>;
 
-using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
-using Event = Owned<cudaEvent_t, cudaEventDestroy>;
+// In Clang's device pass the runtime's own two are static, which would make these types local.
+inline cudaError_t destroy_stream(cudaStream_t stream) { return cudaStreamDestroy(stream); }
+inline cudaError_t destroy_event(cudaEvent_t event) { return cudaEventDestroy(event); }
+using Stream = Owned<cudaStream_t, destroy_stream>;
+using Event = Owned<cudaEvent_t, destroy_event>;
 
 Stream make_stream();
 Event make_event(unsigned flags = cudaEventDisableTiming);

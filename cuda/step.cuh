@@ -5,6 +5,13 @@
 #include "error.h"
 #include "keys.h"
 
+// For a loop with inline PTX and a count known only at run time, which Clang cannot unroll.
+#ifdef __clang__
+#define DPF_UNROLL_TWICE
+#else
+#define DPF_UNROLL_TWICE _Pragma("unroll 2")
+#endif
+
 namespace dpf {
 
 constexpr int kWarp = 32;
@@ -159,7 +166,7 @@ __device__ inline dpf_site load_site(const dpf_site *sites, int index) {
 // The whole block copies `from`, or zeros if that is NULL.
 template <typename T>
 __device__ void copy_words(T *to, const T *from) {
-  for (int i = threadIdx.x; i < sizeof(T) / sizeof(int); i += blockDim.x)
+  for (unsigned i = threadIdx.x; i < sizeof(T) / sizeof(int); i += blockDim.x)
     reinterpret_cast<int *>(to)[i] = from ? reinterpret_cast<const int *>(from)[i] : 0;
 }
 

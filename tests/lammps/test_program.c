@@ -150,8 +150,8 @@ TEST any_number_of_ranks_gives_the_same_forces(void) {
 
 /* Open MPI needs PATH to start. */
 TEST workflow_deck_runs_and_resumes_in_a_bare_environment(void) {
-  /* Without this variable, Open MPI will not start on a machine that has no ssh. */
-  const char *bare = "-i PATH=/usr/bin:/bin OMPI_MCA_ess_singleton_isolated=1";
+  /* Open MPI needs these two: one where there is no ssh, and the other from version 5. */
+  const char *bare = "-i PATH=/usr/bin:/bin OMPI_MCA_ess_singleton_isolated=1 HOME=/";
   (void)shell(text_of("rm -f '%s'*", scratch("out")));
   for (int restart = 0; restart < 2; restart++)
     ASSERT_EQm(screen(), 0,
