@@ -152,6 +152,7 @@ static void print_median(const char *name, double seconds[CALLS], int atom_count
 
 static void time_formatter(const dpf_model *model, const dpf_atoms *atoms) {
   const dpf_model_info info = dpf_model_describe(model);
+  if (info.part_count > 1 || info.parts->shares_sel) return; /* it takes one sel for each type */
   const dpf_formatter_options options = {.device = DPF_DEVICE_GPU,
                                          .type_count = info.type_count,
                                          .sel = info.sel,
