@@ -25,7 +25,8 @@ void *dpf_allocate(dpf_reading *file, size_t count, size_t size) {
 }
 
 void *dpf_keep(dpf_reading *file, size_t count, size_t size) {
-  return dpf_spend(file, count, size) ? checked(file, dpf_pool_take(file->memory, count, size)) : NULL;
+  return dpf_spend(file, count, size) ? checked(file, dpf_pool_take(file->memory, count, size))
+                                      : NULL;
 }
 
 char *dpf_copy_text(dpf_reading *file, const void *text, size_t length) {
