@@ -13,16 +13,20 @@ add_custom_command(TARGET pair_class POST_BUILD
   COMMAND ${CMAKE_OBJCOPY} --wildcard -W *LAMMPS_NS* -W *MPI_* -W ompi_* $<TARGET_FILE:pair_class>
   VERBATIM)
 
+# The tests call these too.
+add_library(placement STATIC placement.c text.c)
+target_include_directories(placement INTERFACE .)
+target_link_libraries(placement PUBLIC dpforce)
+
 add_library(dpforceplugin MODULE
   accents.c buffer.c close_pair.c committee.c deviation.c deviation_file.c electron_grid.c
-  elements.c force_call.c host.c keywords.c placement.c style.c text.c type_map.c units.c
-  warnings.c)
-target_sources(dpforceplugin PRIVATE lammps_build.c missing_symbol.c)
+  elements.c force_call.c host.c keywords.c lammps_build.c missing_symbol.c style.c type_map.c
+  units.c warnings.c)
 set_source_files_properties(missing_symbol.c PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(dpforceplugin PROPERTIES PREFIX "" LINK_DEPENDS ${exports})
 target_link_libraries(dpforceplugin PRIVATE
-  $<LINK_LIBRARY:WHOLE_ARCHIVE,pair_class> dpforce m ${CMAKE_DL_LIBS})
+  $<LINK_LIBRARY:WHOLE_ARCHIVE,pair_class> placement dpforce m ${CMAKE_DL_LIBS})
 # nodelete: `clear` unloads plugins, which the CUDA and OpenMP runtimes do not survive.
 target_link_options(dpforceplugin PRIVATE
   LINKER:-z,nodelete LINKER:--hash-style=gnu LINKER:--version-script=${exports})

@@ -20,10 +20,8 @@ add_executable(lammps_tests main.c session.c test_deviation.c test_endurance.c t
 target_link_libraries(lammps_tests PRIVATE lammps_test_support lammps_headers ${LAMMPS_LIBRARY}
   ${CMAKE_DL_LIBS})
 
-add_executable(lmp_program_tests test_program.c ${PROJECT_SOURCE_DIR}/plugin/placement.c
-  ${PROJECT_SOURCE_DIR}/plugin/text.c)
-target_include_directories(lmp_program_tests PRIVATE ${PROJECT_SOURCE_DIR}/plugin)
-target_link_libraries(lmp_program_tests PRIVATE lammps_test_support dpforce)
+add_executable(lmp_program_tests test_program.c)
+target_link_libraries(lmp_program_tests PRIVATE lammps_test_support placement)
 add_library(old_driver SHARED old_driver.c)
 set_target_properties(old_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/old_driver)
