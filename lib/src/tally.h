@@ -20,21 +20,32 @@ typedef struct {
   double force[3], virial[3][3];
 } dpf_centre_sums;
 
-/* `d` is the vector from the centre to the neighbour, and `by_d` the centre's dE/dd. */
-static inline void dpf_tally_pair(dpf_result *result, dpf_centre_sums *sums, int neighbour,
-                                  const double d[3], const double by_d[3]) {
-  const double scale = result->force_scale;
-  for (int c = 0; c < 3; c++) {
-    sums->force[c] += by_d[c];
-    result->forces[3 * (size_t)neighbour + c] -= scale * by_d[c];
-  }
-  if (result->want_virial)
+/* `d` is the vector from the centre to the neighbour, and `by_d` the centre's dE/dd. A pair adds to
+ * its centre's sums, and to its neighbour's force and virial. */
+static inline void dpf_add_to_centre(dpf_centre_sums *sums, bool want_virial, const double d[3],
+                                     const double by_d[3]) {
+  for (int c = 0; c < 3; c++) sums->force[c] += by_d[c];
+  if (want_virial)
     for (int a = 0; a < 3; a++)
       for (int b = 0; b < 3; b++) sums->virial[a][b] -= d[a] * by_d[b];
-  if (result->atom_virials)
-    for (int a = 0; a < 3; a++)
-      for (int b = 0; b < 3; b++)
-        result->atom_virials[9 * (size_t)neighbour + 3 * a + b] -= d[a] * by_d[b];
+}
+
+static inline void dpf_push_neighbour(double *forces, double scale, int neighbour,
+                                      const double by_d[3]) {
+  for (int c = 0; c < 3; c++) forces[3 * (size_t)neighbour + c] -= scale * by_d[c];
+}
+
+static inline void dpf_add_neighbour_virial(double *atom_virials, int neighbour, const double d[3],
+                                            const double by_d[3]) {
+  for (int a = 0; a < 3; a++)
+    for (int b = 0; b < 3; b++) atom_virials[9 * (size_t)neighbour + 3 * a + b] -= d[a] * by_d[b];
+}
+
+static inline void dpf_tally_pair(dpf_result *result, dpf_centre_sums *sums, int neighbour,
+                                  const double d[3], const double by_d[3]) {
+  dpf_add_to_centre(sums, result->want_virial, d, by_d);
+  dpf_push_neighbour(result->forces, result->force_scale, neighbour, by_d);
+  if (result->atom_virials) dpf_add_neighbour_virial(result->atom_virials, neighbour, d, by_d);
 }
 
 /* Moves half of a tallied pair's virial from the neighbour to the centre. */

@@ -24,12 +24,17 @@ typedef struct {
 } evaluators;
 
 typedef struct {
+  dpf_neighbours neighbours;
+  char gap[128]; /* so that two threads never write to one cache line */
+} thread_scratch;
+
+typedef struct {
   dpf_backend base;
   const dpf_setup *setup;
   dpf_instruction_set instructions;
   int thread_count;
   evaluators *models;
-  dpf_neighbours *neighbours; /* by thread */
+  thread_scratch *scratch;
   dpf_scene scene;
   dpf_buffer sorted_centres, batches, deferred, saved_forces;
 } cpu;
@@ -92,12 +97,13 @@ static dpf_status add_batches(cpu *self, const evaluator *with, dpf_batch rest, 
 }
 
 static dpf_status make_batches(cpu *self, const evaluator *with, const dpf_frame *frame,
-                               const int *centres, int count, int *batch_count, dpf_error *error) {
+                               const int *centres, int count, bool want_virial, int *batch_count,
+                               dpf_error *error) {
   DPF_TRY(dpf_reserve(&self->sorted_centres, (size_t)count, sizeof(int), error));
   int *sorted = self->sorted_centres.data;
   *batch_count = 0;
   for (int kind = 0; kind < self->setup->kinds.kind_count; kind++) {
-    dpf_batch all = {&self->scene, frame, kind, 0, sorted};
+    dpf_batch all = {&self->scene, frame, kind, 0, sorted, want_virial};
     for (int c = 0; c < count; c++)
       if (self->scene.sites[centres[c]].type == kind) sorted[all.count++] = centres[c];
     sorted += all.count;
@@ -116,7 +122,7 @@ static dpf_status run_batches(cpu *self, const evaluator *with, int batch_count,
     dpf_workspace *work = with->threads[thread].work;
     dpf_error own_error;
     const dpf_status own_status =
-        with->kernels->evaluate(work, &batches[b], &self->neighbours[thread], &own_error);
+        with->kernels->evaluate(work, &batches[b], &self->scratch[thread].neighbours, &own_error);
 #pragma omp ordered
     if (status == DPF_OK)
       status = own_status == DPF_OK
@@ -131,7 +137,8 @@ static dpf_status run_pass(cpu *self, int model, dpf_precision precision, const 
   const evaluator *with = evaluator_of(self, model, precision);
   int batch_count;
   DPF_TRY(prepare(self, model, precision, error));
-  DPF_TRY(make_batches(self, with, frame, centres->centres, centres->count, &batch_count, error));
+  DPF_TRY(make_batches(self, with, frame, centres->centres, centres->count, result->want_virial,
+                       &batch_count, error));
   *centres = (dpf_centres){.centres = self->deferred.data};
   return run_batches(self, with, batch_count, result, centres, error);
 }
@@ -171,14 +178,14 @@ static dpf_status evaluate(dpf_backend *base, int model, const dpf_frame *frame,
 
 static void destroy(dpf_backend *base) {
   cpu *self = (cpu *)base;
-  for (int t = 0; self->neighbours && t < self->thread_count; t++)
-    free(self->neighbours[t].buffer.data);
+  for (int t = 0; self->scratch && t < self->thread_count; t++)
+    free(self->scratch[t].neighbours.buffer.data);
   for (int m = 0; self->models && m < self->setup->model_count; m++) {
     release(self, &self->models[m].in_double);
     release(self, &self->models[m].in_mixed);
   }
   dpf_scene_free(&self->scene);
-  free(self->neighbours);
+  free(self->scratch);
   free(self->models);
   free(self->sorted_centres.data);
   free(self->batches.data);
@@ -192,9 +199,9 @@ static dpf_status start(cpu *self, dpf_error *error) {
   self->thread_count = self->scene.candidates.thread_count = dpf_choose_thread_count();
   (void)snprintf(self->base.hardware, sizeof self->base.hardware, "CPU, %s, %d thread%s",
                  self->instructions.name, self->thread_count, self->thread_count > 1 ? "s" : "");
-  self->neighbours = calloc(self->thread_count, sizeof *self->neighbours);
+  self->scratch = calloc(self->thread_count, sizeof *self->scratch);
   self->models = calloc(self->setup->model_count, sizeof *self->models);
-  if (!self->neighbours || !self->models) return DPF_OUT_OF_MEMORY(error);
+  if (!self->scratch || !self->models) return DPF_OUT_OF_MEMORY(error);
   for (int m = 0; m < self->setup->model_count; m++)
     DPF_TRY(prepare(self, m, self->setup->precisions[m], error));
   return DPF_OK;

@@ -19,6 +19,7 @@ struct dpf_workspace {
   dpf_pool *pool;
   bool deferred[LINE_LANES]; /* by centre */
   int steep_count;
+  dpf_centre_sums sums[LINE_LANES];
   dpf_blend blends[LINE_LANES]; /* by centre, with a short-range table */
   dpf_result overflow;          /* only what dpf_note_overflow sets is used */
   part_work *parts;
@@ -141,6 +142,9 @@ static dpf_status evaluate_batch(dpf_workspace *work, const dpf_batch *batch,
     if (sizeof(real) == sizeof(float)) judge_steepness(work, batch, i);
     if (!work->deferred[i] && work->plan->model->short_range.cubics)
       DPF_TRY(blend_centre(work, batch, i, error));
+    work->sums[i] = (dpf_centre_sums){0};
+    for (int p = 0; p < work->plan->model->part_count; p++)
+      sum_pairs(&work->parts[p].pairs[i], batch->want_virial, &work->sums[i]);
   }
   return DPF_OK;
 }
@@ -159,13 +163,12 @@ static dpf_status tally_batch(const dpf_workspace *work, const dpf_batch *batch,
       deferred->centres[deferred->count++] = centre;
       continue;
     }
-    dpf_centre_sums sums = {0};
+    dpf_centre_sums sums = work->sums[i];
     if (model->short_range.cubics) {
       const dpf_close_range close = close_range_of(work, batch, i);
       dpf_tally_blend(&close, &work->blends[i], &sums, result);
     }
-    for (int p = 0; p < model->part_count; p++)
-      tally_pairs(&work->parts[p].pairs[i], &sums, result);
+    for (int p = 0; p < model->part_count; p++) tally_neighbours(&work->parts[p].pairs[i], result);
     if (!dpf_tally_centre(result, &sums, centre, work->fitting.energies[i]))
       return dpf_scene_fault(batch->scene, DPF_FAULT_FORCE, centre, error);
   }

@@ -18,6 +18,7 @@ typedef struct {
   const dpf_frame *frame;
   int kind, count;
   const int *centres;
+  bool want_virial;
 } dpf_batch;
 
 typedef struct {

@@ -62,12 +62,22 @@ static void scale_pair_forces(const pair_list *pairs, real factor) {
     for (int p = 0; p < pairs->count; p++) pairs->by_d[c][p] *= factor;
 }
 
-static void tally_pairs(const pair_list *pairs, dpf_centre_sums *sums, dpf_result *result) {
-  for (int p = 0; p < pairs->count; p++) {
-    const double d[3] = {pairs->d[0][p], pairs->d[1][p], pairs->d[2][p]};
-    const double by_d[3] = {pairs->by_d[0][p], pairs->by_d[1][p], pairs->by_d[2][p]};
-    dpf_tally_pair(result, sums, pairs->neighbours[p], d, by_d);
-  }
+#define PAIR_VECTOR(array, p) ((const double[3]){(array)[0][p], (array)[1][p], (array)[2][p]})
+
+static void sum_pairs(const pair_list *pairs, bool want_virial, dpf_centre_sums *sums) {
+  dpf_centre_sums own = *sums; /* a copy stays in registers */
+  for (int p = 0; p < pairs->count; p++)
+    dpf_add_to_centre(&own, want_virial, PAIR_VECTOR(pairs->d, p), PAIR_VECTOR(pairs->by_d, p));
+  *sums = own;
+}
+
+static void tally_neighbours(const pair_list *pairs, const dpf_result *result) {
+  const double scale = result->force_scale;
+  for (int p = 0; p < pairs->count; p++)
+    dpf_push_neighbour(result->forces, scale, pairs->neighbours[p], PAIR_VECTOR(pairs->by_d, p));
+  for (int p = 0; result->atom_virials && p < pairs->count; p++)
+    dpf_add_neighbour_virial(result->atom_virials, pairs->neighbours[p], PAIR_VECTOR(pairs->d, p),
+                             PAIR_VECTOR(pairs->by_d, p));
 }
 
 #endif
