@@ -187,12 +187,12 @@ static void fit_forward(const fitting_plan *plan, fitting_work *work, const dpf_
   start_first_layer(plan, batch, work->gains[0]);
   for (int s = 0; s < plan->slice_count; s++) {
     describe(&plan->slices[s], work, vectors);
-    multiply(&plan->slices[s].weights.forward, work->slice, work->gains[0], vectors, ADD);
+    multiply(&plan->slices[s].weights.forward, work->slice, work->gains[0], batch->count, ADD);
   }
   activate(&layers[0], work->gains[0], work->state, vectors);
   for (int l = 1; l < plan->net->layer_count - 1; l++) {
     for (int n = 0; n < layers[l].outputs; n++) fill(&work->gains[l][n], (real)layers[l].bias[n]);
-    multiply(&plan->weights[l].forward, work->state, work->gains[l], vectors, ADD);
+    multiply(&plan->weights[l].forward, work->state, work->gains[l], batch->count, ADD);
     activate(&layers[l], work->gains[l], work->state, vectors);
   }
   double sums[LINE_LANES] = {0};
@@ -209,11 +209,12 @@ static void fit_backward(const fitting_plan *plan, fitting_work *work, const dpf
     for (int n = 0; n < layers[l].outputs; n++)
       for (int v = 0; v < vectors; v++) work->gains[l][n].vectors[v] *= work->state[n].vectors[v];
     if (l > 0)
-      multiply(&plan->weights[l].backward, work->gains[l], work->state, vectors,
+      multiply(&plan->weights[l].backward, work->gains[l], work->state, batch->count,
                layers[l].residual ? ADD : OVERWRITE);
   }
   for (int s = 0; s < plan->slice_count; s++) {
-    multiply(&plan->slices[s].weights.backward, work->gains[0], work->slice, vectors, OVERWRITE);
+    multiply(&plan->slices[s].weights.backward, work->gains[0], work->slice, batch->count,
+             OVERWRITE);
     describe_gradient(&plan->slices[s], work, vectors);
   }
 }

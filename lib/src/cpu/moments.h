@@ -164,7 +164,7 @@ static void moments_to_t(const moments_plan *plan, moments_work *work, int group
     for (int k = 0; k < count; k += BLOCK_MOMENTS)
       multiply_part(&seen->rises.forward, plan->width,
                     (range){k, smaller(k + BLOCK_MOMENTS, count)}, moments, work->t,
-                    divide_up(4 * centre_count, LANES), ADD);
+                    4 * centre_count, ADD);
     memset(moments, 0, count * sizeof *moments);
   }
   for (int m = 0; m < plan->width; m++) {
@@ -191,7 +191,7 @@ static void t_to_moments_gradient(const moments_plan *plan, moments_work *work, 
     line *by_risen = work->by_risen + seen->first_line;
     line *by_rising = work->by_rising + seen->first_line, sum = {0};
     multiply_part(&seen->rises.backward, count, (range){0, plan->width}, work->t, by_rising,
-                  divide_up(4 * centre_count, LANES), OVERWRITE);
+                  4 * centre_count, OVERWRITE);
     for (int k = 0; k < count; k++)
       for (int v = 0; v < LINE_VECTORS; v++)
         by_risen[k].vectors[v] = sum.vectors[v] += by_rising[k].vectors[v];

@@ -2,6 +2,7 @@
 #ifndef DPF_CPU_PRODUCT_H
 #define DPF_CPU_PRODUCT_H
 
+#include "halves.h"
 #include "model.h"
 #include "vectors.h"
 
@@ -102,31 +103,37 @@ ALWAYS_INLINE operand cut(operand whole, int panel, range columns) {
   return whole;
 }
 
-/* For the first panel of `left`, and the first `width` vectors of rows that are `stride` apart.
- * `width` must be a constant, so that the sums stay in registers. */
-ALWAYS_INLINE void multiply_tile(operand left, const simd *in, simd *out, size_t stride, int width,
+/* For the first panel of `left`, and the first `halves` half vectors of rows that are `stride`
+ * apart. `halves` must be a constant, so that the sums stay in registers. Only a packed operand
+ * can have an odd number. */
+ALWAYS_INLINE void multiply_tile(operand left, const simd *in, simd *out, size_t stride, int halves,
                                  product_mode mode, bool prefetch) {
-  simd sums[PANEL_ROWS][TILE_VECTORS] = {0};
+  const int width = halves / 2;
+  simd sums[PANEL_ROWS][TILE_VECTORS] = {0}, paired_sums[PANEL_ROWS / 2] = {0};
   for (int k = 0; k < left.columns; k++, left.entries += left.column_stride, in += stride) {
     if (prefetch) __builtin_prefetch(left.entries + PREFETCH_DISTANCE);
     DPF_UNROLL
     for (int r = 0; r < PANEL_ROWS; r++) {
       DPF_UNROLL
       for (int v = 0; v < width; v++) sums[r][v] += left.entries[r * left.row_stride] * in[v];
+      if (halves % 2 && r % 2 == 0)
+        paired_sums[r / 2] += alternate(left.entries + r) * each_twice(in[width]);
     }
   }
   DPF_UNROLL
   for (int r = 0; r < PANEL_ROWS; r++, out += stride) {
+    if (halves % 2) sums[r][width] = every_second(paired_sums[r / 2], r % 2);
     DPF_UNROLL
-    for (int v = 0; v < width; v++) out[v] = mode == ADD ? out[v] + sums[r][v] : sums[r][v];
+    for (int v = 0; v < divide_up(halves, 2); v++)
+      out[v] = mode == ADD ? out[v] + sums[r][v] : sums[r][v];
   }
 }
 
 ALWAYS_INLINE void multiply_any_tile(operand left, const simd *in, simd *out, size_t stride,
-                                     int width, product_mode mode, bool prefetch) {
+                                     int halves, product_mode mode, bool prefetch) {
   DPF_UNROLL
-  for (int constant = 1; constant <= TILE_VECTORS; constant++)
-    if (width == constant) multiply_tile(left, in, out, stride, constant, mode, prefetch);
+  for (int constant = 1; constant <= 2 * TILE_VECTORS; constant++)
+    if (halves == constant) multiply_tile(left, in, out, stride, constant, mode, prefetch);
 }
 
 /* out[r] takes the sum of entry [r][c] times in[c], where a row of either is `vectors` long. */
@@ -136,24 +143,26 @@ static void multiply_rows(operand left, const simd *in, simd *out, int vectors, 
     for (int p = 0; p * PANEL_ROWS < left.rows; p++) {
       const range columns = left.spans ? left.spans[p] : (range){0, left.columns};
       multiply_any_tile(cut(left, p, columns), in + (size_t)columns.begin * vectors + v,
-                        out + (size_t)p * PANEL_ROWS * vectors + v, vectors, width, mode, false);
+                        out + (size_t)p * PANEL_ROWS * vectors + v, vectors, 2 * width, mode,
+                        false);
     }
     v += width;
   }
 }
 
-/* The same for the first `rows` and some columns of a matrix, in the first `vectors` of lines. */
+/* The same for the first `rows` and some columns of a matrix, in the first `lanes` of lines. */
 static void multiply_part(const matrix *by, int rows, range columns, const line *in, line *out,
-                          int vectors, product_mode mode) {
+                          int lanes, product_mode mode) {
+  const int halves = halves_for(lanes);
   for (int p = 0; p * PANEL_ROWS < rows; p++)
-    for (int v = 0; v < vectors; v += TILE_VECTORS)
+    for (int v = 0; 2 * v < halves; v += TILE_VECTORS)
       multiply_any_tile(cut(packed_operand(by), p, columns), (const simd *)(in + columns.begin) + v,
                         (simd *)(out + p * PANEL_ROWS) + v, LINE_VECTORS,
-                        smaller(vectors - v, TILE_VECTORS), mode, true);
+                        smaller(halves - 2 * v, 2 * TILE_VECTORS), mode, true);
 }
 
-static void multiply(const matrix *by, const line *in, line *out, int vectors, product_mode mode) {
-  multiply_part(by, by->rows, (range){0, by->columns}, in, out, vectors, mode);
+static void multiply(const matrix *by, const line *in, line *out, int lanes, product_mode mode) {
+  multiply_part(by, by->rows, (range){0, by->columns}, in, out, lanes, mode);
 }
 
 #endif
