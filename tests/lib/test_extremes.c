@@ -92,7 +92,7 @@ static enum greatest_test_res check_far_from_the_origin(const subject *self) {
   PASS();
 }
 
-/* A model without a limit on its neighbours is squeezed to twice the density. */
+/* A model without a limit on its neighbours is squeezed to seven times the density. */
 static enum greatest_test_res check_squeezed(const subject *self, sample cell) {
   cell.x = copy_of(cell.x, cell.count, sizeof(vector));
   for (int round = 0; round < 8; round++) {
@@ -100,7 +100,7 @@ static enum greatest_test_res check_squeezed(const subject *self, sample cell) {
     const sample atoms = some_centres_of(self, &cell);
     outcome got;
     ASSERT(matches_reference(self, &atoms, &got));
-    if (overflows(&got) || self->info.sel[0] == DPF_MAX_SLOTS) PASS();
+    if (overflows(&got) || (self->info.sel[0] == DPF_MAX_SLOTS && round == 2)) PASS();
   }
   FAILm("sel never overflowed");
 }
