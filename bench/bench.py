@@ -183,7 +183,8 @@ def time_kernels(name: str, case: Case, options: argparse.Namespace) -> None:
         run_ours(case, options, f"run 0\nwrite_dump all custom '{frame}' type x y z\n")
         print(f"{name}, kernels alone:", flush=True)
         command = [str(options.build / "bin/time_kernels"), model_words(case, options).strip("'")]
-        subprocess.run([*command, str(frame), *options.kernels.split()], check=True)
+        if subprocess.run([*command, str(frame), *options.kernels.split()], check=False).returncode:
+            sys.exit("bench: time_kernels failed")
 
 
 def main() -> None:
