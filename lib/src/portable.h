@@ -24,12 +24,7 @@ typedef double real;
 #endif
 #define DPF_INLINE static inline
 #define DPF_FORMULA static inline
-/* Given a count, Clang unrolls an inline function's loops before it knows their length. */
-#ifdef __clang__
-#define DPF_UNROLL _Pragma("clang loop unroll(full)")
-#else
 #define DPF_UNROLL _Pragma("GCC unroll 16")
-#endif
 #endif
 
 #ifdef __cplusplus

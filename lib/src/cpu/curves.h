@@ -70,7 +70,7 @@ ALWAYS_INLINE curve_point locate(const curve_table *table, double x) {
 ALWAYS_INLINE simd evaluate_curve(const curve_point *at, int vector, simd *by_u) {
   const simd *terms = at->terms[vector];
   simd slope = terms[DPF_CURVE_TERMS - 1], value = slope * at->u + terms[DPF_CURVE_TERMS - 2];
-  DPF_UNROLL
+  UNROLL_FULLY
   for (int power = DPF_CURVE_TERMS - 3; power >= 0; power--) {
     slope = slope * at->u + value;
     value = value * at->u + terms[power];

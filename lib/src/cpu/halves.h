@@ -16,7 +16,7 @@ static inline int halves_for(int lanes) {
 
 ALWAYS_INLINE simd each_twice(simd x) {
   simd doubled;
-  DPF_UNROLL
+  UNROLL_FULLY
   for (int l = 0; l < LANES; l++) doubled[l] = x[l / 2];
   return doubled;
 }
@@ -36,7 +36,7 @@ ALWAYS_INLINE simd alternate(const real pair[2]) {
 /* Both halves of the result are the same, so the unused lanes hold finite numbers too. */
 ALWAYS_INLINE simd every_second(simd x, int first) {
   simd picked;
-  DPF_UNROLL
+  UNROLL_FULLY
   for (int l = 0; l < LANES; l++) picked[l] = x[(2 * l + first) % LANES];
   return picked;
 }

@@ -112,18 +112,18 @@ ALWAYS_INLINE void multiply_tile(operand left, const simd *in, simd *out, size_t
   simd sums[PANEL_ROWS][TILE_VECTORS] = {0}, paired_sums[PANEL_ROWS / 2] = {0};
   for (int k = 0; k < left.columns; k++, left.entries += left.column_stride, in += stride) {
     if (prefetch) __builtin_prefetch(left.entries + PREFETCH_DISTANCE);
-    DPF_UNROLL
+    UNROLL_FULLY
     for (int r = 0; r < PANEL_ROWS; r++) {
-      DPF_UNROLL
+      UNROLL_FULLY
       for (int v = 0; v < width; v++) sums[r][v] += left.entries[r * left.row_stride] * in[v];
       if (halves % 2 && r % 2 == 0)
         paired_sums[r / 2] += alternate(left.entries + r) * each_twice(in[width]);
     }
   }
-  DPF_UNROLL
+  UNROLL_FULLY
   for (int r = 0; r < PANEL_ROWS; r++, out += stride) {
     if (halves % 2) sums[r][width] = every_second(paired_sums[r / 2], r % 2);
-    DPF_UNROLL
+    UNROLL_FULLY
     for (int v = 0; v < divide_up(halves, 2); v++)
       out[v] = mode == ADD ? out[v] + sums[r][v] : sums[r][v];
   }
@@ -131,7 +131,7 @@ ALWAYS_INLINE void multiply_tile(operand left, const simd *in, simd *out, size_t
 
 ALWAYS_INLINE void multiply_any_tile(operand left, const simd *in, simd *out, size_t stride,
                                      int halves, product_mode mode, bool prefetch) {
-  DPF_UNROLL
+  UNROLL_FULLY
   for (int constant = 1; constant <= 2 * TILE_VECTORS; constant++)
     if (halves == constant) multiply_tile(left, in, out, stride, constant, mode, prefetch);
 }

@@ -67,7 +67,7 @@ ALWAYS_INLINE void evaluate_ramps(const ramp_table *table, int interval, real s,
   const real u = (s - scale.middle) * scale.per_half_width;
   for (int p = 0; p < PARTS; p++) {
     ramp_part slope = by_power[DEGREE].parts[p], value = slope * u + by_power[DEGREE - 1].parts[p];
-    DPF_UNROLL
+    UNROLL_FULLY
     for (int power = DEGREE - 2; power >= 0; power--) {
       slope = slope * u + value;
       value = value * u + by_power[power].parts[p];

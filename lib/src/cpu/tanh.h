@@ -20,10 +20,10 @@ ALWAYS_INLINE simd split_exp(simd x, simd *power) {
    */
   const simd rest = x - (shifted - shifter) * (real)M_LN2;
   double taylor[EXPM1_TERMS + 1] = {1};
-  DPF_UNROLL
+  UNROLL_FULLY
   for (int term = 1; term <= EXPM1_TERMS; term++) taylor[term] = taylor[term - 1] / term;
   simd series = broadcast((real)taylor[EXPM1_TERMS]);
-  DPF_UNROLL
+  UNROLL_FULLY
   for (int term = EXPM1_TERMS - 1; term >= 2; term--) series = series * rest + (real)taylor[term];
   return series * rest * rest + rest;
 }

@@ -61,6 +61,14 @@ typedef struct {
 #define INDEPENDENT_LANES _Pragma("GCC ivdep") _Pragma("GCC unroll 1")
 #endif
 
+/* Before a loop whose length is a constant once its function is inlined. Given DPF_UNROLL's count,
+ * Clang would unroll it before it knows that length, and keep the sums in memory. */
+#ifdef __clang__
+#define UNROLL_FULLY _Pragma("clang loop unroll(full)")
+#else
+#define UNROLL_FULLY DPF_UNROLL
+#endif
+
 static inline int smaller(int a, int b) { return a < b ? a : b; }
 static inline int larger(int a, int b) { return a > b ? a : b; }
 static inline int divide_up(int count, int size) { return (count + size - 1) / size; }
