@@ -61,6 +61,10 @@ double dpf_embed_back(const dpf_embedder *embedder, const double *by_g, double *
   return slope;
 }
 
+bool dpf_embedding_takes_types(const dpf_embedding *embedding) {
+  return embedding && !embedding->table.coefficients && embedding->net.layers[0].inputs > 1;
+}
+
 bool dpf_embedding_is_smooth(const dpf_embedding *embedding) {
   if (embedding->table.coefficients) return !embedding->table.float32;
   for (int l = 0; l < embedding->net.layer_count; l++)

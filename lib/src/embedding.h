@@ -27,6 +27,9 @@ const double *dpf_embed(const dpf_embedder *embedder, double input, double *scra
 /* Once after dpf_embed: turns a gradient by G into the slope by the input. */
 double dpf_embed_back(const dpf_embedder *embedder, const double *by_g, double *scratch);
 
+/* Whether type vectors follow the first input. False for NULL. */
+bool dpf_embedding_takes_types(const dpf_embedding *embedding);
+
 /* False if G has kinks or jumps, other than the mild seams of a stored table in float64. */
 bool dpf_embedding_is_smooth(const dpf_embedding *embedding);
 

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "embedding.h"
+
 static void add_to_kind(dpf_model *model, const char *term) {
   const size_t used = strlen(model->kind);
   (void)snprintf(model->kind + used, sizeof model->kind - used, "%s%s", used ? " + " : "", term);
@@ -23,8 +25,7 @@ static bool slot_jumps(const dpf_descriptor *part, const dpf_type_pair *pair,
     differs |= last != unfilled;
   }
   if (pair->embedding != DPF_NO_EMBEDDING) {
-    const dpf_net *net = &part->embeddings[pair->embedding].net;
-    const bool takes_type = net->layer_count > 0 && net->layers[0].inputs > 1;
+    const bool takes_type = dpf_embedding_takes_types(&part->embeddings[pair->embedding]);
     differs |= (takes_type && pair != empty) || (part->gates && part->smoothing.kind == DPF_ABRUPT);
   }
   return adds && differs;

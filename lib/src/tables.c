@@ -153,13 +153,9 @@ static dpf_status add_curve(const builder *self, dpf_tabulation tabulation, doub
   return dpf_curve_fit(&target, &self->tables->curves[self->tables->curve_count++], error);
 }
 
-static bool takes_types(const dpf_embedding *embedding) {
-  return embedding && !embedding->table.coefficients && embedding->net.layers[0].inputs > 1;
-}
-
 static bool have_one_curve(const dpf_tabulation *a, const dpf_tabulation *b) {
   return a->embedder.embedding == b->embedder.embedding && a->avg == b->avg && a->std == b->std &&
-         !takes_types(a->embedder.embedding);
+         !dpf_embedding_takes_types(a->embedder.embedding);
 }
 
 static dpf_status fit_slot_curves(const builder *self, dpf_error *error) {
