@@ -49,11 +49,6 @@ static bool overflows(const outcome *got) {
   return needed != 0;
 }
 
-static bool agree_on_sel(const outcome *a, const outcome *b) {
-  return a->result.shared_sel_needed == b->result.shared_sel_needed &&
-         memcmp(a->result.sel_needed, b->result.sel_needed, sizeof a->result.sel_needed) == 0;
-}
-
 /* On both routes to candidates. Rows of the list are in random order. */
 static bool matches_reference(const subject *self, const sample *atoms, outcome *got) {
   const test_list *list = list_within(atoms, reach_of(self->loaded.model));

@@ -137,22 +137,27 @@ TEST refuses_edited_graphs_of_other_kinds(void) {
   PASS();
 }
 
+typedef struct {
+  int entry;
+  double fresh;
+  const char *words;
+} range_edit;
+
+/* `range` is a run of numbers in the model's file. */
+static bool refuses_range_edit(const char *name, const double *range, int count, range_edit edit) {
+  file edited = read_model_file(name);
+  double *fresh = copy_of(range, count, sizeof *range);
+  fresh[edit.entry] = edit.fresh;
+  replace(&edited, range, fresh, count * sizeof *range, 1);
+  return refuses(edited, DPF_ERROR_FILE, edit.words);
+}
+
 TEST refuses_an_edited_short_range_table(void) {
   const dpf_short_range *table = &load_model(FIXTURES "models/short-range.pb")->short_range;
   const double range[] = {table->start, table->step, table->row_count, 2};
-  const struct {
-    int entry;
-    double fresh;
-    const char *words;
-  } edits[] = {{1, 0, "steps of 0"}, {2, 1000, "1000 rows"}, {3, 3, "3 types"}};
-  for (int e = 0; e < COUNT_OF(edits); e++) {
-    file edited = read_model_file("short-range.pb");
-    double fresh[COUNT_OF(range)];
-    memcpy(fresh, range, sizeof range);
-    fresh[edits[e].entry] = edits[e].fresh;
-    replace(&edited, range, fresh, sizeof range, 1);
-    ASSERT(refuses(edited, DPF_ERROR_FILE, edits[e].words));
-  }
+  const range_edit edits[] = {{1, 0, "steps of 0"}, {2, 1000, "1000 rows"}, {3, 3, "3 types"}};
+  for (int e = 0; e < COUNT_OF(edits); e++)
+    ASSERT(refuses_range_edit("short-range.pb", range, COUNT_OF(range), edits[e]));
   PASS();
 }
 
@@ -181,21 +186,12 @@ TEST refuses_edited_tables(void) {
       &load_model(FIXTURES "models/compressed.pb")->parts->embeddings[0].table;
   const double range[] = {table->lower, table->upper, table->limit, table->fine_step,
                           table->coarse_step};
-  const struct {
-    int entry;
-    double fresh;
-    const char *words;
-  } edits[] = {{0, table->upper, "out of order"},        {0, -1e300, "its range needs"},
-               {2, table->limit + 1, "its range needs"}, {3, 0, "out of order"},
-               {3, 1e-320, "its range needs"},           {4, NAN, "not finite"}};
-  for (int e = 0; e < COUNT_OF(edits); e++) {
-    file edited = read_model_file("compressed.pb");
-    double fresh[COUNT_OF(range)];
-    memcpy(fresh, range, sizeof range);
-    fresh[edits[e].entry] = edits[e].fresh;
-    replace(&edited, range, fresh, sizeof range, 1);
-    ASSERT(refuses(edited, DPF_ERROR_FILE, edits[e].words));
-  }
+  const range_edit edits[] = {
+      {0, table->upper, "out of order"},        {0, -1e300, "its range needs"},
+      {2, table->limit + 1, "its range needs"}, {3, 0, "out of order"},
+      {3, 1e-320, "its range needs"},           {4, NAN, "not finite"}};
+  for (int e = 0; e < COUNT_OF(edits); e++)
+    ASSERT(refuses_range_edit("compressed.pb", range, COUNT_OF(range), edits[e]));
   PASS();
 }
 

@@ -174,11 +174,15 @@ bool agree_within(const outcome *expected, const outcome *got, tolerance limit, 
   return ok;
 }
 
-bool agree(const outcome *expected, const outcome *got) {
+bool agree_on_sel(const outcome *expected, const outcome *got) {
   for (int t = 0; t < DPF_MAX_TYPES; t++)
     if (!is_near(expected->result.sel_needed[t], got->result.sel_needed[t], 0)) return false;
-  if (!is_near(expected->result.shared_sel_needed, got->result.shared_sel_needed, 0)) return false;
-  return agree_within(expected, got, tolerance_against_reference(), false);
+  return is_near(expected->result.shared_sel_needed, got->result.shared_sel_needed, 0);
+}
+
+bool agree(const outcome *expected, const outcome *got) {
+  return agree_on_sel(expected, got) &&
+         agree_within(expected, got, tolerance_against_reference(), false);
 }
 
 bool same_bits(const outcome *a, const outcome *b) {

@@ -40,6 +40,7 @@ tolerance tolerance_against_deepmd(const dpf_model *model);
 
 /* Prints the errors if they are too large, or if `verbose`. */
 bool agree_within(const outcome *expected, const outcome *got, tolerance limit, bool verbose);
+bool agree_on_sel(const outcome *expected, const outcome *got);
 /* At the tolerance against the reference, and on sel_needed too. */
 bool agree(const outcome *expected, const outcome *got);
 bool same_bits(const outcome *a, const outcome *b);
