@@ -29,13 +29,10 @@ def read_constants(graph: Any) -> dict[str, Floats]:
 class Water:
     def __init__(self, path: Path, suffix: str = "") -> None:
         """With a suffix, reads that part of a hybrid."""
-        nodes = tf.GraphDef.FromString(path.read_bytes()).node
-        constants = (node for node in nodes if node.op == "Const")
-        self.values: dict[str, Floats] = {
-            n.name.replace(f"{suffix}/", "/"): tf.make_ndarray(n.attr["value"].tensor)
-            for n in constants
-        }
-        self.environment = next(node.attr for node in nodes if node.op == "ProdEnvMatA")
+        graph = tf.GraphDef.FromString(path.read_bytes())
+        constants = read_constants(graph).items()
+        self.values = {name.replace(f"{suffix}/", "/"): value for name, value in constants}
+        self.environment = next(node.attr for node in graph.node if node.op == "ProdEnvMatA")
         self.sel = list(self.environment["sel_a"].list.i)
         self.embedding = self.widths(r"filter_type_0/matrix_\d+_0")
         self.fitting = self.widths(r"layer_\d+_type_0/matrix")
