@@ -77,6 +77,8 @@ CASES = {
     "committee-12288": water(4, model=COMMITTEE),
     **both_sizes("water-dpa1", water(4, model="water-dpa1.pb")),
     **both_sizes("water-dpa1-plain", water(8, model="water-dpa1-plain.pth")),
+    **both_sizes("water-dpa1-compressed", water(8, model="water-dpa1-compressed.pth")),
+    **both_sizes("water-compressed", water(8, model="water-compressed.pb")),
     # As it was compiled, this model gives forces that blow water apart.
     **both_sizes("water-pt2", with_variables(water(8, STILL, "water.pt2"), elements="O H")),
     **both_sizes("water-radial", water(8, STILL, "water-radial.pb")),

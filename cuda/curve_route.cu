@@ -17,11 +17,7 @@ class CurveRoute : public Route<real> {
     const dpf_part_tables &tables = all.parts[index];
     const bool by_triplets = tables.route == DPF_BY_TRIPLETS;
     const int kind_count = all.kind_count;
-    const auto constant = [&](int kind, int i) {
-      return tables.constants[4 * tables.width * kind + i];
-    };
-    constants_.pack(kind_count, 4 * tables.width, 4 * padded_width(tables), constant,
-                    device.stream());
+    pack_constants(tables, kind_count, constants_, device.stream());
     term_count_ = needs_all_terms() ? DPF_CURVE_TERMS : CurveTables<real>::kLeastTerms;
     const std::vector<int> first_pieces = upload_curves(tables, by_triplets, device.stream());
     upload_pairs(tables, kind_count * kind_count, first_pieces, device.stream());
@@ -42,7 +38,7 @@ class CurveRoute : public Route<real> {
   }
 
   // The slots' counts come first.
-  size_t bytes_per_row() const override { return kCountBytes + row_size() * sizeof(real); }
+  size_t bytes_per_row(int) const override { return kCountBytes + row_size() * sizeof(real); }
   void grow(const Report &report) override {
     const int wanted = std::min(report.most_slots, part_.slot_count);
     room_ = std::max(room_, round_up(wanted, kBlock));
@@ -231,12 +227,8 @@ class SlotRoute : public CurveRoute {
     const int warps = std::min(2 * std::max(blocks_, most_tiles), kMostAttentionWarps);
     for (const Kernel kernel : {on_chip, anywhere}) {
       if (tiles_on_chip == (kernel == on_chip ? 0 : most_tiles)) continue;
-      check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                 static_cast<int>(most_shared_bytes_)),
-            "asking for shared memory");
-      kernel<<<chunk.row_count, warps * kWarp, size * sizeof(real), chunk.stream>>>(rows, stages,
-                                                                                    options, layer);
-      check(cudaGetLastError(), "launching a kernel");
+      launch_with_shared(kernel, chunk.row_count, warps * kWarp, size * sizeof(real),
+                         most_shared_bytes_, chunk.stream, rows, stages, options, layer);
     }
     chunk.clock->mark(stage, chunk.stream);
   }

@@ -57,6 +57,8 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp,
         moment_gradient(by_moments + pair.first_moment + neighbor.place, basis, by_row);
     const Quad<real> by_pivot = by_moments[pair.first_moment - 1], scale = pair.scale;
     for (int c = 0; c < 4; c++) by_row[c] = (by_row[c] + by_pivot[c]) * scale[c];
+    if (sizeof(real) == sizeof(float) && in.ripple_slopes && present)
+      by_row[0] += in.ripple_slopes[row * in.kept.stride + first + lane];
     dpf_environment_gradient(&in.cutoff, geometry.d, geometry.row[0], geometry.inverse_r,
                              geometry.s_slope, by_row, by_argument * geometry.argument_slope, by_d);
     for (int c = 0; c < 3; c++) force[c] = present ? -by_d[c] : 0;

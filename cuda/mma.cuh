@@ -191,20 +191,9 @@ struct Mma<float> {
   __device__ static void add_short(const Left &left, const Right &right, float (&sums)[2][4]) {
     for (int term = 0; term < 3; term++) add_term(left, right, term, sums);
   }
-
- private:
-  static constexpr unsigned kLowers = 0x5410, kUppers = 0x7632;  // halves of two words
-
-  __device__ static void add_term(const Left &left, const Right &right, int term,
-                                  float (&sums)[2][4]) {
-    for (int half = 0; half < 2; half++) {
-      const uint4 b = right.half[half];
-      const unsigned high[2] = {b.x, b.y}, low[2] = {b.z, b.w};
-      add_term(term == 0 ? left.low : left.high, term == 1 ? low : high, sums[half]);
-    }
-  }
-  __device__ static unsigned bits(__half2 pair) { return reinterpret_cast<unsigned &>(pair); }
-  __device__ static void add_term(const unsigned (&a)[4], const unsigned (&b)[2], float (&sum)[4]) {
+  // One product of plain FP16 operands, for eight columns.
+  __device__ static void add_halves(const unsigned (&a)[4], const unsigned (&b)[2],
+                                    float (&sum)[4]) {
 #if DPF_MMA_ARCH >= 800
     asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
         "{%0,%1,%2,%3};"
@@ -225,6 +214,19 @@ struct Mma<float> {
     emulate_product<float>({{widen(a[0], a[2]), widen(a[1], a[3])}}, widen(b[0], b[1]), sum);
 #endif
   }
+
+ private:
+  static constexpr unsigned kLowers = 0x5410, kUppers = 0x7632;  // halves of two words
+
+  __device__ static void add_term(const Left &left, const Right &right, int term,
+                                  float (&sums)[2][4]) {
+    for (int half = 0; half < 2; half++) {
+      const uint4 b = right.half[half];
+      const unsigned high[2] = {b.x, b.y}, low[2] = {b.z, b.w};
+      add_halves(term == 0 ? left.low : left.high, term == 1 ? low : high, sums[half]);
+    }
+  }
+  __device__ static unsigned bits(__half2 pair) { return reinterpret_cast<unsigned &>(pair); }
 };
 
 }  // namespace dpf

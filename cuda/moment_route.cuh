@@ -7,6 +7,7 @@
 
 #include "forces.cuh"
 #include "product_launch.cuh"
+#include "ripple_arrays.cuh"
 #include "route.cuh"
 #include "weights.cuh"
 
@@ -21,29 +22,41 @@ class MomentRoute : public Route<real> {
         largest_inverse_r_(static_cast<real>(tables.largest_inverse_r)),
         kind_count_(tables.kind_count),
         width_(tables_.width),
-        stream_(device.stream()) {
+        stream_(device.stream()),
+        ripples_(tables_, kind_count_ * kind_count_, stream_) {
     upload_knots();
-    const auto constant = [&](int kind, int i) { return tables_.constants[4 * width_ * kind + i]; };
-    if (tables_.has_constants)
-      constants_.pack(kind_count_, 4 * width_, 4 * padded_width(tables_), constant, stream_);
+    if (tables_.has_constants) pack_constants(tables_, kind_count_, constants_, stream_);
     MomentRoute::shrink();
   }
 
-  size_t bytes_per_row() const override { return moment_stride() * sizeof(Quad<real>); }
+  // All rows' masks come first, then their moments, then their ripples' slopes.
+  size_t bytes_per_row(int most_kept) const override {
+    return sizeof(Quad<unsigned>) + moment_stride() * sizeof(Quad<real>) +
+           (tables_.has_ripples ? most_kept * sizeof(real) : 0);
+  }
 
   void describe(const Chunk &chunk, const PartArrays<real> &arrays) const override {
-    launch_by_rows(chunk, "keys and moments", 1, sum_moments<real>, arrays.keys,
-                   rows(chunk, arrays), needed_.get());
+    const MomentRows<real> own = rows(chunk, arrays);
+    launch_by_rows(chunk, "keys and moments", 1, sum_moments<real>, arrays.keys, own,
+                   needed_.get());
     const Interleaved<real> constants = {constants_.get(), 0, 4 * padded_width(tables_)};
-    multiply<real>(device_, chunk, "embedding",
-                   Stored<real, Interleaved>{moments(arrays), kMomentScale},
-                   weights_.forward.matrix, AddConstant<real>{constants, arrays.t});
+    with_occupancy(Stored<real, Interleaved>{moments(own), kMomentScale}, own, [&](auto source) {
+      multiply<real>(device_, chunk, "embedding", source, weights_.forward.matrix,
+                     AddConstant<real>{constants, arrays.t});
+    });
   }
 
   void describe_back(const Chunk &chunk, const PartArrays<real> &arrays) const override {
-    multiply<real>(device_, chunk, "embedding, back",
-                   Stored<real, Interleaved>{arrays.by_t, kScale}, weights_.back.matrix,
-                   AddConstant<real>{{}, moments(arrays)});
+    const MomentRows<real> own = rows(chunk, arrays);
+    with_occupancy(AddConstant<real>{{}, moments(own)}, own, [&](auto sink) {
+      multiply<real>(device_, chunk, "embedding, back",
+                     Stored<real, Interleaved>{arrays.by_t, kScale}, weights_.back.matrix, sink);
+    });
+    if constexpr (sizeof(real) == sizeof(float)) {
+      if (!tables_.has_ripples) return;
+      launch_by_rows(chunk, "ripples", 1, find_ripple_slopes<real>, chunk.sites, own,
+                     ripples_.on_device, arrays.by_t);
+    }
   }
 
   void add_forces(const Chunk &chunk, const PartArrays<real> &arrays,
@@ -79,21 +92,35 @@ class MomentRoute : public Route<real> {
   }
 
  private:
+  // In shorter rows, skipping blocks costs more than it saves.
+  static constexpr size_t kLeastSparseBytes = 8192;
+
+  template <typename Operand, typename Use>
+  static void with_occupancy(const Operand &operand, const MomentRows<real> &rows, Use use) {
+    if (rows.occupancy.masks) use(Sparse<Operand>{operand, rows.occupancy});
+    else use(operand);
+  }
   int moment_stride() const { return kBlock * weights_.forward.matrix.room.x; }
-  Interleaved<real> moments(const PartArrays<real> &arrays) const {
-    return {reinterpret_cast<real *>(arrays.own), 4 * moment_stride(), 0};
+  static Interleaved<real> moments(const MomentRows<real> &rows) {
+    return {reinterpret_cast<real *>(rows.moments), 4 * rows.moment_stride, 0};
   }
   MomentRows<real> rows(const Chunk &chunk, const PartArrays<real> &arrays) const {
+    auto *masks = reinterpret_cast<Quad<unsigned> *>(arrays.own);
+    auto *moments = reinterpret_cast<Quad<real> *>(masks + chunk.row_count);
+    auto *slopes =
+        reinterpret_cast<real *>(moments + size_t{1} * chunk.row_count * moment_stride());
     return {chunk.rows,
             tables_.part->cutoff,
             static_cast<real>(tables_.argument_shift),
             largest_inverse_r_,
             pairs_.get(),
             kind_count_,
-            reinterpret_cast<Quad<real> *>(arrays.own),
+            moments,
             moment_stride(),
             moment_counts_.get(),
-            arrays.kept};
+            {moment_stride() * sizeof(Quad<real>) >= kLeastSparseBytes ? masks : nullptr, shift_},
+            arrays.kept,
+            tables_.has_ripples ? slopes : nullptr};
   }
 
   void upload_knots() {
@@ -127,8 +154,7 @@ class MomentRoute : public Route<real> {
       bool of_empty_slots;
     };
     std::vector<std::vector<Coefficient>> coefficients(kind_count_);  // [kind][moment]
-    std::vector<int2> sizes;
-    std::vector<int> moment_counts;
+    shift_ = 0;
     for (int kind = 0; kind < kind_count_; kind++) {
       std::vector<Coefficient> &rows = coefficients[kind];
       for (int p = (kind + 1) * kind_count_ - 1; p >= kind * kind_count_; p--) {
@@ -138,7 +164,12 @@ class MomentRoute : public Route<real> {
         for (int k = 0; k < host_pairs_[p].active + DPF_SPLINE_DEGREE; k++)
           rows.push_back({table.spline.coefficients + k * width_, table.pivot, false});
       }
-      rows.resize(round_up(rows.size(), kBlock));
+      while (rows.size() > size_t{Occupancy::kBits} * kBlock << shift_) shift_++;
+    }
+    std::vector<int2> sizes;
+    std::vector<int> moment_counts;
+    for (std::vector<Coefficient> &rows : coefficients) {
+      rows.resize(round_up(rows.size(), kBlock << shift_));
       moment_counts.push_back(static_cast<int>(rows.size()));
       sizes.push_back({moment_counts.back() / kBlock, padded_width(tables_) / kBlock});
     }
@@ -158,10 +189,12 @@ class MomentRoute : public Route<real> {
   const real largest_inverse_r_;
   const int kind_count_, width_;
   const cudaStream_t stream_;
+  const RippleArrays ripples_;
   std::vector<PairTable<real>> host_pairs_;
   Buffer<PairTable<real>> pairs_;
   Buffer<real> knots_;
   Buffer<int> needed_, moment_counts_;
+  int shift_ = 0;  // as in Occupancy
   KindVectors<real> constants_;
   Weights<real> weights_;  // from moments to T
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "environment.h"
+#include "occupancy.cuh"
 #include "rows.cuh"
 #include "sorted_keys.cuh"
 #include "spline.h"
@@ -17,6 +18,13 @@ struct PairTable {
   const real *knots;
   int first_moment, active;
   int interval_count, slots;
+
+  __device__ Quad<real> normalise(const real (&row)[4]) const {
+    const Quad<real> scales = scale;
+    Quad<real> normalised = offset;
+    for (int c = 0; c < 4; c++) normalised[c] = fma(row[c], scales[c], normalised[c]);
+    return normalised;
+  }
 };
 
 template <typename real>
@@ -29,7 +37,9 @@ struct MomentRows {
   Quad<real> *moments;  // [row][moment_stride]; later, the gradient by them
   int moment_stride;
   const int *moment_counts;  // [kind]
+  Occupancy occupancy;
   NeighborRows kept;
+  real *ripple_slopes;  // by s, laid out as `kept`; NULL without ripples
 };
 
 // What both passes work out about a neighbour.
@@ -51,14 +61,14 @@ struct Geometry {
 
 template <typename real>
 struct Basis {
-  real values[DPF_SPLINE_ORDER], steps[DPF_SPLINE_DEGREE], normalised[4];
+  real values[DPF_SPLINE_ORDER], steps[DPF_SPLINE_DEGREE];
+  Quad<real> normalised;
 
   __device__ Basis(const PairTable<real> &pair, int interval, const Geometry<real> &geometry) {
     real near[2 * DPF_SPLINE_DEGREE];
     for (int i = 0; i < 2 * DPF_SPLINE_DEGREE; i++) near[i] = __ldg(pair.knots + interval + 1 + i);
     dpf_spline_basis(near, geometry.argument, values, steps);
-    const Quad<real> scale = pair.scale, offset = pair.offset;
-    for (int c = 0; c < 4; c++) normalised[c] = fma(geometry.row[c], scale[c], offset[c]);
+    normalised = pair.normalise(geometry.row);
   }
 };
 
@@ -137,7 +147,7 @@ __device__ inline int never_rising(int value, int ceiling) {
 }
 
 template <typename real>
-__global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(float) ? 7 : 6)
+__global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(float) ? 7 : 5)
     sum_moments(KeySource source, MomentRows<real> out, int *intervals_needed) {
   __shared__ KeyTile tiles[kRowsPerBlock];
   __shared__ Batch<real> batches[kRowsPerBlock];
@@ -145,14 +155,11 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(f
   const auto [centre, kind] = out.rows[row];
   if (kind < 0) return;
   Quad<real> *moments = out.moments + row * out.moment_stride;
-  const int vector_count = out.moment_counts[kind] * (sizeof(Quad<real>) / sizeof(uint4));
-  const auto clear = [&] {
-    for (int v = lane; v < vector_count; v += kWarp) reinterpret_cast<uint4 *>(moments)[v] = {};
-  };
-  if (centre < 0) return clear();
+  if (centre < 0)
+    return RowClaims<real>(out.occupancy, moments, out.moment_counts[kind]).store(row);
 
   const Keys keys = format_row(source, centre, row, tiles[warp_index()]);
-  clear();
+  RowClaims<real> claims(out.occupancy, moments, out.moment_counts[kind]);
   const dpf_site origin = load_site(source.sites, centre);
   const PairTable<real> *pairs = out.pairs + kind * out.kind_count;
   Batch<real> &batch = batches[warp_index()];
@@ -180,6 +187,7 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(f
       batch.basis[(first_moment + i) & 7][lane] = basis.values[i];
     for (int c = 0; c < 4; c++) batch.normalised[c][lane] = present ? basis.normalised[c] : 0;
     batch.first_moments[lane] = first_moment;
+    claims.claim(first_moment, first_moment + DPF_SPLINE_DEGREE);
     __syncwarp();
     if (first == 0) window.start_at(batch.first_moments[0]);
     window.add(batch, min(kWarp, keys.count - first));
@@ -187,6 +195,11 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(f
   if (keys.count > 0) window.store();
   if (lane == 0) out.kept.counts[row] = keys.count;
 
+  for (int first = 0; out.occupancy.masks && first < out.kind_count; first += kWarp) {
+    const int of_empty_slots = pairs[min(first + lane, out.kind_count - 1)].first_moment - 1;
+    claims.claim(of_empty_slots, of_empty_slots);
+  }
+  claims.store(row);
   __syncwarp();
   for (int other = lane / 4, c = lane % 4; other < out.kind_count; other += kWarp / 4) {
     const PairTable<real> &pair = pairs[other];

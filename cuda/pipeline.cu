@@ -145,7 +145,7 @@ class ModelPipeline : public Pipeline {
                               {carver.take<Neighbor>(most_kept), most_kept, carver.take<int>(1)},
                               carver.interleaved(width),
                               carver.interleaved(width),
-                              carver.take<char>(parts_[p].route->bytes_per_row())});
+                              carver.take<char>(parts_[p].route->bytes_per_row(most_kept))});
       most_blocks = std::max(most_blocks, fitting_.inlets[p].blocks.count());
     }
     for (const auto &layer : fitting_.layers) {

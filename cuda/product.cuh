@@ -5,7 +5,7 @@
 // through a ring in shared memory.
 #pragma once
 
-#include "mma.cuh"
+#include "occupancy.cuh"
 #include "rows.cuh"
 
 namespace dpf {
@@ -37,16 +37,19 @@ __host__ __device__ constexpr int stage_count(int architecture) {
   return architecture < 800 ? 2 : sizeof(real) == sizeof(float) ? 4 : 3;
 }
 
-// `shared` is an address in shared memory's own space.
+// `shared` is an address in shared memory's own space. What is not `present` becomes zeros.
 template <bool kKeepInL1, typename Piece>
-__device__ void start_copy(unsigned shared, const Piece *global) {
+__device__ void start_copy(unsigned shared, const Piece *global, bool present = true) {
 #if DPF_MMA_ARCH >= 800
+  const int size = present ? sizeof(Piece) : 0;
   if constexpr (kKeepInL1)
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(shared), "l"(global),
-                 "n"(sizeof(Piece)));
-  else asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared), "l"(global));
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared), "l"(global),
+                 "n"(sizeof(Piece)), "r"(size));
+  else
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared), "l"(global),
+                 "r"(size));
 #else
-  *static_cast<Piece *>(__cvta_shared_to_generic(shared)) = *global;
+  *static_cast<Piece *>(__cvta_shared_to_generic(shared)) = present ? *global : Piece{};
 #endif
 }
 
@@ -66,7 +69,8 @@ __device__ void await_copies() {
 
 // Copies a thread block's operands into the ring, some stages ahead of their use. Loads into
 // registers could not be far enough ahead to hide the wait for memory.
-template <typename real, typename Shape, typename Source>
+template <typename real, typename Shape, typename Source, typename InnerBlocks,
+          typename ColumnBlocks>
 class Ring {
   using Piece = typename Source::Layout::Piece;
   static constexpr int kThreads = Shape::kThreads, kInner = Shape::kInnerWarps;
@@ -74,19 +78,28 @@ class Ring {
   static constexpr int kWeightVectors = kInner * kRowVectors;
   static constexpr int kStageVectors = Shape::kStageBlocks * Mma<real>::kVectors;
   static constexpr int kPieces = sizeof(Fragment<real>) / sizeof(Piece);
+  static constexpr int kCopies = divide_up(kWeightVectors, kThreads);  // of weights, by each thread
   static constexpr int kStages = stage_count<real>(DPF_MMA_ARCH);
   static_assert(kInner == 1 || kThreads % kRowVectors == 0 || kRowVectors % kThreads == 0);
 
  public:
-  // `weights` is the panel's first block, and `size` the inner dimension in blocks.
-  __device__ Ring(uint4 *memory, const uint4 *weights, int row_stride, const Source &source,
-                  int first_tile, int size)
+  // The panel starts at number `first_column` of `columns`. `weights` is its first block, if no
+  // column is skipped.
+  __device__ Ring(uint4 *memory, const uint4 *weights, int row_stride, const ColumnBlocks &columns,
+                  int first_column, const Source &source, const InnerBlocks &inner, int first_tile)
       : memory_(memory),
         source_(source),
+        inner_(inner),
         weights_(weights + threadIdx.x / kRowVectors * row_stride + threadIdx.x % kRowVectors),
         left_(source.values.first_piece(first_tile)),
         row_stride_(row_stride),
-        size_(size) {
+        first_tile_(first_tile) {
+#pragma unroll
+    for (int copy = 0; ColumnBlocks::kSkips && copy < kCopies; copy++) {
+      const int n =
+          first_column + (copy * kThreads + threadIdx.x) % kRowVectors / Mma<real>::kVectors;
+      skipped_[copy] = (columns.block(n) - n) * Mma<real>::kVectors;
+    }
     for (int stage = 0; stage < kStages - 1; stage++) start(stage);
   }
 
@@ -115,21 +128,31 @@ class Ring {
   }
 
   __device__ void start(int stage) {
-    if (first_inner_ < size_) {
+    if (first_inner_ < inner_.count) {
       const unsigned target =
           __cvta_generic_to_shared(memory_ + stage * kStageVectors + threadIdx.x);
+      const uint4 *row = weights_;
+      if constexpr (InnerBlocks::kSkips)
+        row += (inner_.block(first_inner_) - first_inner_) * row_stride_;
 #pragma unroll
-      for (int v = 0; v < kWeightVectors; v += kThreads)
+      for (int v = 0; v < kWeightVectors; v += kThreads) {
+        const uint4 *from = row + v / kRowVectors * row_stride_ + v % kRowVectors;
+        if constexpr (ColumnBlocks::kSkips) from += skipped_[v / kThreads];
         if (v + kThreads <= kWeightVectors || v + threadIdx.x < kWeightVectors)
-          start_copy<false>(target + v * sizeof(uint4),
-                            weights_ + v / kRowVectors * row_stride_ + v % kRowVectors);
+          start_copy<false>(target + v * sizeof(uint4), from);
+      }
       const unsigned own = __cvta_generic_to_shared(left_pieces(stage, threadIdx.x));
-      const int block = source_.stored_block(min(first_inner_ + inner_warp(), size_ - 1));
+      const int block =
+          source_.stored_block(inner_.block(min(first_inner_ + inner_warp(), inner_.count - 1)));
 #pragma unroll
-      for (int p = 0; p < Shape::kTiles * kPieces; p++)
-        start_copy<Source::Layout::kSharesSectors>(
-            own + p * kThreads * sizeof(Piece),
-            source_.values.piece(left_, p / kPieces, block, p % kPieces));
+      for (int t = 0; t < Shape::kTiles; t++) {
+        const bool present = inner_.has(first_tile_ + t, block);
+#pragma unroll
+        for (int p = 0; p < kPieces; p++)
+          start_copy<Source::Layout::kSharesSectors>(
+              own + (t * kPieces + p) * kThreads * sizeof(Piece),
+              source_.values.piece(left_, t, block, p), present);
+      }
     }
     end_copy_group();
     weights_ += kInner * row_stride_;
@@ -138,9 +161,11 @@ class Ring {
 
   uint4 *const memory_;
   const Source &source_;
+  const InnerBlocks &inner_;
   const uint4 *weights_;
   const Piece *const left_;
-  const int row_stride_, size_;
+  const int row_stride_, first_tile_;
+  int skipped_[kCopies];  // vectors of the columns that are left out before each copy's
   int first_inner_ = 0, stage_ = kStages - 1;
 };
 
@@ -162,9 +187,10 @@ __device__ void gather_inner_warps(real (&sums)[Shape::kTiles][Shape::kColumns][
 }
 
 // Sinks fetch what they need for several blocks before they finish any, to overlap the waits.
-template <typename Shape, typename real, typename Sink>
-__device__ void drain(const Sink &sink, const real (&sums)[Shape::kColumns][2][4], real unscale,
-                      int kind, int tile, int first_column, int columns) {
+template <typename Shape, typename real, typename Sink, typename ColumnBlocks>
+__device__ void drain(const Sink &sink, const ColumnBlocks &blocks,
+                      const real (&sums)[Shape::kColumns][2][4], real unscale, int kind, int tile,
+                      int first_column, int columns) {
   constexpr int kMost = 256 / sizeof(typename Sink::Fetched);  // 64 registers
   constexpr int kGroup = Shape::kColumns < kMost ? Shape::kColumns : kMost;
 #pragma unroll
@@ -172,7 +198,7 @@ __device__ void drain(const Sink &sink, const real (&sums)[Shape::kColumns][2][4
     typename Sink::Fetched fetched[kGroup];
 #pragma unroll
     for (int j = 0; j < kGroup; j++)
-      fetched[j] = sink.fetch(kind, tile, first_column + min(first + j, columns - 1));
+      fetched[j] = sink.fetch(kind, tile, blocks.block(first_column + min(first + j, columns - 1)));
 #pragma unroll
     for (int j = 0; j < kGroup; j++) {
       if (first + j >= Shape::kColumns || first + j >= columns) continue;
@@ -182,40 +208,36 @@ __device__ void drain(const Sink &sink, const real (&sums)[Shape::kColumns][2][4
           result.row[h][i] = sums[first + j][i / 2][2 * h + i % 2];
           if (sizeof(real) == sizeof(float)) result.row[h][i] *= unscale;
         }
-      sink.finish(tile, first_column + first + j, result, fetched[j]);
+      const int block = blocks.block(first_column + first + j);
+      if (blocks.has(tile, block)) sink.finish(tile, block, result, fetched[j]);
     }
   }
 }
 
-// blockIdx.x picks a panel of columns, and blockIdx.y the rows.
-template <typename real, typename Shape, typename Source, typename Sink>
-__global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
-    product(Source source, Matrix matrix, Sink sink, const Row *rows) {
+// Makes `columns` blocks of the result, from number `first_column` of `outers` on.
+template <typename real, typename Shape, typename Source, typename Sink, typename InnerBlocks,
+          typename ColumnBlocks>
+__device__ void multiply_panel(const Source &source, const Matrix &matrix, const Sink &sink,
+                               int kind, const InnerBlocks &inners, const ColumnBlocks &outers,
+                               int first_column, int columns) {
   using Unit = Mma<real>;
   constexpr int kTiles = Shape::kTiles, kColumns = Shape::kColumns, kInner = Shape::kInnerWarps;
   extern __shared__ uint4 shared[];
-
   const int block_tile = blockIdx.y * Shape::kRowWarps * kTiles;
-  const int kind = rows[block_tile * Source::Layout::kAtomsPerTile].kind;
-  if (kind < 0) return;
-  const int2 size = matrix.sizes ? matrix.sizes[kind] : matrix.room;
-  const int panels = (size.y + kColumns - 1) / kColumns, panel = blockIdx.x;
-  if (panel >= panels) return;
-  const int first_column = panel * size.y / panels;
-  const int columns = (panel + 1) * size.y / panels - first_column;
   const int first_tile = block_tile + warp_index() % Shape::kRowWarps * kTiles;
 
   const size_t first_block =
       static_cast<size_t>(kind) * matrix.room.x * matrix.room.y + first_column;
-  Ring<real, Shape, Source> ring(shared, matrix.blocks + first_block * Unit::kVectors,
-                                 matrix.room.y * Unit::kVectors, source, first_tile, size.x);
+  Ring<real, Shape, Source, InnerBlocks, ColumnBlocks> ring(
+      shared, matrix.blocks + first_block * Unit::kVectors, matrix.room.y * Unit::kVectors, outers,
+      first_column, source, inners, first_tile);
   typename Source::template Former<kTiles> former(source, first_tile);
   real sums[kTiles][kColumns][2][4] = {};
-  for (int first_inner = 0; first_inner < size.x; first_inner += kInner) {
+  for (int first_inner = 0; first_inner < inners.count; first_inner += kInner) {
     const int inner = first_inner + ring.inner_warp();
-    if (kInner == 1 || inner < size.x) former.move_to(inner);
+    if (kInner == 1 || inner < inners.count) former.move_to(inner);
     ring.advance();
-    if (kInner > 1 && inner >= size.x) continue;
+    if (kInner > 1 && inner >= inners.count) continue;
     typename Unit::Left left[kTiles];
 #pragma unroll
     for (int t = 0; t < kTiles; t++) left[t] = Unit::left(former.form(t, ring.left(t)));
@@ -234,8 +256,30 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
   }
 #pragma unroll
   for (int t = 0; t < kTiles; t++)
-    drain<Shape, real>(sink, sums[t], matrix.unscale / source.scale, kind, first_tile + t,
+    drain<Shape, real>(sink, outers, sums[t], matrix.unscale / source.scale, kind, first_tile + t,
                        first_column, columns);
+}
+
+// blockIdx.x picks a panel of columns, and blockIdx.y the rows. Only the device knows how many
+// panels a sparse Sink has, so there a thread block may take several.
+template <typename real, typename Shape, typename Source, typename Sink>
+__global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
+    product(Source source, Matrix matrix, Sink sink, const Row *rows) {
+  constexpr int kAtoms = Shape::kRowWarps * Shape::kTiles * Source::Layout::kAtomsPerTile;
+  const int first_row = blockIdx.y * kAtoms, kind = rows[first_row].kind;
+  if (kind < 0) return;
+  const int2 size = matrix.sizes ? matrix.sizes[kind] : matrix.room;
+  // Skipping would change which warp sums what, and a row's bits must not depend on other rows.
+  const auto inners = blocks_of<kAtoms, Shape::kInnerWarps == 1>(source, first_row, size.x);
+  const auto outers = blocks_of<kAtoms, true>(sink, first_row, size.y);
+  const int panels = divide_up(outers.count, Shape::kColumns);
+  for (int panel = blockIdx.x; panel < panels; panel += gridDim.x) {
+    const int first_column = panel * outers.count / panels;
+    multiply_panel<real, Shape>(source, matrix, sink, kind, inners, outers, first_column,
+                                (panel + 1) * outers.count / panels - first_column);
+    if constexpr (!kIsSparse<Sink>) return;
+    else __syncthreads();
+  }
 }
 
 }  // namespace dpf

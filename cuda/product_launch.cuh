@@ -1,6 +1,8 @@
 // Chooses the shape of a product's thread blocks: the largest that still keeps every SM busy.
 #pragma once
 
+#include <algorithm>
+
 #include "operands.cuh"
 #include "pipeline.cuh"
 #include "product.cuh"
@@ -39,17 +41,17 @@ struct ProductLaunch {
   template <typename Shape>
   bool try_shape(int least_blocks) const {
     constexpr int kAtoms = Shape::kRowWarps * Shape::kTiles * Source::Layout::kAtomsPerTile;
-    const dim3 blocks(divide_up(matrix.room.y, Shape::kColumns), chunk.row_count / kAtoms);
+    dim3 blocks(divide_up(matrix.room.y, Shape::kColumns), chunk.row_count / kAtoms);
     if (kAtoms > chunk.tile_rows ||
         static_cast<int>(blocks.x * blocks.y) * chunk.lane_count < least_blocks)
       return false;
+    const int four_waves = 4 * Shape::kResident * device.properties.multiProcessorCount;
+    if (kIsSparse<Sink>) blocks.x = std::min<int>(blocks.x, divide_up(four_waves, blocks.y));
     const auto kernel = product<real, Shape, Source, Sink>;
     const int bytes = stage_count<real>(100 * device.properties.major) * Shape::kStageBlocks *
                       Mma<real>::kVectors * sizeof(uint4);
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
-          "asking for shared memory");
-    kernel<<<blocks, Shape::kThreads, bytes, chunk.stream>>>(source, matrix, sink, chunk.rows);
-    check(cudaGetLastError(), "launching a kernel");
+    launch_with_shared(kernel, blocks, Shape::kThreads, bytes, bytes, chunk.stream, source, matrix,
+                       sink, chunk.rows);
     return true;
   }
 };

@@ -6,6 +6,7 @@
 #include "sorted_keys.cuh"
 #include "tables.h"
 #include "tally.cuh"
+#include "weights.cuh"
 
 namespace dpf {
 
@@ -21,7 +22,7 @@ template <typename real>
 class Route {
  public:
   virtual ~Route() = default;
-  virtual size_t bytes_per_row() const = 0;
+  virtual size_t bytes_per_row(int most_kept) const = 0;
   virtual void describe(const Chunk &chunk, const PartArrays<real> &arrays) const = 0;
   virtual void describe_back(const Chunk &chunk, const PartArrays<real> &arrays) const = 0;
   // This changes no array of the chunk. Only a route by moments can add the energy too.
@@ -38,6 +39,15 @@ std::unique_ptr<Route<real>> make_curve_route(const Device &device, const dpf_ta
                                               int part);
 
 inline int padded_width(const dpf_part_tables &tables) { return round_up(tables.width, kBlock); }
+
+template <typename real>
+void pack_constants(const dpf_part_tables &tables, int kind_count, KindVectors<real> &out,
+                    cudaStream_t stream) {
+  const auto constant = [&](int kind, int i) {
+    return tables.constants[4 * tables.width * kind + i];
+  };
+  out.pack(kind_count, 4 * tables.width, 4 * padded_width(tables), constant, stream);
+}
 
 // Gives each row a warp, or `shares` of them.
 template <typename Kernel, typename... Arguments>

@@ -129,4 +129,15 @@ void launch(void (*kernel)(Parameters...), dim3 blocks, int threads, cudaStream_
   check(cudaGetLastError(), "launching a kernel");
 }
 
+// No launch of this kernel, in any live graph, may take more than `most_bytes`.
+template <typename... Parameters, typename... Arguments>
+void launch_with_shared(void (*kernel)(Parameters...), dim3 blocks, int threads, size_t bytes,
+                        size_t most_bytes, cudaStream_t stream, Arguments... arguments) {
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             static_cast<int>(most_bytes)),
+        "asking for shared memory");
+  kernel<<<blocks, threads, bytes, stream>>>(arguments...);
+  check(cudaGetLastError(), "launching a kernel");
+}
+
 }  // namespace dpf

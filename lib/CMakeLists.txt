@@ -73,6 +73,7 @@ add_library(dpforce STATIC
   src/readers/reading.c
   src/readers/view.c
   src/reference.c
+  src/ripple.c
   src/scene.c
   src/sensitivity.c
   src/spline_fit.c

@@ -23,8 +23,8 @@ void dpf_curve_free(dpf_curve *curve) {
   *curve = (dpf_curve){0};
 }
 
-/* Chebyshev's, and some of the places between them where the error peaks. */
-static const double nodes[TERMS] = {-0.981, 0.981, -0.556, 0.556, -0.195, 0.195, -0.831, 0.831};
+const double dpf_curve_nodes[TERMS] = {-0.981, 0.981, -0.556, 0.556, -0.195, 0.195, -0.831, 0.831};
+/* Some of the places between the nodes where the error peaks. */
 static const double peaks[] = {-0.924, -0.383, 0, 0.707, 0.924};
 
 /* Places closer than this are one place. */
@@ -73,7 +73,7 @@ static double fit_piece(const dpf_curve_target *target, const dpf_curve_piece *p
   const int width = target->width;
   double at[TERMS], worst2 = 0, size2 = least_size2, smallest2 = INFINITY;
   for (int n = 0; n < TERMS; n++) {
-    const double x = piece->middle + nodes[n] / piece->per_half_width;
+    const double x = piece->middle + dpf_curve_nodes[n] / piece->per_half_width;
     at[n] = (x - piece->middle) * piece->per_half_width;
     memcpy(terms + (size_t)n * width, target->value(target->context, x), width * sizeof *terms);
     smallest2 = fmin(smallest2, squared_size(terms + (size_t)n * width, width));

@@ -47,6 +47,9 @@ typedef struct {
 dpf_status dpf_curve_fit(const dpf_curve_target *target, dpf_curve *curve, dpf_error *error);
 void dpf_curve_free(dpf_curve *curve);
 
+/* Chebyshev's, from -1 to 1. */
+extern const double dpf_curve_nodes[DPF_CURVE_TERMS];
+
 /* Turns `width` polynomials' values at the nodes, [node][width], into their terms by power. */
 void dpf_interpolate(const double nodes[DPF_CURVE_TERMS], double *values, int width);
 

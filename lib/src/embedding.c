@@ -65,18 +65,17 @@ bool dpf_embedding_takes_types(const dpf_embedding *embedding) {
   return embedding && !embedding->table.coefficients && embedding->net.layers[0].inputs > 1;
 }
 
-bool dpf_embedding_is_smooth(const dpf_embedding *embedding) {
-  if (embedding->table.coefficients) return !embedding->table.float32;
-  for (int l = 0; l < embedding->net.layer_count; l++)
-    if (!dpf_activation_is_smooth(&embedding->net.layers[l].activation)) return false;
-  return true;
+bool dpf_embedding_has_kinks(const dpf_embedding *embedding) {
+  for (int l = 0; !embedding->table.coefficients && l < embedding->net.layer_count; l++)
+    if (!dpf_activation_is_smooth(&embedding->net.layers[l].activation)) return true;
+  return false;
 }
 
 uint64_t dpf_embedding_stretch(const dpf_embedder *embedder, double input, double *scratch) {
   const dpf_embedding *embedding = embedder->embedding;
   if (embedding && embedding->table.coefficients)
     return (uint64_t)dpf_stored_table_row(&embedding->table, input);
-  if (!embedding || dpf_embedding_is_smooth(embedding)) return 0;
+  if (!embedding || !dpf_embedding_has_kinks(embedding)) return 0;
   dpf_embed(embedder, input, scratch);
   return dpf_net_branches(&embedding->net, scratch + most_inputs(embedder->part));
 }

@@ -30,8 +30,8 @@ double dpf_embed_back(const dpf_embedder *embedder, const double *by_g, double *
 /* Whether type vectors follow the first input. False for NULL. */
 bool dpf_embedding_takes_types(const dpf_embedding *embedding);
 
-/* False if G has kinks or jumps, other than the mild seams of a stored table in float64. */
-bool dpf_embedding_is_smooth(const dpf_embedding *embedding);
+/* Whether G is a net with kinks. */
+bool dpf_embedding_has_kinks(const dpf_embedding *embedding);
 
 /* A number that changes wherever G has a kink or a seam. */
 uint64_t dpf_embedding_stretch(const dpf_embedder *embedder, double input, double *scratch);

@@ -13,12 +13,15 @@ typedef struct {
   dpf_sensitivity sensitivity;
   double shift; /* as in dpf_spline_argument */
   const dpf_stored_table *table;
-  double *ripples; /* by seam of a stored table: the height of one that is left unfitted, or 0 */
+  double *bulges; /* by seam of a stored table: the height of one that is left unfitted, or 0 */
 } pair_fit;
 
-/* A stored table's ripple peaks at a few distances, and not at all of them as a fit's error does.
+/* A stored table's bulge peaks at a few distances, and not at all of them as a fit's error does.
  * So it may cost this many times the budget. Following it takes several knots for each row. */
-static const double ripple_allowance = 2;
+static const double bulge_allowance = 2;
+/* A table in float32 seems to bulge by a fifth of its rounding, and a spline through it misses by
+ * three times the rounding. */
+static const double rounding_per_bulge = 16;
 
 /* A neighbour at some distance, with the spline's argument there. */
 typedef struct {
@@ -65,17 +68,29 @@ static const double *embed(void *context, double argument) {
       dpf_smoothing_weight(&fit->part->smoothing, &fit->part->cutoff, argument, 1, 0, &slope));
 }
 
+/* Per unit of error in G. */
+static double energy_error(const pair_fit *fit, place at) {
+  const double *row = at.slot.normalised;
+  return hypot(fit->sensitivity.radial * row[0], fit->sensitivity.angular * row[1]);
+}
+
+static double allowed_force_error(const pair_fit *fit, place at) {
+  return fit->tabulation->budget->force * fmin(at.slot.inverse_r, 1);
+}
+
 static double budgeted_error(const pair_fit *fit, place at, double spacing, double size) {
   const dpf_error_budget *budget = fit->tabulation->budget;
-  const double *scale = fit->pair->normaliser.scale, *row = at.slot.normalised;
+  const double *scale = fit->pair->normaliser.scale, energy = energy_error(fit, at);
   const double radial = fit->sensitivity.radial, angular = fit->sensitivity.angular;
-  /* Per unit of error in G. The error changes sign at each knot, hence its slope. */
-  const double energy = hypot(radial * row[0], angular * row[1]);
+  /* The error changes sign at each knot, hence its slope. */
   const double force = energy * M_PI / spacing * fabs(at.argument_slope) +
                        hypot(radial * scale[0], angular * scale[1]) * fabs(at.slot.s_slope);
-  const double allowed =
-      fmin(budget->force * fmin(at.slot.inverse_r, 1) / force, budget->energy / energy);
+  const double allowed = fmin(allowed_force_error(fit, at) / force, budget->energy / energy);
   return fmax(allowed * fit->tabulation->factor, budget->relative * size);
+}
+
+static double allowed_rounding(const pair_fit *fit, double size) {
+  return fit->table->float32 ? fit->tabulation->budget->rounding * size : 0;
 }
 
 static double tolerance(void *context, double argument, double spacing, double size) {
@@ -85,27 +100,35 @@ static double tolerance(void *context, double argument, double spacing, double s
   if (!fit->table->coefficients) return budgeted;
   const double input = (at.slot.s - fit->tabulation->avg) / fit->tabulation->std;
   const int row = dpf_stored_table_row(fit->table, input);
-  double ripple = 0;
-  for (int seam = row - 1; seam <= row + 2; seam++)
-    if (seam > 0 && seam < fit->table->row_count) ripple = fmax(ripple, fit->ripples[seam]);
-  return budgeted + fmin(ripple, 2 * ripple_allowance * budgeted);
+  double bulge = 0;
+  const int reach = fit->table->float32 ? 6 : 1; /* rounding may spare a few seams by chance */
+  for (int seam = row - reach; seam <= row + 1 + reach; seam++)
+    if (seam > 0 && seam < fit->table->row_count) bulge = fmax(bulge, fit->bulges[seam]);
+  return budgeted + fmax(fmin(bulge, 2 * bulge_allowance * budgeted),
+                         fmin(rounding_per_bulge * bulge, allowed_rounding(fit, size)));
 }
 
-/* Otherwise notes the seam's ripple. */
+/* Also notes the bulge, unless knots will follow all of it. */
 static bool needs_knots(pair_fit *fit, double argument, int row, const dpf_seam *seam) {
   const dpf_tabulation *tabulation = fit->tabulation;
   const place at = place_of_argument(fit, argument);
   const double *g = embed(fit, argument), *gate = tabulation->embedder.gate;
-  double size2 = 0, gain = 1;
+  double size2 = 0, gain = 1, mean_gain2 = gate ? 0 : 1;
   for (int m = 0; m < tabulation->tables->width; m++) size2 += g[m] * g[m];
-  for (int m = 0; gate && m < fit->part->width; m++) gain = fmax(gain, fabs(1 + gate[m]));
+  for (int m = 0; gate && m < fit->part->width; m++) {
+    gain = fmax(gain, fabs(1 + gate[m]));
+    mean_gain2 += fmax(1, pow(1 + gate[m], 2)) / fit->part->width;
+  }
   const double spacing =
       seam->step * tabulation->std * (fit->shift == 0 ? 1 : at.argument_slope / at.slot.s_slope);
-  const double height = seam->ripple * gain * tabulation->factor;
-  /* A ripple has one sign, so it swings by half its height. */
-  if (height / 2 > ripple_allowance * budgeted_error(fit, at, spacing, sqrt(size2))) return true;
-  fit->ripples[row] = height;
-  return false;
+  const double height = seam->bulge * gain * tabulation->factor;
+  /* A bulge has one sign, so it swings by half its height. */
+  const bool needed =
+      height / 2 > bulge_allowance * budgeted_error(fit, at, spacing, sqrt(size2)) &&
+      height > allowed_rounding(fit, sqrt(size2));
+  if (fit->table->float32) fit->bulges[row] = height * sqrt(mean_gain2) / gain;
+  else if (!needed) fit->bulges[row] = height;
+  return needed;
 }
 
 /* Lists a stored table's two ends, and the seams that a smooth spline would miss by too much. */
@@ -165,6 +188,39 @@ static void find_pivot(const pair_fit *fit, const dpf_spline *spline, double *pi
   for (int m = 0; total > 0 && m < width; m++) pivot[m] /= total;
 }
 
+static void spline_miss(void *context, double s, double *miss) {
+  const pair_fit *fit = context;
+  const double argument = fit->shift == 0 ? s : place_of_s(fit, s, 1e-9).argument;
+  dpf_spline_miss(&fit->pair->spline, argument, embed(context, argument),
+                  fit->tabulation->tables->width, miss);
+}
+
+/* Halved, since it bounds the RMS over a row. */
+static double slope_tolerance(void *context, double s) {
+  const pair_fit *fit = context;
+  const place at = place_of_s(fit, s, 1e-4);
+  return allowed_force_error(fit, at) / 2 * fit->tabulation->factor /
+         (energy_error(fit, at) * fabs(at.slot.s_slope));
+}
+
+static dpf_status fit_ripple(pair_fit *fit, dpf_ripple *ripple, dpf_error *error) {
+  const dpf_stored_table *table = fit->table;
+  const double avg = fit->tabulation->avg, std = fit->tabulation->std;
+  const dpf_ripple_target target = {
+      .width = fit->tabulation->tables->width,
+      .table_rows = table->row_count,
+      .lower = avg + table->lower * std,
+      .upper = avg + table->upper * std,
+      .limit = avg + table->limit * std,
+      .fine_step = table->fine_step * std,
+      .coarse_step = table->coarse_step * std,
+      .end = place_at(fit, 1 / fit->tabulation->budget->largest_inverse_r).slot.s,
+      .context = fit,
+      .miss = spline_miss,
+      .tolerance = slope_tolerance};
+  return dpf_ripple_fit(&target, ripple, error);
+}
+
 dpf_status dpf_fit_pair_spline(const dpf_tabulation *tabulation, dpf_sensitivity sensitivity,
                                dpf_pair_table *pair, dpf_error *error) {
   const dpf_part_tables *tables = tabulation->tables;
@@ -176,8 +232,8 @@ dpf_status dpf_fit_pair_spline(const dpf_tabulation *tabulation, dpf_sensitivity
   const dpf_stored_table *table = fit.table = &tabulation->embedder.embedding->table;
   dpf_pool scratch = {0};
   dpf_kink *kinks = dpf_pool_take(&scratch, (size_t)table->row_count + 2, sizeof *kinks);
-  if (kinks) fit.ripples = dpf_pool_take(&scratch, table->row_count, sizeof *fit.ripples);
-  if (!fit.ripples) {
+  if (kinks) fit.bulges = dpf_pool_take(&scratch, table->row_count, sizeof *fit.bulges);
+  if (!fit.bulges) {
     dpf_pool_free(&scratch);
     return DPF_OUT_OF_MEMORY(error);
   }
@@ -191,6 +247,7 @@ dpf_status dpf_fit_pair_spline(const dpf_tabulation *tabulation, dpf_sensitivity
                                     .tolerance = tolerance};
   const dpf_status status = dpf_spline_fit(&target, &pair->spline, error);
   dpf_pool_free(&scratch);
-  if (status == DPF_OK) find_pivot(&fit, &pair->spline, pair->pivot);
-  return status;
+  DPF_TRY(status);
+  find_pivot(&fit, &pair->spline, pair->pivot);
+  return table->float32 ? fit_ripple(&fit, &pair->ripple, error) : DPF_OK;
 }

@@ -95,6 +95,15 @@ static void interpolate(const dpf_spline_target *target, dpf_spline *spline, dou
   }
 }
 
+void dpf_spline_miss(const dpf_spline *spline, double s, const double *exact, int width,
+                     double *miss) {
+  double basis[ORDER];
+  const size_t first = basis_at(spline, s, basis);
+  memcpy(miss, exact, width * sizeof *miss);
+  for (int i = 0; i < ORDER; i++)
+    subtract_scaled(miss, basis[i], spline->coefficients + (first + i) * width, width);
+}
+
 /* The error peaks halfway between matched points. Fills each interval's miss; returns the worst. */
 static double measure(const dpf_spline_target *target, const dpf_spline *spline, mesh *grid) {
   const int intervals = spline->interval_count, width = target->width;
@@ -103,13 +112,10 @@ static double measure(const dpf_spline_target *target, const dpf_spline *spline,
   for (int k = 0, passed = 0; k + 1 < intervals + DEGREE; k++) {
     const double left = greville_point(spline, k), right = greville_point(spline, k + 1);
     const double s = (left + right) / 2, *exact = target->value(target->context, s);
-    double basis[ORDER], error2 = 0, size2 = 0;
-    const int first = basis_at(spline, s, basis);
+    double errors[width], error2 = 0, size2 = 0;
+    dpf_spline_miss(spline, s, exact, width, errors);
     for (int m = 0; m < width; m++) {
-      double error = exact[m];
-      for (int i = 0; i < ORDER; i++)
-        error -= basis[i] * spline->coefficients[(size_t)(first + i) * width + m];
-      error2 += error * error;
+      error2 += errors[m] * errors[m];
       size2 += exact[m] * exact[m];
     }
     const double allowed = target->tolerance(target->context, s, right - left, sqrt(size2));

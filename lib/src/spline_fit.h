@@ -36,6 +36,9 @@ dpf_status dpf_spline_fit(const dpf_spline_target *target, dpf_spline *spline, d
 /* A spline that is `value`, which is [width], from 0 to `end`. */
 dpf_status dpf_spline_constant(const double *value, int width, double end, dpf_spline *spline,
                                dpf_error *error);
+/* Fills `miss` with `exact` less the spline at s. Both are [width]. */
+void dpf_spline_miss(const dpf_spline *spline, double s, const double *exact, int width,
+                     double *miss);
 void dpf_spline_free(dpf_spline *spline);
 
 #endif

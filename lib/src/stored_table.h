@@ -14,8 +14,8 @@ int dpf_stored_table_row(const dpf_stored_table *table, double input);
 /* Where a row meets the one before it. The two agree up to their second derivatives. */
 typedef struct {
   double input;
-  double step;   /* the wider of the two rows */
-  double ripple; /* how far (2-norm) the rows stray from a smooth curve */
+  double step;  /* the wider of the two rows */
+  double bulge; /* how far (2-norm) the rows stray from a smooth curve */
 } dpf_seam;
 
 /* For a row from 1 to row_count - 1. */

@@ -5,9 +5,9 @@
 #include "descriptor.h"
 #include "tabulation.h"
 
-static const dpf_error_budget double_budget = {8e-10, 5e-11, 1e-13, 3e-14, 1 / DPF_MIN_DISTANCE};
+static const dpf_error_budget double_budget = {8e-10, 5e-11, 1e-13, 3e-14, 1 / DPF_MIN_DISTANCE, 0};
 /* Closer than about 0.65 A, float32 misses its tolerances whatever the table holds. */
-static const dpf_error_budget mixed_budget = {1.5e-6, 1e-7, 5e-9, 1e-9, 1 / 0.65};
+static const dpf_error_budget mixed_budget = {1.5e-6, 1e-7, 5e-9, 1e-9, 1 / 0.65, 1e-6};
 
 /* Past this many kinds, one curve that all share beats a spline for each pair. */
 enum { MOST_GATED_SPLINE_KINDS = 8 };
@@ -124,6 +124,7 @@ static dpf_status fit_splines(builder *self, dpf_error *error) {
     DPF_TRY(dpf_fit_pair_spline(&tabulation,
                                 self->sensitivities[p / self->kinds->kind_count][self->index],
                                 &self->tables->pairs[p], error));
+    self->tables->has_ripples |= self->tables->pairs[p].ripple.term_count > 0;
   }
   return DPF_OK;
 }
@@ -207,8 +208,11 @@ static bool suits_moments(const builder *self) {
   const dpf_descriptor *part = self->part;
   if (part->attention.layer_count > 0) return false;
   if (part->gates && self->kinds->kind_count > MOST_GATED_SPLINE_KINDS) return false;
-  for (int e = 0; e < part->embedding_count; e++)
-    if (!dpf_embedding_is_smooth(&part->embeddings[e])) return false;
+  for (int e = 0; e < part->embedding_count; e++) {
+    const dpf_embedding *embedding = &part->embeddings[e];
+    if (embedding->table.float32 ? self->budget->rounding == 0 : dpf_embedding_has_kinks(embedding))
+      return false;
+  }
   return true;
 }
 
@@ -266,8 +270,10 @@ dpf_status dpf_tables_build(const dpf_model *model, const dpf_kinds *kinds, dpf_
 
 void dpf_tables_free(dpf_tables *tables) {
   for (dpf_part_tables *part = tables->parts; part < tables->parts + tables->part_count; part++) {
-    for (int p = 0; part->pairs && p < tables->kind_count * tables->kind_count; p++)
+    for (int p = 0; part->pairs && p < tables->kind_count * tables->kind_count; p++) {
       dpf_spline_free(&part->pairs[p].spline);
+      dpf_ripple_free(&part->pairs[p].ripple);
+    }
     for (int c = 0; c < part->curve_count; c++) dpf_curve_free(&part->curves[c]);
   }
   dpf_pool_free(&tables->memory);

@@ -9,6 +9,7 @@
 
 #include "backend.h"
 #include "curve.h"
+#include "ripple.h"
 #include "slot.h"
 #include "spline_fit.h"
 
@@ -43,6 +44,7 @@ typedef struct {
    * Subtracting the pivot from every coefficient on the way back, and treating it as one more,
    * keeps them. */
   double *pivot;
+  dpf_ripple ripple; /* only in mixed precision */
 
   int curve;    /* of a seen pair. With DPF_BY_TRIPLETS, for two neighbours of these kinds. */
   double *gate; /* zeros if the model has none */
@@ -54,6 +56,7 @@ typedef struct {
   int width, axis;
   int first_input;       /* of the fitting net */
   double argument_shift; /* for dpf_spline_argument */
+  bool has_ripples;      /* some pair's has terms */
   dpf_pair_table *pairs; /* [centre kind][neighbour kind] */
   double *constants;     /* [centre kind][width][4] */
   bool has_constants;    /* some are not 0 */

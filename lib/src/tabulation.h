@@ -14,6 +14,7 @@ typedef struct {
   double relative; /* of |G|: the floor at close range, where forces are huge */
   double of_curve; /* of |G|: the only limit on a curve */
   double largest_inverse_r;
+  double rounding; /* of |G|: how far a spline may stray from a table in float32, if at all */
 } dpf_error_budget;
 
 typedef struct {
@@ -41,7 +42,8 @@ static inline const double *dpf_tabulated(const dpf_tabulation *self, double x, 
   return self->g;
 }
 
-/* Fills the pair's spline and pivot. DPF_ERROR_UNSUPPORTED, with no message, if G is too rough. */
+/* Fills the pair's spline, pivot and ripple. DPF_ERROR_UNSUPPORTED, with no message, if G is too
+ * rough. */
 dpf_status dpf_fit_pair_spline(const dpf_tabulation *tabulation, dpf_sensitivity sensitivity,
                                dpf_pair_table *pair, dpf_error *error);
 

@@ -1,11 +1,11 @@
-/* Long runs: the same bits twice, and flat memory. DPFORCE_TEST_SHORTEN=N divides their lengths
- * by N. */
+/* Long runs: the same bits twice, and flat memory. */
 #include <dirent.h>
 #include <dlfcn.h>
 #include <malloc.h>
 #include <math.h>
 #include <unistd.h>
 
+#include "../shortening.h"
 #include "session.h"
 
 #define KIB 1024.0
@@ -18,10 +18,7 @@
       "out_file /dev/null lj/cut 2.5\npair_coeff * * deepmd O H\npair_coeff * * lj/cut 0.02 0.8\n" \
       "pair_coeff 1 1 lj/cut 0.02 2.6\nvelocity all create 330 1\ntimestep 0.0002\n"
 
-static int length(int full) {
-  const char *divisor = getenv("DPFORCE_TEST_SHORTEN");
-  return (int)(full / fmax(1, divisor ? strtod(divisor, NULL) : 1));
-}
+static int length(int full) { return full / shortening(); }
 
 /* Bytes, or a count. NaN if it could not be measured. */
 typedef struct {

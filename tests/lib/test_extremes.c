@@ -1,4 +1,5 @@
 /* Hard configurations, with every model among the fixtures. */
+#include "../shortening.h"
 #include "readers/readers.h"
 #include "support/cases.h"
 
@@ -216,7 +217,7 @@ static enum greatest_test_res check_dimer(const subject *self, const sample *dim
   double squares = 0;
   point far = point_at(self->engine, dimer, 1.1 * self->info.rcut);
   ASSERT(far.slope == 0);
-  for (int step = STEPS - 1; step >= 0; step--) {
+  for (int step = STEPS - 1; step >= 0; step -= shortening()) {
     const double r = closest * pow(1.1 * self->info.rcut / closest, (double)step / STEPS);
     const point near = point_at(self->engine, dimer, r);
     const outcome expected = evaluate(self->reference, dimer, NULL);
@@ -227,7 +228,7 @@ static enum greatest_test_res check_dimer(const subject *self, const sample *dim
     const bool ok = agree_within(&expected, &got, at_a_point, false) &&
                     (tested_precision == DPF_PRECISION_MIXED ||
                      force_is_the_slope(self->engine, dimer, near)) &&
-                    (is_a_cutoff_between(&self->info, near.r, far.r) ||
+                    (shortening() > 1 || is_a_cutoff_between(&self->info, near.r, far.r) ||
                      has_tables_of_triplets(self->loaded.model) ||
                      is_continuous(self->engine, dimer, far, near, largest_jump));
     if (!ok) printf("types %d and %d at %g A\n", dimer->types[0], dimer->types[1], r);

@@ -1,5 +1,7 @@
 /* From no atoms to tens of thousands, since back ends choose their methods by size. */
+#include "../shortening.h"
 #include "support/cases.h"
+#include "support/random_model.h"
 
 /* Each copy of a periodic cell must repeat the reference's result for one. */
 static enum greatest_test_res check_size(const test_case *loaded, const outcome *one_cell,
@@ -29,9 +31,8 @@ static enum greatest_test_res check_size(const test_case *loaded, const outcome 
 }
 
 /* One engine takes all the sizes in turn, so that its buffers grow and are used again. */
-static enum greatest_test_res check_sizes(const char *name, int largest_on_cpu,
+static enum greatest_test_res check_sizes(test_case loaded, int largest_on_cpu,
                                           int largest_with_list) {
-  const test_case loaded = load_case(name);
   outcome one_cell = reference_outcome(loaded.model, &loaded.atoms);
   one_cell = fold_ghosts(&loaded.atoms, &one_cell);
   dpf_engine *engine = tested_engine(loaded.model);
@@ -42,20 +43,32 @@ static enum greatest_test_res check_sizes(const char *name, int largest_on_cpu,
                {190, true},  {3000, false}, {43000, true}};
   for (int s = 0; s < COUNT_OF(sizes); s++) {
     if (tested_device != DPF_DEVICE_GPU && sizes[s].atoms > largest_on_cpu) continue;
+    if (shortening() > 1 && sizes[s].atoms > 3000) continue;
     if (sizes[s].with_list && sizes[s].atoms > largest_with_list) continue;
     CHECK_CALL(check_size(&loaded, &one_cell, engine, sizes[s].atoms, sizes[s].with_list));
   }
   PASS();
 }
 
-TEST copies_of_a_cell(const char *name) { return check_sizes(name, 3000, 3000); }
+TEST copies_of_a_cell(const char *name) { return check_sizes(load_case(name), 3000, 3000); }
 
 /* A list by brute force takes seconds at the largest size, so only this test makes one. */
 TEST copies_of_a_cell_with_the_longest_list(const char *name) {
-  return check_sizes(name, 3000, 43000);
+  return check_sizes(load_case(name), 3000, 43000);
 }
 
-TEST copies_of_a_cell_with_wide_nets(const char *name) { return check_sizes(name, 190, 3000); }
+TEST copies_of_a_cell_with_wide_nets(const char *name) {
+  return check_sizes(load_case(name), 190, 3000);
+}
+
+/* A GPU skips the empty stretches of such long rows of moments. */
+TEST copies_of_a_cell_with_many_knots(void) {
+  test_case loaded = load_case("five-elements");
+  const model_recipe recipe = {.type_count = 5, .parts = {{.storage = AS_ROUGH_TABLE}}};
+  loaded.model = make_random_case(recipe).model;
+  loaded.atoms = with_ghosts(&loaded.cell, reach_of(loaded.model));
+  return check_sizes(loaded, 190, 3000);
+}
 
 /* In mixed precision a GPU takes only these centres in double: first few, then more than it has
  * room for, then too many to be worth it. */
@@ -125,7 +138,7 @@ TEST dimer_from_contact_to_past_the_cutoff(const char *name) {
     dimer.types[1] = apart.types[1] = (pair + 1) / 2;
     dpf_engine *engine = tested_engine(model);
     const outcome unbound = evaluate(reference, &apart, NULL);
-    for (int step = 89; step >= 0; step--) {
+    for (int step = 89; step >= 0; step -= shortening()) {
       const double r = 0.1 * pow(1.05, step);
       for (int c = 0; c < 3; c++) dimer.x[1][c] = r * direction[c];
       const outcome expected =
@@ -161,7 +174,7 @@ TEST steep_dimer(void) {
   const dpf_model *model = load_case("trained").model;
   dpf_engine *reference = reference_engine(model), *engine = tested_engine(model);
   const sample dimer = new_sample(2);
-  for (int step = 299; step >= 0; step--) {
+  for (int step = 299; step >= 0; step -= shortening()) {
     bring_close(&dimer, 1, 0.65 + 0.002 * step);
     const outcome expected = evaluate(reference, &dimer, NULL);
     const outcome got = evaluate(engine, &dimer, NULL);
@@ -178,7 +191,9 @@ SUITE(tests) {
                                "overflow",      "fparam-aparam", "pth-overflow"};
   for (int n = 0; n < COUNT_OF(names); n++) RUN_NAMED(copies_of_a_cell, names[n]);
   RUN_NAMED(copies_of_a_cell_with_wide_nets, "trained");
-  const char *const other_kinds[] = {"hybrid", "hybrid-attention", "short-range", "relu"};
+  RUN_TEST(copies_of_a_cell_with_many_knots);
+  const char *const other_kinds[] = {"hybrid", "hybrid-attention", "short-range", "relu",
+                                     "compressed-float32"};
   for (int n = 0; n < COUNT_OF(other_kinds); n++) RUN_NAMED(copies_of_a_cell, other_kinds[n]);
   RUN_NAMED(close_pairs_in_a_large_system, "water-0");
   RUN_NAMED(close_pairs_in_a_large_system, "hybrid-attention");

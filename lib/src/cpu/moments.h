@@ -8,6 +8,7 @@
 
 #include "product.h"
 #include "ramps.h"
+#include "ripples.h"
 #include "rows.h"
 
 enum {
@@ -19,6 +20,7 @@ enum {
 typedef struct {
   quad scale, offset;
   ramp_table ramps;
+  ripple_table ripple;
   linear_map rises; /* from moments to T */
   int first_line;   /* in moments_work */
 } neighbour_plan;
@@ -27,6 +29,7 @@ typedef struct {
   dpf_cutoff cutoff;
   real shift;
   int kind_count, width, line_count;
+  bool has_ripples;
   neighbour_plan *neighbours; /* by kind */
 } moments_plan;
 
@@ -35,7 +38,8 @@ typedef struct {
 typedef struct {
   line *risen, *rising; /* all zero between groups */
   line *by_risen, *by_rising;
-  line *t;      /* [width]: T, or the gradient by it */
+  line *t; /* [width]: T, or the gradient by it */
+  simd (*centre_by_t)[4];
   int *reached; /* [group][kind]: the number of moments in use */
   /* Of one centre, by pair. Finding the ramps in a loop of their own halves the chains of dependent
    * steps. */
@@ -60,6 +64,7 @@ static bool plan_moments(moments_plan *plan, const dpf_part_tables *tables, int 
                          .shift = (real)tables->argument_shift,
                          .kind_count = kind_count,
                          .width = tables->width,
+                         .has_ripples = tables->has_ripples,
                          .neighbours = dpf_pool_take(pool, kind_count, sizeof *plan->neighbours)};
   if (!plan->neighbours) return false;
   for (int kind = 0; kind < kind_count; kind++) {
@@ -72,6 +77,7 @@ static bool plan_moments(moments_plan *plan, const dpf_part_tables *tables, int 
     seen->first_line = plan->line_count;
     plan->line_count += whole_panels(pair->spline.interval_count + DEGREE);
     if (!plan_ramps(&seen->ramps, &pair->spline, pool) ||
+        !plan_ripple(&seen->ripple, &pair->ripple, plan->width, pool) ||
         !plan_rises(&seen->rises, &pair->spline, plan->width, pool))
       return false;
   }
@@ -89,6 +95,7 @@ static void allocate_moments_work(moments_work *work, const moments_plan *plans,
       .by_risen = dpf_pool_take(pool, line_count, sizeof(line)),
       .by_rising = dpf_pool_take(pool, line_count, sizeof(line)),
       .t = dpf_pool_take(pool, whole_panels(plans->width), sizeof(line)),
+      .centre_by_t = dpf_pool_take(pool, divide_up(plans->width, LANES), sizeof(simd[4])),
       .reached = dpf_pool_take(pool, LINE_LANES / GROUP_CENTRES * plans->kind_count, sizeof(int))};
 }
 
@@ -227,6 +234,20 @@ static void find_row_gradients(const moments_plan *plan, const moments_work *wor
   }
 }
 
+static void add_ripples(const moments_plan *plan, const moments_work *work, const pair_list *pairs,
+                        int i) {
+  const environment at = work->environment;
+  rows_of_centre(work->t, i % GROUP_CENTRES, plan->width, work->centre_by_t);
+  for (int kind = 0, n = 0; kind < plan->kind_count; kind++) {
+    const neighbour_plan *seen = &plan->neighbours[kind];
+    for (const int end = n + pairs->counts[kind]; n < end; n++) {
+      const quad normalised = at.rows[n] * seen->scale + seen->offset;
+      at.by_rows[n][0] +=
+          ripple_slope(&seen->ripple, at.rows[n][0], &normalised, work->centre_by_t);
+    }
+  }
+}
+
 /* Adds to the batch's T. False if memory has run out. */
 static bool moments_forward(const moments_plan *plan, moments_work *work, const pair_list *pairs,
                             int centre_count, line (*t)[4], dpf_pool *pool) {
@@ -251,6 +272,7 @@ static void moments_back(const moments_plan *plan, moments_work *work, const pai
     for (int i = first; i < first + count; i++) {
       find_environment(plan->cutoff, plan->shift, &pairs[i], &work->environment);
       find_row_gradients(plan, work, &pairs[i], i);
+      if (plan->has_ripples) add_ripples(plan, work, &pairs[i], i);
       find_pair_forces(plan->cutoff, &work->environment, &pairs[i]);
     }
   }

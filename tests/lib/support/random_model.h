@@ -8,7 +8,13 @@
 
 #define RANDOM_RCUT 5.0 /* A: the default, and the largest */
 
-typedef enum { AS_NET, AS_SMOOTH_TABLE, AS_TABLE_WITH_JUMP, AS_FLOAT32_TABLE } embedding_storage;
+typedef enum {
+  AS_NET,
+  AS_SMOOTH_TABLE,
+  AS_ROUGH_TABLE,
+  AS_TABLE_WITH_JUMP,
+  AS_FLOAT32_TABLE
+} embedding_storage;
 
 typedef struct {
   dpf_form form;

@@ -55,14 +55,16 @@ static void join_by_quintic(const double a[3], const double b[3], double h, doub
 }
 
 static dpf_stored_table random_table(const part_recipe *recipe) {
-  const int coarse_count = 32, low_count = recipe->form == DPF_TRIPLETS ? coarse_count : 0;
+  /* The shorter the rows, the more their rounding shows in forces. */
+  const int coarse_count = recipe->storage == AS_FLOAT32_TABLE ? 2048 : 32;
+  const int low_count = recipe->form == DPF_TRIPLETS ? coarse_count : 0;
   dpf_stored_table table = {.width = recipe->width,
                             .low_count = low_count,
-                            .fine_count = 128,
+                            .fine_count = 4 * coarse_count,
                             .lower = -2,
                             .upper = 2,
-                            .fine_step = 1. / 32,
-                            .coarse_step = 1. / 8,
+                            .fine_step = 1. / coarse_count,
+                            .coarse_step = 4. / coarse_count,
                             .float32 = recipe->storage == AS_FLOAT32_TABLE};
   table.row_count = low_count + table.fine_count + coarse_count;
   table.floor = table.lower - low_count * table.coarse_step;
@@ -70,13 +72,21 @@ static dpf_stored_table random_table(const part_recipe *recipe) {
   table.coefficients =
       zeros((size_t)table.row_count * table.width, sizeof(double[DPF_QUINTIC_TERMS]));
   for (int m = 0; m < table.width; m++) {
-    const double gain = random_between(-1.5, 1.5), shift = random_between(-1, 1);
+    double gain = random_between(-1.5, 1.5), shift = random_between(-1, 1);
+    if (recipe->storage == AS_ROUGH_TABLE) {
+      gain *= 14;
+      shift = gain * (shift - 0.5);
+    }
     double x = table.floor, start[3], end[3];
     for (int row = 0; row < table.row_count; row++) {
       const double step = x < table.lower || x >= table.upper ? table.coarse_step : table.fine_step;
       double *terms = table.coefficients + ((size_t)row * table.width + m) * DPF_QUINTIC_TERMS;
       bend(gain, shift, x, start);
       bend(gain, shift, x + step, end);
+      for (int d = 0; table.float32 && d < 3; d++) {
+        start[d] = (float)start[d];
+        end[d] = (float)end[d];
+      }
       join_by_quintic(start, end, step, terms);
       if (recipe->storage == AS_TABLE_WITH_JUMP && x >= 0.5) terms[0] += 0.1 * shift;
       for (int t = 0; table.float32 && t < DPF_QUINTIC_TERMS; t++) terms[t] = (float)terms[t];
