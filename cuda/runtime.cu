@@ -42,6 +42,9 @@ Device::Device(int slot, void *caller_stream)
   index = slot % count;
   check_usable(cudaSetDevice(index));
   check_usable(cudaGetDeviceProperties(&properties, index));
+#ifdef DPF_MULTIPROCESSORS  // lets a few atoms test the kernels of large systems
+  properties.multiProcessorCount = DPF_MULTIPROCESSORS;
+#endif
   cudaFuncAttributes attributes;  // fails if the build holds no code for this card
   check_usable(cudaFuncGetAttributes(&attributes, probe));
   stream_ = make_stream();

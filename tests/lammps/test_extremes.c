@@ -1,6 +1,7 @@
 /* Collisions, crushed cells, sparse clusters and large runs. */
 #include <math.h>
 
+#include "../shortening.h"
 #include "session.h"
 
 #define WITH_TABLE "pair_style deepmd " MODELS "short-range.pb\npair_coeff * * O H"
@@ -114,13 +115,14 @@ TEST closest_pair_of_all_ranks_is_logged(void) {
 
 /* A GPU takes 405,600 atoms. Its per-atom arrays appear amid a run, and are used now and then. */
 TEST atom_energies_join_a_large_run(void) {
+  const int first_steps = 1 + 9 / shortening(), period = 2 + 98 / shortening();
   session_start();
   RUN(CELL "replicate %s\n" WATER_PAIR
-           "velocity all create 330 1\ntimestep 0.00002\nfix move all nve\nrun 10\n"
+           "velocity all create 330 1\ntimestep 0.00002\nfix move all nve\nrun %d\n"
            "compute energy all pe/atom\ncompute sum all reduce sum c_energy\n"
-           "variable excess equal abs(c_sum-pe)/atoms\nfix excesses all vector 100 v_excess\n"
-           "run 200 upto",
-      device_is("gpu") ? "26 26 25" : "2 2 2");
+           "variable excess equal abs(c_sum-pe)/atoms\nfix excesses all vector %d v_excess\n"
+           "run %d upto",
+      device_is("gpu") ? "26 26 25" : "2 2 2", first_steps, period, 2 * period);
   for (int sample = 1; sample <= 2; sample++)
     ASSERT_NEAR(0, session_value(text_of("f_excesses[%d]", sample)), energy_tolerance());
   PASS();
