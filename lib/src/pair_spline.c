@@ -1,4 +1,4 @@
-/* The spline of one pair of kinds: the error that it may have, and where it needs knots. */
+/* The spline and ripple of one pair of kinds: the error that they may have, and where knots go. */
 #include <stdlib.h>
 #include <string.h>
 
