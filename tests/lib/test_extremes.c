@@ -215,9 +215,10 @@ static enum greatest_test_res check_dimer(const subject *self, const sample *dim
   const tolerance at_a_point = {self->limit.force, self->limit.force, self->limit.energy};
   enum { STEPS = 48 };
   double squares = 0;
+  int points = 0;
   point far = point_at(self->engine, dimer, 1.1 * self->info.rcut);
   ASSERT(far.slope == 0);
-  for (int step = STEPS - 1; step >= 0; step -= shortening()) {
+  for (int step = STEPS - 1; step >= 0; step -= shortening(), points++) {
     const double r = closest * pow(1.1 * self->info.rcut / closest, (double)step / STEPS);
     const point near = point_at(self->engine, dimer, r);
     const outcome expected = evaluate(self->reference, dimer, NULL);
@@ -235,7 +236,7 @@ static enum greatest_test_res check_dimer(const subject *self, const sample *dim
     ASSERT(ok);
     far = near;
   }
-  ASSERT(is_near(0, sqrt(squares / (3 * STEPS)), self->limit.rms_force));
+  ASSERT(is_near(0, sqrt(squares / (3 * points)), self->limit.rms_force));
   PASS();
 }
 
