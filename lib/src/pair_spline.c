@@ -13,7 +13,7 @@ typedef struct {
   dpf_sensitivity sensitivity;
   double shift; /* as in dpf_spline_argument */
   const dpf_stored_table *table;
-  double *bulges; /* by seam of a stored table: the height of one that is left unfitted, or 0 */
+  double *bulges; /* by seam of a stored table: the height that the spline may miss, or 0 */
 } pair_fit;
 
 /* A stored table's bulge peaks at a few distances, and not at all of them as a fit's error does.

@@ -38,9 +38,9 @@ typedef struct {
 typedef struct {
   line *risen, *rising; /* all zero between groups */
   line *by_risen, *by_rising;
-  line *t; /* [width]: T, or the gradient by it */
-  simd (*centre_by_t)[4];
-  int *reached; /* [group][kind]: the number of moments in use */
+  line *t;                /* [width]: T, or the gradient by it */
+  simd (*centre_by_t)[4]; /* [vector]: one centre's gradient, for its ripples */
+  int *reached;           /* [group][kind]: the number of moments in use */
   /* Of one centre, by pair. Finding the ramps in a loop of their own halves the chains of dependent
    * steps. */
   environment environment;
