@@ -6,6 +6,10 @@
 
 DPF_BEGIN_C
 
+static inline dpf_layer *dpf_last_layer(const dpf_net *net) {
+  return &net->layers[net->layer_count - 1];
+}
+
 /* Doubles of scratch that the calls below need. */
 size_t dpf_net_scratch_size(const dpf_net *net);
 

@@ -6,6 +6,7 @@
 
 #include "activate.h"
 #include "kernels.h"
+#include "net.h"
 #include "product.h"
 
 /* The descriptor is never whole in memory. Each slice of it goes through the first layer while it
@@ -182,7 +183,7 @@ static void start_first_layer(const fitting_plan *plan, const dpf_batch *batch, 
 }
 
 static void fit_forward(const fitting_plan *plan, fitting_work *work, const dpf_batch *batch) {
-  const dpf_layer *layers = plan->net->layers, *last = &layers[plan->net->layer_count - 1];
+  const dpf_layer *layers = plan->net->layers, *last = dpf_last_layer(plan->net);
   const int vectors = divide_up(batch->count, LANES);
   start_first_layer(plan, batch, work->gains[0]);
   for (int s = 0; s < plan->slice_count; s++) {
@@ -202,7 +203,7 @@ static void fit_forward(const fitting_plan *plan, fitting_work *work, const dpf_
 }
 
 static void fit_backward(const fitting_plan *plan, fitting_work *work, const dpf_batch *batch) {
-  const dpf_layer *layers = plan->net->layers, *last = &layers[plan->net->layer_count - 1];
+  const dpf_layer *layers = plan->net->layers, *last = dpf_last_layer(plan->net);
   const int vectors = divide_up(batch->count, LANES);
   for (int n = 0; n < last->inputs; n++) fill(&work->state[n], (real)last->weights[n]);
   for (int l = plan->net->layer_count - 2; l >= 0; l--) {

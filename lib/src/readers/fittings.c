@@ -107,8 +107,6 @@ static bool own_bias(dpf_reading *file, dpf_layer *layer) {
   return layer->bias != NULL;
 }
 
-static dpf_layer *last_layer(const dpf_net *net) { return &net->layers[net->layer_count - 1]; }
-
 bool dpf_make_fittings(dpf_reading *file, const dpf_net *nets, int net_count,
                        const dpf_constant_inputs *constants, int constant_count, dpf_model *model) {
   dpf_net *fittings = dpf_keep(file, model->type_count, sizeof *fittings);
@@ -125,7 +123,7 @@ bool dpf_make_fittings(dpf_reading *file, const dpf_net *nets, int net_count,
     fittings[t] = (dpf_net){given->layer_count, layers};
     memcpy(layers, given->layers, given->layer_count * sizeof *layers);
     layers[0] = first;
-    if (!own_bias(file, layers) || !own_bias(file, last_layer(&fittings[t]))) return false;
+    if (!own_bias(file, layers) || !own_bias(file, dpf_last_layer(&fittings[t]))) return false;
     for (int c = 0; c < constant_count; c++)
       add_constants(given->layers, &constants[c], t, layers->bias);
   }
@@ -133,7 +131,7 @@ bool dpf_make_fittings(dpf_reading *file, const dpf_net *nets, int net_count,
   return true;
 }
 
-void dpf_add_energy(dpf_net *net, double energy) { last_layer(net)->bias[0] += energy; }
+void dpf_add_energy(dpf_net *net, double energy) { dpf_last_layer(net)->bias[0] += energy; }
 
 bool dpf_subtract_energy_of(dpf_reading *file, dpf_net *net, const double *inputs) {
   double *scratch = dpf_allocate(file, dpf_net_scratch_size(net), sizeof *scratch);
@@ -144,7 +142,7 @@ bool dpf_subtract_energy_of(dpf_reading *file, dpf_net *net, const double *input
 }
 
 bool dpf_silence(dpf_reading *file, dpf_net *net) {
-  dpf_layer *last = last_layer(net);
+  dpf_layer *last = dpf_last_layer(net);
   last->bias[0] = 0;
   last->weights = dpf_keep(file, last->inputs, sizeof *last->weights);
   return last->weights != NULL;

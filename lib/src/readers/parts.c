@@ -148,8 +148,8 @@ bool dpf_set_table_range(dpf_reading *file, dpf_form form, int64_t rows, int64_t
 bool dpf_note_embedding(dpf_reading *file, const dpf_embedding *embedding, dpf_model *model,
                         dpf_descriptor *part) {
   const dpf_net *net = &embedding->net;
-  const int width = embedding->table.coefficients ? embedding->table.width
-                                                  : net->layers[net->layer_count - 1].outputs;
+  const int width =
+      embedding->table.coefficients ? embedding->table.width : dpf_last_layer(net)->outputs;
   if (part->width && width != part->width)
     return DPF_CORRUPT(file, "its embeddings differ in width");
   part->width = width;
@@ -167,7 +167,7 @@ bool dpf_set_axis(dpf_reading *file, int64_t axis, dpf_descriptor *part) {
 
 double *dpf_apply_type_net(dpf_reading *file, const dpf_net *net, const double *inputs, int count,
                            int spare_rows) {
-  const size_t input_size = net->layers[0].inputs, size = net->layers[net->layer_count - 1].outputs;
+  const size_t input_size = net->layers[0].inputs, size = dpf_last_layer(net)->outputs;
   double work = 0;
   for (int l = 0; l < net->layer_count; l++)
     work += (double)count * (net->layers[l].inputs + 16) * net->layers[l].outputs;

@@ -165,7 +165,7 @@ static bool read_second_pass(const dpf_pb *pb, const fitting *nodes, output_map 
       !read_second_input(pb, input, &vectors))
     return false;
   const int width = net.layers[0].inputs;
-  if (vectors.columns > width || net.layers[net.layer_count - 1].outputs != 1)
+  if (vectors.columns > width || dpf_last_layer(&net)->outputs != 1)
     return DPF_CORRUPT(pb->file, "the net of atom_ener does not fit its input or its output");
   double *inputs = dpf_allocate(pb->file, width + dpf_net_scratch_size(&net), sizeof *inputs);
   if (!inputs) return false;
@@ -182,7 +182,7 @@ static bool read_second_pass(const dpf_pb *pb, const fitting *nodes, output_map 
 static bool fold_output_map(const dpf_pb *pb, const output_map *map) {
   for (int t = 0; t < pb->model->type_count; t++) {
     const dpf_net *net = &pb->model->fittings[t];
-    dpf_layer *last = &net->layers[net->layer_count - 1];
+    dpf_layer *last = dpf_last_layer(net);
     const size_t size = (size_t)last->inputs * last->outputs;
     double *scaled = dpf_keep(pb->file, size, sizeof *scaled);
     if (!scaled) return false;

@@ -1,6 +1,7 @@
 /* What a graph makes of the atoms' types: look-ups by type, and the tables that they read. */
 #include <string.h>
 
+#include "net.h"
 #include "pb.h"
 
 enum { MAX_WRAPPERS = 16, MAX_TABLE_DEPTH = 6 };
@@ -121,7 +122,7 @@ static bool apply_net(const dpf_pb *pb, const dpf_net *net, const dpf_matrix *so
                       dpf_matrix *table) {
   if (net->layers[0].inputs != source->columns)
     return DPF_CORRUPT(pb->file, "a net does not fit its type embedding");
-  *table = (dpf_matrix){source->rows, net->layers[net->layer_count - 1].outputs,
+  *table = (dpf_matrix){source->rows, dpf_last_layer(net)->outputs,
                         dpf_apply_type_net(pb->file, net, source->values, source->rows, 0)};
   return table->values != NULL;
 }

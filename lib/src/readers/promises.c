@@ -1,5 +1,6 @@
 /* The last step of reading any format: checks what model.h promises to the back ends. The sizes of
  * arrays are the reader's to get right. */
+#include "net.h"
 #include "reading.h"
 
 static bool check_net(dpf_reading *file, const dpf_net *net, const char *role) {
@@ -25,7 +26,7 @@ static bool check_embedding(dpf_reading *file, const dpf_descriptor *part, int i
   const int extra = net->layers[0].inputs - 1, size = part->type_vector_size;
   if (extra != 0 && extra != size && extra != 2 * size)
     return DPF_CORRUPT(file, "an embedding net has %d inputs", extra + 1);
-  if (net->layers[net->layer_count - 1].outputs != part->width)
+  if (dpf_last_layer(net)->outputs != part->width)
     return DPF_CORRUPT(file, "its embeddings differ in width");
   return check_net(file, net, "an embedding net");
 }
@@ -94,7 +95,7 @@ static bool check_fitting(dpf_reading *file, const dpf_model *model, const dpf_n
   if (net->layers[0].inputs !=
       dpf_first_entry(model, model->part_count) + model->fparam_count + model->aparam_count)
     return DPF_CORRUPT(file, "a fitting net does not fit its descriptor, fparam and aparam");
-  const dpf_layer *last = &net->layers[net->layer_count - 1];
+  const dpf_layer *last = dpf_last_layer(net);
   if (last->outputs != 1) return DPF_CORRUPT(file, "a fitting net has several outputs");
   if (!is_linear(last, last->inputs, 1))
     return DPF_UNSUPPORTED(file, "a fitting net whose last layer is not linear");

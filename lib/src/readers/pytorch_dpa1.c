@@ -3,14 +3,13 @@
 #include <string.h>
 
 #include "electrons.h"
+#include "net.h"
 #include "pytorch.h"
 
 typedef struct {
   int size;
   double *values; /* [type_count + 1][size] */
 } type_vectors;
-
-static int outputs_of(const dpf_net *net) { return net->layers[net->layer_count - 1].outputs; }
 
 /* What the type embedding takes for each type: one 1 among zeros, or the element's electrons. */
 static double *read_type_codes(dpf_pytorch *self, const dpf_py *module, int size) {
@@ -48,7 +47,7 @@ static bool read_type_vectors(dpf_pytorch *self, const dpf_py *holder, type_vect
                           DPF_CLASS_EMBEDDING_NET, &net))
     return false;
   const double *codes = read_type_codes(self, module, net.layers[0].inputs);
-  *vectors = (type_vectors){outputs_of(&net),
+  *vectors = (type_vectors){dpf_last_layer(&net)->outputs,
                             codes ? dpf_apply_type_net(view->file, &net, codes, types, 1) : NULL};
   if (!vectors->values) return false;
   /* An empty slot takes the type of the first atom. That either is type 0 or does not matter. */
@@ -68,7 +67,7 @@ static bool read_gates(dpf_pytorch *self, const dpf_py *block, const type_vector
     return false;
   const int row = self->model->type_count + 1, count = self->model->type_count * row;
   const size_t size = vectors->size, input_size = (one_side ? 1 : 2) * size;
-  if ((size_t)net.layers[0].inputs != input_size || outputs_of(&net) != part->width)
+  if ((size_t)net.layers[0].inputs != input_size || dpf_last_layer(&net)->outputs != part->width)
     return DPF_CORRUPT(file, "the net for its type vectors does not fit its descriptor");
   double *inputs = dpf_allocate(file, count * input_size, sizeof *inputs);
   if (!inputs) return false;
