@@ -133,6 +133,7 @@ struct Mma<float> {
     }
     memcpy(block + half * kWarp + lane, parts, sizeof parts);
   }
+  __device__ static unsigned bits(__half2 pair) { return reinterpret_cast<unsigned &>(pair); }
   __device__ static Left left(const Fragment<float> &values) {
     Left split;
     for (int r = 0; r < 4; r++) {
@@ -226,7 +227,6 @@ struct Mma<float> {
       add_halves(term == 0 ? left.low : left.high, term == 1 ? low : high, sums[half]);
     }
   }
-  __device__ static unsigned bits(__half2 pair) { return reinterpret_cast<unsigned &>(pair); }
 };
 
 }  // namespace dpf

@@ -44,7 +44,7 @@ class RippleProduct {
       const int i = own + 32 * pair;
       const __half2 both = i < size ? __floats2half2_rn(by_t[i] * kScale, by_t[i + 16] * kScale)
                                     : __floats2half2_rn(0, 0);
-      right_[pair / 2][pair % 2] = reinterpret_cast<const unsigned &>(both);
+      right_[pair / 2][pair % 2] = Mma<float>::bits(both);
     }
   }
 
