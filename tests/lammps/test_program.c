@@ -72,6 +72,19 @@ TEST partitions_keep_their_own_models(void) {
   PASS();
 }
 
+/* As many as an NEB run has. On a machine with one GPU, they all share it. */
+TEST eleven_replicas_run_side_by_side(void) {
+  ASSERT(write_deck(
+      "variable replica world 1 2 3 4 5 6 7 8 9 10 11\nvariable out index ${prefix}-${replica}\n"
+      "include " DECKS "frame.in\n"));
+  ASSERT_EQm(screen(), 0,
+             run_lmp(11, text_of("-partition 11x1 -pscreen none -in '%s' -var prefix '%s'",
+                                 scratch("deck"), scratch("out"))));
+  for (int replica = 1; replica <= 11; replica++)
+    CHECK_CALL(files_match("frame.txt", text_of("out-%d", replica), 1));
+  PASS();
+}
+
 /* Atom 26 lands on atom 25 at that step, in a rank that does not write the deviation file. */
 TEST failure_on_one_rank_ends_all(int step, int infinite_columns) {
   ASSERT(
@@ -189,10 +202,22 @@ TEST card_without_code_is_an_error(void) {
   return check_gpu_is_refused("CUDA_FORCE_PTX_JIT=1 CUDA_DISABLE_PTX_JIT=1");
 }
 
+/* A card newer than the build's machine code compiles its PTX. A build may have none that fits. */
+TEST ptx_gives_the_same_forces_or_an_error(void) {
+  if (!device_is("gpu")) SKIPm("this needs a GPU");
+  const char *forced = "CUDA_FORCE_PTX_JIT=1";
+  (void)shell(text_of("rm -f '%s'*", scratch("out")));
+  if (run_lmp_in(forced, 1, text_of("-in " DECKS "frame.in -var out '%s'", scratch("out"))) == 0)
+    return files_match("frame.txt", "out", 1);
+  puts("this build has no PTX for this card");
+  return check_gpu_is_refused(forced);
+}
+
 SUITE(ranks) {
   RUN_TEST1(replicas_match_deepmd, "pimd");
   RUN_TEST1(replicas_match_deepmd, "neb");
   RUN_TEST(partitions_keep_their_own_models);
+  RUN_TEST(eleven_replicas_run_side_by_side);
   RUN_TESTp(failure_on_one_rank_ends_all, 3, 0);
   RUN_TESTp(failure_on_one_rank_ends_all, 4, 6);
   RUN_TEST(runaway_atom_ends_all_ranks);
@@ -201,6 +226,7 @@ SUITE(ranks) {
   RUN_TEST(workflow_deck_runs_and_resumes_in_a_bare_environment);
   RUN_TEST(old_driver_is_an_error);
   RUN_TEST(card_without_code_is_an_error);
+  RUN_TEST(ptx_gives_the_same_forces_or_an_error);
 }
 
 TEST node_rank_comes_from_the_launcher(void) {
