@@ -61,13 +61,23 @@ TEST copies_of_a_cell_with_wide_nets(const char *name) {
   return check_sizes(load_case(name), 190, 3000);
 }
 
-/* A GPU skips the empty stretches of such long rows of moments. */
-TEST copies_of_a_cell_with_many_knots(void) {
-  test_case loaded = load_case("five-elements");
-  const model_recipe recipe = {.type_count = 5, .parts = {{.storage = AS_ROUGH_TABLE}}};
+static enum greatest_test_res check_sizes_of_recipe(const char *cell_name, model_recipe recipe) {
+  test_case loaded = load_case(cell_name);
+  recipe.type_count = loaded.model->type_count;
   loaded.model = make_random_case(recipe).model;
   loaded.atoms = with_ghosts(&loaded.cell, reach_of(loaded.model));
   return check_sizes(loaded, 190, 3000);
+}
+
+/* A GPU skips the empty stretches of such long rows of moments. */
+TEST copies_of_a_cell_with_many_knots(void) {
+  return check_sizes_of_recipe("five-elements",
+                               (model_recipe){.parts = {{.storage = AS_ROUGH_TABLE}}});
+}
+
+/* In double, layers wider than 128 take other GPU kernels at the largest size. */
+TEST copies_of_a_cell_with_a_wide_fitting_net(void) {
+  return check_sizes_of_recipe("water-0", (model_recipe){.fitting_width = 150});
 }
 
 /* In mixed precision a GPU takes only these centres in double: first few, then more than it has
@@ -192,6 +202,7 @@ SUITE(tests) {
   for (int n = 0; n < COUNT_OF(names); n++) RUN_NAMED(copies_of_a_cell, names[n]);
   RUN_NAMED(copies_of_a_cell_with_wide_nets, "trained");
   RUN_TEST(copies_of_a_cell_with_many_knots);
+  RUN_TEST(copies_of_a_cell_with_a_wide_fitting_net);
   const char *const other_kinds[] = {"hybrid", "hybrid-attention", "short-range", "relu",
                                      "compressed-float32"};
   for (int n = 0; n < COUNT_OF(other_kinds); n++) RUN_NAMED(copies_of_a_cell, other_kinds[n]);

@@ -6,6 +6,7 @@
 static void default_to(int *value, int otherwise) { *value = *value ? *value : otherwise; }
 
 static void fill_defaults(model_recipe *recipe) {
+  default_to(&recipe->fitting_width, 21);
   default_to(&recipe->type_count, 2);
   default_to(&recipe->part_count, 1);
   default_to(&recipe->centres, 40);
@@ -65,11 +66,12 @@ static dpf_net random_fitting(const dpf_model *model, const model_recipe *recipe
   const int inputs =
       dpf_first_entry(model, model->part_count) + model->fparam_count + model->aparam_count;
   const dpf_net net = {4, zeros(4, sizeof(dpf_layer))};
-  net.layers[0] = random_layer(inputs, 21, 1, activation);
-  net.layers[1] = random_layer(21, 21, 1, activation);
+  const int width = recipe->fitting_width;
+  net.layers[0] = random_layer(inputs, width, 1, activation);
+  net.layers[1] = random_layer(width, width, 1, activation);
   net.layers[1].residual = true;
-  net.layers[1].idt = random_values(21, 0.2, 0.6);
-  net.layers[2] = random_layer(21, 13, 1, activation);
+  net.layers[1].idt = random_values(width, 0.2, 0.6);
+  net.layers[2] = random_layer(width, 13, 1, activation);
   net.layers[3] = random_layer(13, 1, 1, DPF_LINEAR);
   for (int n = 0; recipe->dormant && n < 16; n++) {
     net.layers[0].bias[n] -= 14;

@@ -42,6 +42,7 @@ typedef struct {
   dpf_activation_kind activation; /* of the fitting net; as in part_recipe */
   bool linear;
   bool dormant; /* most of its first neurons lie far below 0, and have large weights after them */
+  int fitting_width;
   int fparam_count, aparam_count;
   bool short_range;
   dpf_short_range table; /* its part and options; the rest is filled in */
