@@ -25,8 +25,10 @@ static int run_lmp_in(const char *environment, int ranks, const char *arguments)
                        environment, folder_of(plugin), launcher, lmp, arguments));
 }
 
+static void remove_outputs(void) { (void)shell(text_of("rm -f '%s'*", scratch("out"))); }
+
 static int run_lmp(int ranks, const char *arguments) {
-  (void)shell(text_of("rm -f '%s'*", scratch("out")));
+  remove_outputs();
   return run_lmp_in("", ranks, arguments);
 }
 
@@ -165,7 +167,7 @@ TEST any_number_of_ranks_gives_the_same_forces(void) {
 TEST workflow_deck_runs_and_resumes_in_a_bare_environment(void) {
   /* Open MPI needs these two: one where there is no ssh, and the other from version 5. */
   const char *bare = "-i PATH=/usr/bin:/bin OMPI_MCA_ess_singleton_isolated=1 HOME=/";
-  (void)shell(text_of("rm -f '%s'*", scratch("out")));
+  remove_outputs();
   for (int restart = 0; restart < 2; restart++)
     ASSERT_EQm(screen(), 0,
                run_lmp_in(bare, 1,
@@ -206,7 +208,7 @@ TEST card_without_code_is_an_error(void) {
 TEST ptx_gives_the_same_forces_or_an_error(void) {
   if (!device_is("gpu")) SKIPm("this needs a GPU");
   const char *forced = "CUDA_FORCE_PTX_JIT=1";
-  (void)shell(text_of("rm -f '%s'*", scratch("out")));
+  remove_outputs();
   if (run_lmp_in(forced, 1, text_of("-in " DECKS "frame.in -var out '%s'", scratch("out"))) == 0)
     return files_match("frame.txt", "out", 1);
   puts("this build has no PTX for this card");
