@@ -19,6 +19,7 @@ add_custom_command(
 
 add_library(dpforce STATIC
   ${generated}/graph.pb-c.c
+  src/active_types.c
   src/attention.c
   src/blend.c
   src/candidates.c
@@ -78,7 +79,8 @@ add_library(dpforce STATIC
   src/sensitivity.c
   src/spline_fit.c
   src/stored_table.c
-  src/tables.c)
+  src/tables.c
+  src/watch.c)
 add_subdirectory(src/cpu)
 target_include_directories(dpforce PUBLIC include PRIVATE src)
 target_include_directories(dpforce SYSTEM PRIVATE

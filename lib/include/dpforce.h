@@ -151,6 +151,9 @@ typedef struct {
   const int *type_map;
   int type_map_size;
   dpf_stage_times *stage_times; /* NULL, or each call adds to it, and is slower for that */
+  /* On the CPU. With 0, OMP_NUM_THREADS decides, or else DP_INTRA_OP_PARALLELISM_THREADS, or it
+   * is 1. */
+  int threads;
 } dpf_engine_options;
 
 /* The strings live as long as the engine. */
@@ -179,7 +182,7 @@ typedef struct {
   /* With no list, each owned atom is a centre, and the engine finds its candidates. */
   dpf_atoms atoms;
   dpf_change change;
-  double skin;          /* candidates reach this far past the cutoff */
+  double skin; /* candidates reach this far past the cutoff; only DPF_ATOMS_NEW may raise it */
   const double *fparam; /* [fparam_count], always in host memory; NULL for the default */
   const double *aparam; /* [owned_count][aparam_count] */
   /* Long-lived host allocations that this call's arrays may lie in. A GPU may page-lock them to
@@ -213,6 +216,10 @@ dpf_status dpf_engine_create(const dpf_model *const *models, int model_count,
                              const dpf_engine_options *options, dpf_engine **engine,
                              dpf_error *error);
 dpf_engine_info dpf_engine_describe(const dpf_engine *engine, int model);
+/* An engine builds tables for the types that it meets. This builds them now, for the earlier types
+ * and those that are `used`, so that ranks can all have the same. `used` has an entry for each of
+ * the caller's types. If that adds a type, the next call must be DPF_ATOMS_NEW. */
+dpf_status dpf_engine_use_types(dpf_engine *engine, const bool *used, dpf_error *error);
 /* Returns when the results are complete. After a failure the output arrays hold nothing of use,
  * and the next call must be DPF_ATOMS_NEW. */
 dpf_status dpf_evaluate(dpf_engine *engine, int model, const dpf_frame *frame, dpf_result *result,

@@ -9,7 +9,7 @@
 
 DPF_BEGIN_C
 
-/* The model types that the caller's map reaches are the "kinds", numbered in the model's order.
+/* The model types that the engine has met are the "kinds", numbered in the model's order.
  * Tables and kernels know only kinds: a model may name far more types than a run uses. */
 typedef struct {
   int kind_count;
@@ -20,7 +20,7 @@ typedef struct {
 
 /* Lives as long as the back end. */
 typedef struct {
-  int model_count;
+  int model_count; /* 0 where the engine only tries the device */
   const dpf_model **models;
   dpf_precision *precisions; /* [model_count]; never DPF_PRECISION_MODEL */
   dpf_kinds kinds;
@@ -28,6 +28,8 @@ typedef struct {
   int gpu_slot;
   void *stream;
   dpf_stage_times *stage_times;
+  int thread_count;         /* these two are of the CPU back end */
+  const char *instructions; /* the name of an instruction set that the processor has */
 } dpf_setup;
 
 /* Far from its training data, a fitting net that does not saturate grows steep everywhere, and

@@ -1,5 +1,7 @@
 #include "candidates.h"
 
+#include "float_traps.h"
+
 #include "columns.h"
 
 typedef struct {
@@ -109,9 +111,12 @@ dpf_status dpf_find_candidates(dpf_candidates *candidates, const dpf_site *sites
   DPF_TRY(dpf_reserve(&candidates->rows, (size_t)owned_count, sizeof(int *), error));
   bool ok = true;
 #pragma omp parallel for reduction(& : ok) num_threads(threads)
-  for (int t = 0; t < threads; t++)
+  for (int t = 0; t < threads; t++) {
+    const fenv_t traps = dpf_suspend_traps();
     ok &= find_rows(candidates, &all, (int)((int64_t)owned_count * t / threads),
                     (int)((int64_t)owned_count * (t + 1) / threads), &candidates->entries[t]);
+    dpf_restore_traps(&traps);
+  }
   if (!ok) return DPF_OUT_OF_MEMORY(error);
   candidates->list = (dpf_list){owned_count, candidates->centres.data, candidates->row_lengths.data,
                                 candidates->rows.data, 0};

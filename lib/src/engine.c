@@ -3,19 +3,34 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "active_types.h"
 #include "arguments.h"
-#include "backend.h"
 #include "cell.h"
+#include "cpu/settings.h"
+#include "float_traps.h"
+#include "watch.h"
+
+/* A call with DPF_ATOMS_NEW. */
+typedef struct {
+  int owned_count, count;
+  double skin;
+  bool had_list;
+  bool backend_missed_it; /* the back end was made later */
+} renewal;
 
 struct dpf_engine {
   dpf_setup setup;
-  dpf_backend *backend;
   dpf_device device;
   char hardware[256];
-  bool knows_atoms; /* the last call succeeded, with these counts */
-  int owned_count, count;
+  int gpu, gpu_count;
+  dpf_active_types types;
+  dpf_backend *backend; /* for the active types; NULL until it is needed */
+  dpf_watch watch;
+
+  bool knows_atoms; /* the last call succeeded */
+  renewal last_new;
   dpf_expansion expansion;
-  bool knows_cell; /* and it was a call of dpf_evaluate_cell */
+  bool knows_cell; /* the last call was one of dpf_evaluate_cell, and succeeded */
 };
 
 static dpf_status check_models(const dpf_model *const *models, int count, dpf_error *error) {
@@ -42,31 +57,7 @@ static dpf_status check_options(const dpf_engine_options *options, dpf_error *er
   DPF_REQUIRE((unsigned)options->precision <= DPF_PRECISION_MIXED, error, "%d is not a precision",
               (int)options->precision);
   DPF_REQUIRE(options->gpu_slot >= 0, error, "gpu_slot is %d", options->gpu_slot);
-  DPF_REQUIRE(!options->type_map || options->type_map_size > 0, error, "the type map is empty");
-  return DPF_OK;
-}
-
-static dpf_status find_kinds(const dpf_engine_options *options, int type_count, dpf_kinds *kinds,
-                             dpf_error *error) {
-  const int *map = options->type_map;
-  kinds->map_size = map ? options->type_map_size : type_count;
-  kinds->kind_of_caller_type = malloc((size_t)kinds->map_size * sizeof(int));
-  if (!kinds->kind_of_caller_type) return DPF_OUT_OF_MEMORY(error);
-  for (int c = 0; c < kinds->map_size; c++) {
-    DPF_REQUIRE(!map || (map[c] >= -1 && map[c] < type_count), error,
-                "the type map holds %d, but the model has %d types", map[c], type_count);
-    kinds->kind_of_caller_type[c] = -1;
-  }
-  for (int type = 0; type < type_count; type++) {
-    bool used = false;
-    for (int c = 0; c < kinds->map_size; c++) {
-      if ((map ? map[c] : c) != type) continue;
-      kinds->kind_of_caller_type[c] = kinds->kind_count;
-      used = true;
-    }
-    if (used) kinds->type_of_kind[kinds->kind_count++] = type;
-  }
-  DPF_REQUIRE(kinds->kind_count > 0, error, "the type map reaches none of the model's types");
+  DPF_REQUIRE(options->threads >= 0, error, "threads is %d", options->threads);
   return DPF_OK;
 }
 
@@ -91,22 +82,47 @@ static dpf_status fill_setup(const dpf_model *const *models, int count,
     setup->precisions[m] = choose_precision(models[m], options);
     setup->rcut = fmax(setup->rcut, models[m]->rcut);
   }
-  return find_kinds(options, models[0]->type_count, &setup->kinds, error);
+  return DPF_OK;
 }
 
-static dpf_status start_backend(dpf_engine *engine, dpf_device device, dpf_error *error) {
-  const char *absence = device == DPF_DEVICE_AUTO ? dpf_gpu_absence() : NULL;
-  if (device == DPF_DEVICE_AUTO) device = absence ? DPF_DEVICE_CPU : DPF_DEVICE_GPU;
-  engine->device = device;
-  if (device == DPF_DEVICE_GPU) DPF_TRY(dpf_gpu_create(&engine->setup, &engine->backend, error));
-  else if (device == DPF_DEVICE_CPU)
-    DPF_TRY(dpf_cpu_create(&engine->setup, &engine->backend, error));
-  else DPF_TRY(dpf_reference_create(&engine->setup, &engine->backend, error));
-  const char *hardware = engine->backend->hardware;
+static dpf_status create_backend(dpf_device device, const dpf_setup *setup, dpf_backend **backend,
+                                 dpf_error *error) {
+  if (device == DPF_DEVICE_GPU) return dpf_gpu_create(setup, backend, error);
+  if (device == DPF_DEVICE_CPU) return dpf_cpu_create(setup, backend, error);
+  return dpf_reference_create(setup, backend, error);
+}
+
+/* A back end with no models builds no tables, but shows that the device works, and what it is. */
+static dpf_status choose_device(dpf_engine *engine, const dpf_engine_options *options,
+                                dpf_error *error) {
+  const char *absence = options->device == DPF_DEVICE_AUTO ? dpf_gpu_absence() : NULL;
+  engine->device = options->device;
+  if (engine->device == DPF_DEVICE_AUTO) engine->device = absence ? DPF_DEVICE_CPU : DPF_DEVICE_GPU;
+  if (engine->device == DPF_DEVICE_CPU)
+    DPF_TRY(dpf_choose_cpu_settings(options->threads, &engine->setup, error));
+  dpf_setup bare = engine->setup;
+  bare.model_count = 0;
+  dpf_backend *trial;
+  DPF_TRY(create_backend(engine->device, &bare, &trial, error));
   if (absence)
-    (void)snprintf(engine->hardware, sizeof engine->hardware, "%s (%s)", hardware, absence);
-  else (void)snprintf(engine->hardware, sizeof engine->hardware, "%s", hardware);
+    (void)snprintf(engine->hardware, sizeof engine->hardware, "%s (%s)", trial->hardware, absence);
+  else (void)snprintf(engine->hardware, sizeof engine->hardware, "%s", trial->hardware);
+  engine->gpu = trial->gpu;
+  engine->gpu_count = trial->gpu_count;
+  trial->destroy(trial);
   return DPF_OK;
+}
+
+static dpf_status start(dpf_engine *engine, const dpf_model *const *models, int model_count,
+                        const dpf_engine_options *options, dpf_error *error) {
+  dpf_kinds *kinds = &engine->setup.kinds;
+  engine->watch.setup = &engine->setup;
+  DPF_TRY(fill_setup(models, model_count, options, &engine->setup, error));
+  DPF_TRY(dpf_active_types_start(&engine->types, options, models[0]->type_count, error));
+  kinds->kind_of_caller_type = calloc(engine->types.map_size, sizeof(int));
+  if (!kinds->kind_of_caller_type) return DPF_OUT_OF_MEMORY(error);
+  dpf_number_kinds(&engine->types, kinds);
+  return choose_device(engine, options, error);
 }
 
 dpf_status dpf_engine_create(const dpf_model *const *models, int model_count,
@@ -120,8 +136,9 @@ dpf_status dpf_engine_create(const dpf_model *const *models, int model_count,
   DPF_TRY(check_options(options, error));
   dpf_engine *fresh = calloc(1, sizeof *fresh);
   if (!fresh) return DPF_OUT_OF_MEMORY(error);
-  dpf_status status = fill_setup(models, model_count, options, &fresh->setup, error);
-  if (status == DPF_OK) status = start_backend(fresh, options->device, error);
+  const fenv_t traps = dpf_suspend_traps();
+  const dpf_status status = start(fresh, models, model_count, options, error);
+  dpf_restore_traps(&traps);
   if (status == DPF_OK) *engine = fresh;
   else dpf_engine_free(fresh);
   return status;
@@ -130,7 +147,38 @@ dpf_status dpf_engine_create(const dpf_model *const *models, int model_count,
 dpf_engine_info dpf_engine_describe(const dpf_engine *engine, int model) {
   if (model < 0 || model >= engine->setup.model_count) model = 0;
   return (dpf_engine_info){engine->device, engine->setup.precisions[model], engine->hardware,
-                           engine->backend->gpu, engine->backend->gpu_count};
+                           engine->gpu, engine->gpu_count};
+}
+
+static dpf_status build_backend(dpf_engine *engine, dpf_error *error) {
+  dpf_backend *fresh;
+  DPF_TRY(create_backend(engine->device, &engine->setup, &fresh, error));
+  engine->backend = fresh;
+  return DPF_OK;
+}
+
+static void drop_backend(dpf_engine *engine) {
+  if (engine->backend) engine->backend->destroy(engine->backend);
+  engine->backend = NULL;
+}
+
+/* The caller's types. A new one outdates the back end. */
+static void meet_types(dpf_engine *engine, const int *types, int count) {
+  if (!dpf_meet_types(&engine->types, types, count)) return;
+  drop_backend(engine);
+  dpf_number_kinds(&engine->types, &engine->setup.kinds);
+}
+
+dpf_status dpf_engine_use_types(dpf_engine *engine, const bool *used, dpf_error *error) {
+  DPF_REQUIRE(engine && used, error, "dpf_engine_use_types was given a null pointer");
+  for (int type = 0; type < engine->types.map_size; type++)
+    if (used[type]) meet_types(engine, &type, 1);
+  if (engine->backend || engine->types.active_count == 0) return DPF_OK;
+  engine->knows_atoms = engine->knows_cell = false;
+  const fenv_t traps = dpf_suspend_traps();
+  const dpf_status status = build_backend(engine, error);
+  dpf_restore_traps(&traps);
+  return status;
 }
 
 static bool all_finite(const double *values, size_t count) {
@@ -166,10 +214,53 @@ static dpf_status check_frame(const dpf_engine *engine, const dpf_frame *frame, 
   DPF_REQUIRE((unsigned)frame->change <= DPF_ATOMS_SAME, error, "%d is not a change",
               (int)frame->change);
   DPF_REQUIRE(engine->knows_atoms, error,
-              "the first call, and the next after a failure, must be DPF_ATOMS_NEW");
-  DPF_REQUIRE(atoms->count == engine->count && atoms->owned_count == engine->owned_count, error,
-              "the number of atoms has changed, so this call must be DPF_ATOMS_NEW");
+              "the first call, and the next after a failure or after dpf_engine_use_types has "
+              "added a type, must be DPF_ATOMS_NEW");
+  DPF_REQUIRE(
+      atoms->count == engine->last_new.count && atoms->owned_count == engine->last_new.owned_count,
+      error, "the number of atoms has changed, so this call must be DPF_ATOMS_NEW");
+  DPF_REQUIRE(frame->skin <= engine->last_new.skin, error,
+              "the skin has grown from %g to %g, so this call must be DPF_ATOMS_NEW",
+              engine->last_new.skin, frame->skin);
   return DPF_OK;
+}
+
+static dpf_status watch_for_types(dpf_engine *engine, const dpf_frame *frame, dpf_error *error) {
+  if (engine->types.unmet_count == 0 || frame->change == DPF_ATOMS_SAME) return DPF_OK;
+  const int *types;
+  DPF_TRY(dpf_types_on_host(&engine->watch, &frame->atoms, &types, error));
+  meet_types(engine, types, frame->atoms.count);
+  if (engine->types.unmet_count == 0 || frame->change != DPF_ATOMS_NEW) return DPF_OK;
+  return dpf_note_origins(&engine->watch, &frame->atoms, error);
+}
+
+/* Moved atoms are new to a back end that was made for a type among them. Its candidates must last
+ * while they swing from half a skin on one side of their origins to half a skin on the other. */
+static dpf_status present_as_new(dpf_engine *engine, dpf_frame *frame, dpf_error *error) {
+  DPF_REQUIRE(frame->atoms.list || !engine->last_new.had_list, error,
+              "DPF_ATOMS_MOVED needs the list that DPF_ATOMS_NEW had");
+  if (!engine->last_new.had_list) frame->atoms.list = NULL;
+  frame->change = DPF_ATOMS_NEW;
+  frame->skin = 2 * engine->last_new.skin;
+  engine->last_new.backend_missed_it = true;
+  return DPF_OK;
+}
+
+static dpf_status run_backend(dpf_engine *engine, int model, dpf_frame *frame, dpf_result *result,
+                              dpf_error *error) {
+  const double half_skin = frame->skin / 2;
+  if (frame->change == DPF_ATOMS_NEW)
+    engine->last_new = (renewal){frame->atoms.owned_count, frame->atoms.count, frame->skin,
+                                 frame->atoms.list != NULL, false};
+  DPF_TRY(watch_for_types(engine, frame, error));
+  if (!engine->backend) {
+    if (frame->change != DPF_ATOMS_NEW) DPF_TRY(present_as_new(engine, frame, error));
+    DPF_TRY(build_backend(engine, error));
+  }
+  DPF_TRY(engine->backend->evaluate(engine->backend, model, frame, result, error));
+  if (!engine->last_new.backend_missed_it) return DPF_OK;
+  return dpf_check_moves(&engine->watch, &frame->atoms, half_skin, &result->moved_past_half_skin,
+                         error);
 }
 
 static dpf_status evaluate(dpf_engine *engine, int model, const dpf_frame *frame,
@@ -184,21 +275,21 @@ static dpf_status evaluate(dpf_engine *engine, int model, const dpf_frame *frame
   DPF_TRY(check_parameters(engine->setup.models[model], frame, error));
   DPF_REQUIRE(result->forces || frame->atoms.count == 0, error, "the result has no forces array");
   DPF_REQUIRE(isfinite(result->force_scale), error, "force_scale is %g", result->force_scale);
-  engine->owned_count = frame->atoms.owned_count;
-  engine->count = frame->atoms.count;
   result->energy = 0;
   memset(result->virial, 0, sizeof result->virial);
   memset(result->sel_needed, 0, sizeof result->sel_needed);
   result->shared_sel_needed = result->closest_centre = 0;
   result->closest_distance = 0;
   result->moved_past_half_skin = false;
-  return engine->backend->evaluate(engine->backend, model, frame, result, error);
+  return run_backend(engine, model, &completed, result, error);
 }
 
 dpf_status dpf_evaluate(dpf_engine *engine, int model, const dpf_frame *frame, dpf_result *result,
                         dpf_error *error) {
   DPF_REQUIRE(engine, error, "dpf_evaluate was given a null pointer");
+  const fenv_t traps = dpf_suspend_traps();
   const dpf_status status = evaluate(engine, model, frame, result, error);
+  dpf_restore_traps(&traps);
   engine->knows_atoms = status == DPF_OK;
   engine->knows_cell = false;
   return status;
@@ -218,7 +309,8 @@ static dpf_status evaluate_cell(dpf_engine *engine, int model, const dpf_cell *c
   DPF_TRY(check_frame(engine, &frame, error));
   DPF_REQUIRE(result->forces || cell->count == 0, error, "the result has no forces array");
   DPF_REQUIRE(cell->change == DPF_ATOMS_NEW || engine->knows_cell, error,
-              "the first call for a cell, and the next after a failure, must be DPF_ATOMS_NEW");
+              "the first call for a cell, and the next after a failure or after "
+              "dpf_engine_use_types has added a type, must be DPF_ATOMS_NEW");
   frame.change = cell->change;
   dpf_result with_images = *result;
   DPF_TRY(
@@ -230,18 +322,23 @@ static dpf_status evaluate_cell(dpf_engine *engine, int model, const dpf_cell *c
 dpf_status dpf_evaluate_cell(dpf_engine *engine, int model, const dpf_cell *cell,
                              dpf_result *result, dpf_error *error) {
   DPF_REQUIRE(engine, error, "dpf_evaluate_cell was given a null pointer");
+  const fenv_t traps = dpf_suspend_traps();
   const dpf_status status = evaluate_cell(engine, model, cell, result, error);
+  dpf_restore_traps(&traps);
   engine->knows_atoms = engine->knows_cell = status == DPF_OK;
   return status;
 }
 
 void dpf_engine_unlock_arrays(dpf_engine *engine) {
-  if (engine && engine->backend->unlock_arrays) engine->backend->unlock_arrays(engine->backend);
+  if (engine && engine->backend && engine->backend->unlock_arrays)
+    engine->backend->unlock_arrays(engine->backend);
 }
 
 void dpf_engine_free(dpf_engine *engine) {
   if (!engine) return;
-  if (engine->backend) engine->backend->destroy(engine->backend);
+  drop_backend(engine);
+  dpf_active_types_free(&engine->types);
+  dpf_watch_free(&engine->watch);
   dpf_expansion_free(&engine->expansion);
   free(engine->setup.models);
   free(engine->setup.precisions);

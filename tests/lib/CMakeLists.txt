@@ -21,7 +21,8 @@ endfunction()
 
 set(on_cpu cpu.double cpu.mixed)
 set(on_gpu gpu.double gpu.mixed)
-foreach(name IN ITEMS cell engine extremes faults fixtures forms own_models sizes slopes symmetry)
+foreach(name IN ITEMS active_types
+    cell engine extremes faults fixtures forms own_models sizes slopes symmetry)
   add_library_test(${name} reference.double ${on_cpu} ${on_gpu})
 endforeach()
 add_library_test(formatter ${on_cpu} ${on_gpu})

@@ -57,6 +57,7 @@ TEST refuses_bad_engines(void) {
                {1, 2, {0}, "has D where"},
                {1, 1, {.device = (dpf_device)9}, "not a device"},
                {1, 1, {.precision = (dpf_precision)9}, "not a precision"},
+               {1, 1, {.threads = -1}, "threads is -1"},
                {1, 1, {.gpu_slot = -1}, "gpu_slot"},
                {1, 1, {.type_map = (int[]){0, 2}, .type_map_size = 2}, "holds 2"},
                {1, 1, {.type_map = (int[]){-1}, .type_map_size = 1}, "reaches none"},
@@ -99,6 +100,8 @@ TEST refuses_bad_calls(void) {
   ASSERT_CALL_FAILS(frame.atoms.list = &stray->view, DPF_ERROR_ARGUMENT, "centre 48");
   ASSERT_CALL_FAILS((frame.change = DPF_ATOMS_MOVED, frame.atoms.count--), DPF_ERROR_ARGUMENT,
                     "number of atoms has changed");
+  ASSERT_CALL_FAILS((frame.change = DPF_ATOMS_MOVED, frame.skin *= 2), DPF_ERROR_ARGUMENT,
+                    "skin has grown");
   ASSERT_CALL_FAILS(result.forces = NULL, DPF_ERROR_ARGUMENT, "no forces");
   ASSERT_CALL_FAILS(result.force_scale = NAN, DPF_ERROR_ARGUMENT, "force_scale");
   ASSERT_EQ(DPF_ERROR_ARGUMENT, dpf_evaluate(engine, 0, NULL, NULL, NULL));

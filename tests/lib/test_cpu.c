@@ -1,6 +1,8 @@
 /* What only the CPU back end has: instruction sets, threads, and a second pass for close atoms. */
 #include <float.h>
 #include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "cpu/tanh.h"
 #include "support/cases.h"
@@ -112,12 +114,42 @@ TEST refuses_an_unknown_instruction_set(void) {
 }
 
 TEST reads_the_thread_count(void) {
-  const char *const cases[][2] = {{NULL, ", 1 thread"}, {"", ", 1 thread"},
-                                  {"0", ", 1 thread"},  {"many", ", 1 thread"},
-                                  {"3", ", 3 threads"}, {"2,4", ", 2 threads"}};
+  const struct {
+    int option;
+    const char *openmp, *deepmd, *shown;
+  } cases[] = {{0, NULL, NULL, ", 1 thread"}, {0, "", NULL, ", 1 thread"},
+               {0, "0", "0", ", 1 thread"},   {0, "many", NULL, ", 1 thread"},
+               {0, "3", "5", ", 3 threads"},  {0, NULL, "5", ", 5 threads"},
+               {0, "", "5", ", 5 threads"},   {1, "3", "5", ", 1 thread"},
+               {4, "3", "5", ", 4 threads"},  {0, "2,4", NULL, ", 2 threads"}};
   const dpf_model *model = load_case("water-0").model;
-  for (int c = 0; c < COUNT_OF(cases); c++)
-    ASSERT_STR_EQ(cases[c][1], strrchr(hardware_of(engine_under(model, NULL, cases[c][0])), ','));
+  dpf_engine_options options = tested_options();
+  set_variable("DPFORCE_INSTRUCTIONS", NULL);
+  for (int c = 0; c < COUNT_OF(cases); c++) {
+    options.threads = cases[c].option;
+    set_variable("OMP_NUM_THREADS", cases[c].openmp);
+    set_variable("DP_INTRA_OP_PARALLELISM_THREADS", cases[c].deepmd);
+    ASSERT_STR_EQ(cases[c].shown, strrchr(hardware_of(engine_with(&model, 1, options)), ','));
+  }
+  PASS();
+}
+
+TEST a_forked_child_has_threads_of_its_own(void) {
+  const test_case loaded = load_case("water-0");
+  dpf_engine *engine = engine_under(loaded.model, NULL, "3");
+  const outcome before = evaluate(engine, &loaded.atoms, NULL);
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60); /* ends it if it hangs */
+    const outcome inherited = evaluate(engine, &loaded.atoms, NULL);
+    const outcome fresh = evaluate(tested_engine(loaded.model), &loaded.atoms, NULL);
+    _exit(!same_bits(&before, &inherited) || !same_bits(&before, &fresh));
+  }
+  int status;
+  ASSERT(child > 0 && waitpid(child, &status, 0) == child);
+  ASSERT_EQ(0, status);
+  const outcome after = evaluate(engine, &loaded.atoms, NULL);
+  ASSERT(same_bits(&before, &after));
   PASS();
 }
 
@@ -207,6 +239,7 @@ SUITE(tests) {
   RUN_TEST(takes_the_widest_instruction_set);
   RUN_TEST(refuses_an_unknown_instruction_set);
   RUN_TEST(reads_the_thread_count);
+  RUN_TEST(a_forked_child_has_threads_of_its_own);
   RUN_TEST(threads_name_the_first_fault_and_recover);
   RUN_TEST(tanh_is_accurate_and_keeps_nan);
   RUN_TEST(decay_is_accurate_and_keeps_nan);

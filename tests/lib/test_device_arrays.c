@@ -87,6 +87,31 @@ static enum greatest_test_res check_engine(const char *name, bool with_list) {
 TEST engine_with_a_list(const char *name) { return check_engine(name, true); }
 TEST engine_with_its_own_candidates(const char *name) { return check_engine(name, false); }
 
+/* One more type in each round, while an atom creeps past half the skin. */
+TEST types_appear_among_moved_atoms(bool with_list) {
+  test_case loaded = load_case("five-elements");
+  sample *atoms = &loaded.atoms;
+  dpf_engine *engine = tested_engine(loaded.model);
+  dpf_frame frame = frame_of(atoms, with_list ? list_within(atoms, reach_of(loaded.model)) : NULL);
+  frame.atoms = upload_atoms(frame.atoms, sizeof(double));
+  for (int round = 0; round < 4; round++) {
+    for (int i = 0; i < atoms->count; i++) atoms->types[i] = 4 - atoms->owners[i] % (round + 1);
+    frame.atoms.types = upload(atoms->types, atoms->count, sizeof(int));
+    frame.atoms.positions = upload(atoms->x, atoms->count, sizeof(vector));
+    dpf_result result = {
+        .forces = upload(zeros(atoms->count, sizeof(vector)), atoms->count, sizeof(vector)),
+        .force_scale = 1};
+    dpf_error error;
+    ASSERT(succeeded(dpf_evaluate(engine, 0, &frame, &result, &error), &error));
+    ASSERT(is_near(reference_outcome(loaded.model, atoms).result.energy, result.energy,
+                   atoms->owned_count * tolerance_against_reference().energy));
+    ASSERT_EQ(round == 3, result.moved_past_half_skin);
+    atoms->x[0][1] += 0.2 * SKIN;
+    frame.change = DPF_ATOMS_MOVED;
+  }
+  PASS();
+}
+
 /* test_cell.c checks what it gives for host arrays. */
 TEST cell_gives_what_it_gives_for_host_arrays(const char *name) {
   test_case loaded = load_case(name);
@@ -160,6 +185,8 @@ TEST formatter_gives_what_it_gives_for_host_arrays(const char *name) {
 }
 
 SUITE(tests) {
+  for (int with_list = 0; with_list < 2 && tested_device == DPF_DEVICE_GPU; with_list++)
+    RUN_TEST1(types_appear_among_moved_atoms, with_list);
   const char *const names[] = {"water-0", "overflow", "fparam-aparam"};
   for (int n = 0; n < COUNT_OF(names) && tested_device == DPF_DEVICE_GPU; n++) {
     RUN_NAMED(engine_with_a_list, names[n]);

@@ -125,10 +125,10 @@ static enum greatest_test_res check_right_or_refused(const test_case *loaded,
   dpf_error error;
   dpf_status status =
       dpf_engine_create(&(const dpf_model *){loaded->model}, 1, &options, &engine, &error);
-  if (status == DPF_ERROR_UNSUPPORTED) PASS();
   ASSERT(succeeded(status, &error));
   status = dpf_evaluate(engine, 0, &frame, &got.result, &error);
   dpf_engine_free(engine);
+  if (status == DPF_ERROR_UNSUPPORTED) PASS();
   if (status != DPF_OK) {
     ASSERT(failed_with(DPF_ERROR_NUMERIC, "atom 10", status, &error));
     PASS();

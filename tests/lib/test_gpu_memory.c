@@ -54,7 +54,8 @@ TEST engine_is_refused_on_a_full_card(void) {
   ballast *full = fill_the_card_but(0);
   dpf_engine *engine;
   dpf_error error;
-  const dpf_status status = dpf_engine_create(&model, 1, &options, &engine, &error);
+  dpf_status status = dpf_engine_create(&model, 1, &options, &engine, &error);
+  if (status == DPF_OK) status = dpf_engine_use_types(engine, (const bool[]){true, true}, &error);
   dpf_engine_free(engine);
   ASSERT(status != DPF_OK && strstr(error.message, "GPU") && strstr(error.message, "memory"));
   release_all(full);

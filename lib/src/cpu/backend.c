@@ -3,6 +3,7 @@
 #include <omp.h>
 #include <stdio.h>
 
+#include "float_traps.h"
 #include "settings.h"
 #include "tally.h"
 
@@ -118,6 +119,7 @@ static dpf_status run_batches(cpu *self, const evaluator *with, int batch_count,
   dpf_status status = DPF_OK; /* of the first batch that fails */
 #pragma omp parallel for ordered schedule(static, 1) num_threads(self->thread_count)
   for (int b = 0; b < batch_count; b++) {
+    const fenv_t traps = dpf_suspend_traps();
     const int thread = omp_get_thread_num();
     dpf_workspace *work = with->threads[thread].work;
     dpf_error own_error;
@@ -128,6 +130,7 @@ static dpf_status run_batches(cpu *self, const evaluator *with, int batch_count,
       status = own_status == DPF_OK
                    ? with->kernels->tally(work, &batches[b], result, deferred, error)
                    : DPF_FAIL(error, own_status, "%s", own_error.message);
+    dpf_restore_traps(&traps);
   }
   return status;
 }
@@ -195,13 +198,14 @@ static void destroy(dpf_backend *base) {
 }
 
 static dpf_status start(cpu *self, dpf_error *error) {
-  DPF_TRY(dpf_choose_instruction_set(&self->instructions, error));
-  self->thread_count = self->scene.candidates.thread_count = dpf_choose_thread_count();
+  self->instructions = dpf_instruction_set_of(self->setup);
+  self->thread_count = self->scene.candidates.thread_count = self->setup->thread_count;
   (void)snprintf(self->base.hardware, sizeof self->base.hardware, "CPU, %s, %d thread%s",
                  self->instructions.name, self->thread_count, self->thread_count > 1 ? "s" : "");
   self->scratch = calloc(self->thread_count, sizeof *self->scratch);
   self->models = calloc(self->setup->model_count, sizeof *self->models);
-  if (!self->scratch || !self->models) return DPF_OUT_OF_MEMORY(error);
+  if (!self->scratch || (!self->models && self->setup->model_count > 0))
+    return DPF_OUT_OF_MEMORY(error);
   for (int m = 0; m < self->setup->model_count; m++)
     DPF_TRY(prepare(self, m, self->setup->precisions[m], error));
   return DPF_OK;

@@ -9,10 +9,9 @@ typedef struct {
   const dpf_kernels *in_double, *in_mixed;
 } dpf_instruction_set;
 
-/* The one that DPFORCE_INSTRUCTIONS names, or else the widest that the processor has. */
-dpf_status dpf_choose_instruction_set(dpf_instruction_set *chosen, dpf_error *error);
-
-/* What OMP_NUM_THREADS says. One if it says nothing, so that MPI ranks do not fight for cores. */
-int dpf_choose_thread_count(void);
+/* Fills the setup's `instructions` and `thread_count`. The first is what DPFORCE_INSTRUCTIONS
+ * names, or else the widest that the processor has. `threads` is as in dpf_engine_options. */
+dpf_status dpf_choose_cpu_settings(int threads, dpf_setup *setup, dpf_error *error);
+dpf_instruction_set dpf_instruction_set_of(const dpf_setup *setup);
 
 #endif
