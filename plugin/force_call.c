@@ -182,6 +182,7 @@ bool dpp_compute(dpp_style *style, dpp_force_call *call, dpf_error *error) {
   dpf_frame frame;
   if (!make_frame(style, call, &frame, error)) return false;
   dpf_result result = {.force_scale = 1,
+                       .allow_zero_scale = true, /* as from fix adapt */
                        .atom_energies = call->atom_energies,
                        .atom_virials = call->centroid_virials,
                        .want_virial = call->want_virial};

@@ -209,6 +209,8 @@ typedef struct {
   int shared_sel_needed;         /* as sel_needed, where all types share one sel */
   double closest_distance; /* from a centre to a neighbour, if under DPF_CLOSE_DISTANCE; else 0 */
   int closest_centre;      /* then that centre's index */
+
+  bool allow_zero_scale; /* an input. Without it, a force_scale of 0 counts as one left unset. */
 } dpf_result;
 
 /* The models must outlive the engine, and number their types alike. They share candidates. */

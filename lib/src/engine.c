@@ -225,6 +225,14 @@ static dpf_status check_frame(const dpf_engine *engine, const dpf_frame *frame, 
   return DPF_OK;
 }
 
+static dpf_status check_result(const dpf_result *result, int atom_count, dpf_error *error) {
+  DPF_REQUIRE(result->forces || atom_count == 0, error, "the result has no forces array");
+  DPF_REQUIRE(isfinite(result->force_scale), error, "force_scale is %g", result->force_scale);
+  DPF_REQUIRE(result->force_scale != 0 || result->allow_zero_scale || atom_count == 0, error,
+              "force_scale is 0, so no force would be added; set it to 1, or set allow_zero_scale");
+  return DPF_OK;
+}
+
 static dpf_status watch_for_types(dpf_engine *engine, const dpf_frame *frame, dpf_error *error) {
   if (engine->types.unmet_count == 0 || frame->change == DPF_ATOMS_SAME) return DPF_OK;
   const int *types;
@@ -273,8 +281,7 @@ static dpf_status evaluate(dpf_engine *engine, int model, const dpf_frame *frame
   if (!frame->fparam) completed.fparam = engine->setup.models[model]->default_fparam;
   frame = &completed;
   DPF_TRY(check_parameters(engine->setup.models[model], frame, error));
-  DPF_REQUIRE(result->forces || frame->atoms.count == 0, error, "the result has no forces array");
-  DPF_REQUIRE(isfinite(result->force_scale), error, "force_scale is %g", result->force_scale);
+  DPF_TRY(check_result(result, frame->atoms.count, error));
   result->energy = 0;
   memset(result->virial, 0, sizeof result->virial);
   memset(result->sel_needed, 0, sizeof result->sel_needed);
@@ -307,7 +314,7 @@ static dpf_status evaluate_cell(dpf_engine *engine, int model, const dpf_cell *c
                      .fparam = cell->fparam,
                      .aparam = cell->aparam};
   DPF_TRY(check_frame(engine, &frame, error));
-  DPF_REQUIRE(result->forces || cell->count == 0, error, "the result has no forces array");
+  DPF_TRY(check_result(result, cell->count, error));
   DPF_REQUIRE(cell->change == DPF_ATOMS_NEW || engine->knows_cell, error,
               "the first call for a cell, and the next after a failure or after "
               "dpf_engine_use_types has added a type, must be DPF_ATOMS_NEW");

@@ -2,6 +2,7 @@
 #include <limits.h>
 
 #include "arguments.h"
+#include "float_traps.h"
 #include "neighbours.h"
 
 typedef struct {
@@ -97,13 +98,21 @@ static dpf_status check_options(const dpf_formatter_options *options, dpf_error 
   return DPF_OK;
 }
 
+static dpf_status create(const dpf_formatter_options *options, dpf_formatter **formatter,
+                         dpf_error *error) {
+  DPF_TRY(check_options(options, error));
+  return options->device == DPF_DEVICE_GPU ? dpf_gpu_formatter_create(options, formatter, error)
+                                           : create_on_cpu(options, formatter, error);
+}
+
 dpf_status dpf_formatter_create(const dpf_formatter_options *options, dpf_formatter **formatter,
                                 dpf_error *error) {
   DPF_REQUIRE(options && formatter, error, "dpf_formatter_create was given a null pointer");
   *formatter = NULL;
-  DPF_TRY(check_options(options, error));
-  return options->device == DPF_DEVICE_GPU ? dpf_gpu_formatter_create(options, formatter, error)
-                                           : create_on_cpu(options, formatter, error);
+  const fenv_t traps = dpf_suspend_traps();
+  const dpf_status status = create(options, formatter, error);
+  dpf_restore_traps(&traps);
+  return status;
 }
 
 dpf_status dpf_format(dpf_formatter *formatter, const dpf_atoms *atoms, const dpf_formatted *out,
@@ -112,7 +121,10 @@ dpf_status dpf_format(dpf_formatter *formatter, const dpf_atoms *atoms, const dp
   DPF_REQUIRE(atoms->list, error, "dpf_format needs a list");
   DPF_TRY(dpf_check_atoms(atoms, error));
   DPF_REQUIRE(out->keys || atoms->list->centre_count == 0, error, "there is no array for the keys");
-  return formatter->format(formatter, atoms, out, error);
+  const fenv_t traps = dpf_suspend_traps();
+  const dpf_status status = formatter->format(formatter, atoms, out, error);
+  dpf_restore_traps(&traps);
+  return status;
 }
 
 void dpf_formatter_free(dpf_formatter *formatter) {

@@ -103,6 +103,9 @@ TEST refuses_bad_calls(void) {
   ASSERT_CALL_FAILS((frame.change = DPF_ATOMS_MOVED, frame.skin *= 2), DPF_ERROR_ARGUMENT,
                     "skin has grown");
   ASSERT_CALL_FAILS(result.forces = NULL, DPF_ERROR_ARGUMENT, "no forces");
+  ASSERT_CALL_FAILS(result = (dpf_result){0}, DPF_ERROR_ARGUMENT, "no forces");
+  ASSERT_CALL_FAILS(result = (dpf_result){.forces = result.forces}, DPF_ERROR_ARGUMENT,
+                    "force_scale is 0");
   ASSERT_CALL_FAILS(result.force_scale = NAN, DPF_ERROR_ARGUMENT, "force_scale");
   ASSERT_EQ(DPF_ERROR_ARGUMENT, dpf_evaluate(engine, 0, NULL, NULL, NULL));
   PASS();

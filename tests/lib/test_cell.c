@@ -90,6 +90,22 @@ TEST scaled_forces_are_added(void) {
   PASS();
 }
 
+TEST a_scale_of_zero_must_be_meant(void) {
+  const test_case loaded = load_case("water-0");
+  const dpf_cell cell = cell_of(&loaded.cell);
+  dpf_engine *engine = tested_engine(loaded.model);
+  dpf_result result = {.forces = zeros(cell.count, sizeof(vector))};
+  dpf_error error;
+  ASSERT(failed_with(DPF_ERROR_ARGUMENT, "force_scale is 0",
+                     dpf_evaluate_cell(engine, 0, &cell, &result, &error), &error));
+  result.allow_zero_scale = true;
+  ASSERT(succeeded(dpf_evaluate_cell(engine, 0, &cell, &result, &error), &error));
+  ASSERT(is_near(loaded.deepmd.result.energy, result.energy,
+                 cell.count * tolerance_against_deepmd(loaded.model).energy));
+  for (int v = 0; v < 3 * cell.count; v++) ASSERT(result.forces[v] == 0);
+  PASS();
+}
+
 TEST no_atoms_have_no_energy(void) {
   const dpf_cell cell = {.vectors = {{9}, {0, 9}, {0, 0, 9}}};
   ASSERT(evaluate_cell(tested_engine(load_case("water-0").model), &cell).result.energy == 0);
@@ -146,6 +162,7 @@ SUITE(tests) {
   RUN_TEST(zero_vectors_are_as_long_ones);
   RUN_TEST(images_follow_moved_atoms);
   RUN_TEST(scaled_forces_are_added);
+  RUN_TEST(a_scale_of_zero_must_be_meant);
   RUN_TEST(no_atoms_have_no_energy);
   RUN_TEST(bad_cells_are_named);
   RUN_TEST(stale_images_are_refused);

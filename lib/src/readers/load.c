@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "float_traps.h"
 #include "readers.h"
 
 static bool holds_at(const uint8_t *bytes, size_t size, size_t offset, const char *text) {
@@ -90,17 +91,19 @@ dpf_status dpf_model_parse(const void *bytes, size_t size, const char *name, dpf
   if (fresh) fresh->name = dpf_pool_take(&fresh->memory, strlen(name) + 1, 1);
   if (fresh && fresh->name) memcpy(fresh->name, name, strlen(name) + 1);
   dpf_error cause;
+  const fenv_t traps = dpf_suspend_traps();
   errno = 0;
   dpf_status status = fresh && fresh->name ? read_any_format(bytes, size, fresh, &cause)
                                            : DPF_OUT_OF_MEMORY(&cause);
   /* The libraries that unpack a file fail alike for a flaw in it and for lack of memory. */
   if (status != DPF_OK && errno == ENOMEM) status = DPF_OUT_OF_MEMORY(&cause);
   if (status == DPF_OK) status = dpf_check_model(fresh, &cause);
+  if (status == DPF_OK) dpf_model_complete(fresh);
+  dpf_restore_traps(&traps);
   if (status != DPF_OK) {
     dpf_model_free(fresh);
     return DPF_FAIL(error, status, "%s: %s", name, cause.message);
   }
-  dpf_model_complete(fresh);
   *model = fresh;
   return DPF_OK;
 }
