@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.24)
-project(dpforce VERSION 0.2.0 LANGUAGES C CXX
+project(dpforce VERSION 0.3.0 LANGUAGES C CXX
   DESCRIPTION "Deep Potential models on the GPU and the CPU")
 
 include(CheckLanguage)

@@ -11,7 +11,7 @@ if(DPFORCE_PLUGIN)
 endif()
 
 install(EXPORT dpforce NAMESPACE dpforce:: FILE dpforceConfig.cmake DESTINATION lib/cmake/dpforce)
-write_basic_package_version_file(dpforceConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(dpforceConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/dpforceConfigVersion.cmake DESTINATION lib/cmake/dpforce)
 configure_file(cmake/dpforce.pc.in dpforce.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/dpforce.pc DESTINATION lib/pkgconfig)

@@ -3,7 +3,7 @@ add_library(dpforce_shared SHARED ${PROJECT_SOURCE_DIR}/lib/include/dpforce.h)
 set(exports ${PROJECT_SOURCE_DIR}/lib/exports.map)
 set_target_properties(dpforce_shared PROPERTIES
   OUTPUT_NAME dpforce EXPORT_NAME dpforce LINKER_LANGUAGE CXX
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+  VERSION ${PROJECT_VERSION} SOVERSION 0.3 # the oldest version whose programs still run
   LINK_DEPENDS ${exports})
 target_include_directories(dpforce_shared INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/lib/include>)
 target_link_libraries(dpforce_shared PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,dpforce>)

@@ -1,8 +1,14 @@
 /* dpforce: Deep Potential models on the GPU and the CPU. Units are eV and angstrom.
  *
- * The library has no global state, and never prints or exits. A call that can fail returns a
- * status, and says why in the caller's dpf_error. The caller owns every array that it passes.
- * One thread at a time may use an engine or a formatter; models may be shared. */
+ * Most programs need only the first four sections: load a model, create an engine, and call
+ * dpf_evaluate_cell.
+ *
+ * Start each struct as zeros, with an initialiser, and set the fields that you need. Later versions
+ * take new fields out of `reserved`, and zero there means what this version does.
+ *
+ * The library never prints or exits. A call that can fail returns a status, and says why in the
+ * caller's dpf_error. The caller owns every array that it passes. One thread at a time may use an
+ * engine or a formatter; models may be shared. */
 #ifndef DPFORCE_H
 #define DPFORCE_H
 
@@ -28,13 +34,11 @@ typedef struct {
   char message[512];
 } dpf_error;
 
-typedef enum { DPF_DEVICE_AUTO, DPF_DEVICE_CPU, DPF_DEVICE_GPU, DPF_DEVICE_REFERENCE } dpf_device;
-typedef enum { DPF_PRECISION_MODEL, DPF_PRECISION_DOUBLE, DPF_PRECISION_MIXED } dpf_precision;
-
 /* ---- Models ---- */
 
 typedef struct dpf_model dpf_model;
 
+#define DPF_MAX_TYPES 127
 #define DPF_MAX_PARTS 8
 
 /* A descriptor, or one part of a hybrid. */
@@ -44,6 +48,7 @@ typedef struct {
   bool shares_sel; /* as in DPA-1: each sel is one number, for all types together */
   double rcut, rcut_smth;
   int attention_layers;
+  uint64_t reserved[8];
 } dpf_part_info;
 
 /* The pointers live as long as the model. */
@@ -59,16 +64,125 @@ typedef struct {
   int part_count;
   const dpf_part_info *parts;
   bool jumps_at_cutoff; /* the energy does, so dynamics cannot conserve it */
+  uint64_t reserved[16];
 } dpf_model_info;
+
+typedef struct {
+  const char *path;  /* with `bytes`, it only stands for the file in messages */
+  const void *bytes; /* NULL, or the file's `size` bytes */
+  size_t size;
+  uint64_t reserved[16];
+} dpf_load_options;
 
 dpf_status dpf_model_load(const char *path, dpf_model **model, dpf_error *error);
 /* The same from a file's bytes. `name` stands for the file in messages. */
 dpf_status dpf_model_parse(const void *bytes, size_t size, const char *name, dpf_model **model,
                            dpf_error *error);
+/* Either of those, with room for choices. */
+dpf_status dpf_model_load_with(const dpf_load_options *options, dpf_model **model,
+                               dpf_error *error);
 dpf_model_info dpf_model_describe(const dpf_model *model);
 void dpf_model_free(dpf_model *model);
 
-/* ---- Atoms and their neighbour candidates ---- */
+/* ---- Engines ---- */
+
+typedef struct dpf_engine dpf_engine;
+typedef struct dpf_stage_times dpf_stage_times;
+
+typedef enum { DPF_DEVICE_AUTO, DPF_DEVICE_CPU, DPF_DEVICE_GPU, DPF_DEVICE_REFERENCE } dpf_device;
+typedef enum { DPF_PRECISION_MODEL, DPF_PRECISION_DOUBLE, DPF_PRECISION_MIXED } dpf_precision;
+
+/* All zeros gives the defaults. */
+typedef struct {
+  dpf_device device;
+  dpf_precision precision;
+  int gpu_slot; /* this process's place on its node; it takes GPU gpu_slot % the number of GPUs */
+  void *stream; /* a cudaStream_t whose earlier work each call waits for, or NULL */
+  /* The caller's type t is the model's type type_map[t]. An atom mapped to -1 is neither a centre
+   * nor a neighbour. Without a map the caller uses the model's types. */
+  const int *type_map;
+  int type_map_size;
+  dpf_stage_times *stage_times; /* NULL, or each call adds to it, and is slower for that */
+  /* On the CPU. With 0, OMP_NUM_THREADS decides, or else DP_INTRA_OP_PARALLELISM_THREADS, or it
+   * is 1. */
+  int threads;
+  uint64_t reserved[16];
+} dpf_engine_options;
+
+/* The strings live as long as the engine. */
+typedef struct {
+  dpf_device device;       /* never DPF_DEVICE_AUTO */
+  dpf_precision precision; /* never DPF_PRECISION_MODEL */
+  const char *hardware;    /* such as "GPU 0, NVIDIA H100" or "CPU (no GPU found)" */
+  int gpu, gpu_count;      /* the GPU in use, and how many are visible; 0 of 0 on the CPU */
+  uint64_t reserved[8];
+} dpf_engine_info;
+
+/* The models must outlive the engine, and number their types alike. They share candidates. */
+dpf_status dpf_engine_create(const dpf_model *const *models, int model_count,
+                             const dpf_engine_options *options, dpf_engine **engine,
+                             dpf_error *error);
+dpf_engine_info dpf_engine_describe(const dpf_engine *engine, int model);
+void dpf_engine_free(dpf_engine *engine);
+
+/* ---- Results ---- */
+
+#define DPF_CLOSE_DISTANCE 0.5 /* A: well inside the shortest chemical bond */
+
+/* Virials are W[a][b] = sum over centres i and neighbours j of (r_j - r_i)_a (-dE_i/dr_j)_b,
+ * and all of a term goes to atom j. */
+typedef struct {
+  double *forces; /* [count][3]: force_scale times the force is added */
+  double force_scale;
+  double *atom_energies; /* [owned_count] or NULL; overwritten */
+  double *atom_virials;  /* [count][3][3] or NULL; overwritten */
+  bool want_virial;
+
+  double energy;
+  double virial[3][3]; /* if want_virial */
+
+  /* Diagnostics, which a program may ignore unless it keeps candidates with a skin. */
+  int sel_needed[DPF_MAX_TYPES]; /* by model type: the most neighbours seen, if past sel; else 0 */
+  bool moved_past_half_skin;     /* with DPF_ATOMS_MOVED: an owned atom has, since DPF_ATOMS_NEW */
+  int shared_sel_needed;         /* as sel_needed, where all types share one sel */
+  double closest_distance; /* from a centre to a neighbour, if under DPF_CLOSE_DISTANCE; else 0 */
+  int closest_centre;      /* then that centre's index */
+
+  bool allow_zero_scale; /* an input. Without it, a force_scale of 0 counts as one left unset. */
+  uint64_t reserved[16];
+} dpf_result;
+
+/* ---- Energies and forces, from positions and a cell ---- */
+
+/* What has happened to the atoms since the engine's last call. Moved atoms may change type. */
+typedef enum {
+  DPF_ATOMS_NEW,   /* anything. Only these calls take new IDs and a new list, or find candidates. */
+  DPF_ATOMS_MOVED, /* the same atoms, IDs and list, which must be passed and are read again */
+  DPF_ATOMS_SAME   /* as that, with the same positions and types too: for the next model in turn */
+} dpf_change;
+
+typedef struct {
+  int count;
+  const double *positions; /* [count][3]; they may lie outside the cell */
+  const int *types;        /* [count] */
+  double vectors[3][3];    /* lattice vectors, a row each; zeros where there is no period */
+  bool on_device;          /* every array of the call but fparam is in GPU memory, outputs too */
+  dpf_change change;       /* only DPF_ATOMS_NEW may change the vectors or the skin */
+  double skin;             /* neighbor candidates reach this far past the cutoff */
+  const double *fparam;    /* [fparam_count]; NULL for the default */
+  const double *aparam;    /* [count][aparam_count] */
+  uint64_t reserved[16];
+} dpf_cell;
+
+/* Makes the periodic images, and adds their forces and virials to their atoms': the result's arrays
+ * have `count` rows. An error names an atom by its index.
+ *
+ * Returns when the results are complete. After a failure the output arrays hold nothing of use,
+ * and the next call must be DPF_ATOMS_NEW. */
+dpf_status dpf_evaluate_cell(dpf_engine *engine, int model, const dpf_cell *cell,
+                             dpf_result *result, dpf_error *error);
+
+/* ---- The same, for a program that has ghost atoms of its own ---- */
 
 /* A full neighbour list, laid out as in LAMMPS. Rows may be of any length, in any order. */
 typedef struct {
@@ -88,9 +202,51 @@ typedef struct {
   int id_size;           /* 4 or 8 bytes */
   const dpf_list *list;
   bool on_device; /* every array of the call, outputs and the list's too, is in GPU memory */
+  uint64_t reserved[16];
 } dpf_atoms;
 
-/* ---- The neighbour formatter ---- */
+typedef struct {
+  const void *start;
+  size_t bytes;
+} dpf_allocation;
+
+#define DPF_MAX_LOCKABLE 6
+
+typedef struct {
+  /* With no list, each owned atom is a centre, and the engine finds its candidates. */
+  dpf_atoms atoms;
+  dpf_change change;
+  double skin; /* candidates reach this far past the cutoff; only DPF_ATOMS_NEW may raise it */
+  const double *fparam; /* [fparam_count], always in host memory; NULL for the default */
+  const double *aparam; /* [owned_count][aparam_count] */
+  dpf_allocation lockable[DPF_MAX_LOCKABLE]; /* optional: see "Tuning" below */
+  uint64_t reserved[16];
+} dpf_frame;
+
+/* As dpf_evaluate_cell, but the ghosts' forces and virials stay in their own rows. */
+dpf_status dpf_evaluate(dpf_engine *engine, int model, const dpf_frame *frame, dpf_result *result,
+                        dpf_error *error);
+
+/* ---- Tuning ---- */
+
+/* An engine builds tables for the types that it meets. This builds them now, for the earlier types
+ * and those that are `used`, so that ranks can all have the same. `used` has an entry for each of
+ * the caller's types. If that adds a type, the next call must be DPF_ATOMS_NEW. */
+dpf_status dpf_engine_use_types(dpf_engine *engine, const bool *used, dpf_error *error);
+
+/* A frame's `lockable` names long-lived host allocations that the call's arrays may lie in. A GPU
+ * may page-lock them to skip a copy, until a call has another entry in their place. Call this if
+ * one was replaced by another of the same address and size. */
+void dpf_engine_unlock_arrays(dpf_engine *engine);
+
+/* Where a GPU's time goes: seconds in each stage, summed over calls. */
+struct dpf_stage_times {
+  int count;
+  const char *names[24];
+  double seconds[24];
+};
+
+/* ---- The neighbour formatter, which needs no model ---- */
 
 /* A key holds, from its top bit down, a neighbour's type, squared distance and index. */
 typedef uint64_t dpf_key;
@@ -100,7 +256,6 @@ typedef uint64_t dpf_key;
 #define DPF_KEY_INDEX(key) ((int)((key) & ((UINT64_C(1) << DPF_KEY_INDEX_BITS) - 1)))
 #define DPF_KEY_TYPE(key) ((int)((key) >> (64 - DPF_KEY_TYPE_BITS)))
 #define DPF_KEY_EMPTY UINT64_MAX
-#define DPF_MAX_TYPES 127
 
 typedef struct dpf_formatter dpf_formatter;
 
@@ -112,6 +267,7 @@ typedef struct {
   int type_count;
   const int *sel; /* [type_count] */
   double rcut, rcut_smth;
+  uint64_t reserved[8];
 } dpf_formatter_options;
 
 /* Each centre has sum(sel) slots: sel[0] for type 0, and so on, nearest first. With d the vector
@@ -128,125 +284,6 @@ dpf_status dpf_formatter_create(const dpf_formatter_options *options, dpf_format
 dpf_status dpf_format(dpf_formatter *formatter, const dpf_atoms *atoms, const dpf_formatted *out,
                       dpf_error *error);
 void dpf_formatter_free(dpf_formatter *formatter);
-
-/* ---- Energies and forces ---- */
-
-typedef struct dpf_engine dpf_engine;
-
-/* Where a GPU's time goes: seconds in each stage, summed over calls. */
-typedef struct {
-  int count;
-  const char *names[24];
-  double seconds[24];
-} dpf_stage_times;
-
-/* All zeros gives the defaults. */
-typedef struct {
-  dpf_device device;
-  dpf_precision precision;
-  int gpu_slot; /* this process's place on its node; it takes GPU gpu_slot % the number of GPUs */
-  void *stream; /* a cudaStream_t whose earlier work each call waits for, or NULL */
-  /* The caller's type t is the model's type type_map[t]. An atom mapped to -1 is neither a centre
-   * nor a neighbour. Without a map the caller uses the model's types. */
-  const int *type_map;
-  int type_map_size;
-  dpf_stage_times *stage_times; /* NULL, or each call adds to it, and is slower for that */
-  /* On the CPU. With 0, OMP_NUM_THREADS decides, or else DP_INTRA_OP_PARALLELISM_THREADS, or it
-   * is 1. */
-  int threads;
-} dpf_engine_options;
-
-/* The strings live as long as the engine. */
-typedef struct {
-  dpf_device device;       /* never DPF_DEVICE_AUTO */
-  dpf_precision precision; /* never DPF_PRECISION_MODEL */
-  const char *hardware;    /* such as "GPU 0, NVIDIA H100" or "CPU (no GPU found)" */
-  int gpu, gpu_count;      /* the GPU in use, and how many are visible; 0 of 0 on the CPU */
-} dpf_engine_info;
-
-/* What has happened to the atoms since the engine's last call. Moved atoms may change type. */
-typedef enum {
-  DPF_ATOMS_NEW,   /* anything. Only these calls take new IDs and a new list, or find candidates. */
-  DPF_ATOMS_MOVED, /* the same atoms, IDs and list, which must be passed and are read again */
-  DPF_ATOMS_SAME   /* as that, with the same positions and types too: for the next model in turn */
-} dpf_change;
-
-typedef struct {
-  const void *start;
-  size_t bytes;
-} dpf_allocation;
-
-#define DPF_MAX_LOCKABLE 6
-
-typedef struct {
-  /* With no list, each owned atom is a centre, and the engine finds its candidates. */
-  dpf_atoms atoms;
-  dpf_change change;
-  double skin; /* candidates reach this far past the cutoff; only DPF_ATOMS_NEW may raise it */
-  const double *fparam; /* [fparam_count], always in host memory; NULL for the default */
-  const double *aparam; /* [owned_count][aparam_count] */
-  /* Long-lived host allocations that this call's arrays may lie in. A GPU may page-lock them to
-   * skip a copy, until a call has another entry in their place. Call dpf_engine_unlock_arrays if
-   * one was replaced by another of the same address and size. */
-  dpf_allocation lockable[DPF_MAX_LOCKABLE];
-} dpf_frame;
-
-#define DPF_CLOSE_DISTANCE 0.5 /* A: well inside the shortest chemical bond */
-
-/* Virials are W[a][b] = sum over centres i and neighbours j of (r_j - r_i)_a (-dE_i/dr_j)_b,
- * and all of a term goes to atom j. */
-typedef struct {
-  double *forces; /* [count][3]: force_scale times the force is added */
-  double force_scale;
-  double *atom_energies; /* [owned_count] or NULL; overwritten */
-  double *atom_virials;  /* [count][3][3] or NULL; overwritten */
-  bool want_virial;
-
-  double energy;
-  double virial[3][3];           /* if want_virial */
-  int sel_needed[DPF_MAX_TYPES]; /* by model type: the most neighbours seen, if past sel; else 0 */
-  bool moved_past_half_skin;     /* with DPF_ATOMS_MOVED: an owned atom has, since DPF_ATOMS_NEW */
-  int shared_sel_needed;         /* as sel_needed, where all types share one sel */
-  double closest_distance; /* from a centre to a neighbour, if under DPF_CLOSE_DISTANCE; else 0 */
-  int closest_centre;      /* then that centre's index */
-
-  bool allow_zero_scale; /* an input. Without it, a force_scale of 0 counts as one left unset. */
-} dpf_result;
-
-/* The models must outlive the engine, and number their types alike. They share candidates. */
-dpf_status dpf_engine_create(const dpf_model *const *models, int model_count,
-                             const dpf_engine_options *options, dpf_engine **engine,
-                             dpf_error *error);
-dpf_engine_info dpf_engine_describe(const dpf_engine *engine, int model);
-/* An engine builds tables for the types that it meets. This builds them now, for the earlier types
- * and those that are `used`, so that ranks can all have the same. `used` has an entry for each of
- * the caller's types. If that adds a type, the next call must be DPF_ATOMS_NEW. */
-dpf_status dpf_engine_use_types(dpf_engine *engine, const bool *used, dpf_error *error);
-/* Returns when the results are complete. After a failure the output arrays hold nothing of use,
- * and the next call must be DPF_ATOMS_NEW. */
-dpf_status dpf_evaluate(dpf_engine *engine, int model, const dpf_frame *frame, dpf_result *result,
-                        dpf_error *error);
-void dpf_engine_unlock_arrays(dpf_engine *engine);
-void dpf_engine_free(dpf_engine *engine);
-
-/* ---- The same, from positions and a cell ---- */
-
-typedef struct {
-  int count;
-  const double *positions; /* [count][3]; they may lie outside the cell */
-  const int *types;        /* [count] */
-  double vectors[3][3];    /* lattice vectors, a row each; zeros where there is no period */
-  bool on_device;          /* as in dpf_atoms */
-  /* As in dpf_frame. Only DPF_ATOMS_NEW may change the vectors or the skin. */
-  dpf_change change;
-  double skin;
-  const double *fparam, *aparam;
-} dpf_cell;
-
-/* Makes the periodic images, and adds their forces and virials to their atoms': the result's arrays
- * have `count` rows. An error names an atom by its index. */
-dpf_status dpf_evaluate_cell(dpf_engine *engine, int model, const dpf_cell *cell,
-                             dpf_result *result, dpf_error *error);
 
 #ifdef __cplusplus
 }

@@ -1,4 +1,4 @@
-/* Checks on arguments that the engine and the formatter share. */
+/* Checks on arguments that the public calls share. */
 #ifndef DPF_ARGUMENTS_H
 #define DPF_ARGUMENTS_H
 
@@ -10,8 +10,20 @@
     if (!(condition)) return DPF_FAIL(error, DPF_ERROR_ARGUMENT, __VA_ARGS__); \
   } while (0)
 
+static inline bool dpf_all_zero(const uint64_t *words, size_t bytes) {
+  uint64_t any = 0;
+  for (size_t w = 0; w < bytes / sizeof *words; w++) any |= words[w];
+  return any == 0;
+}
+
+/* A field from a later dpforce.h must not be ignored. */
+#define DPF_REQUIRE_KNOWN_FIELDS(type, given, error)                           \
+  DPF_REQUIRE(dpf_all_zero((given)->reserved, sizeof(given)->reserved), error, \
+              "the " #type " did not start as zeros, or has a field that needs a later dpforce")
+
 /* Reads no array: they may lie on a GPU. */
 static inline dpf_status dpf_check_atoms(const dpf_atoms *atoms, dpf_error *error) {
+  DPF_REQUIRE_KNOWN_FIELDS(dpf_atoms, atoms, error);
   DPF_REQUIRE(atoms->owned_count >= 0 && atoms->owned_count <= atoms->count, error,
               "%d of %d atoms cannot be owned", atoms->owned_count, atoms->count);
   DPF_REQUIRE(atoms->count == 0 || (atoms->positions && atoms->types), error,

@@ -52,6 +52,7 @@ static dpf_status check_models(const dpf_model *const *models, int count, dpf_er
 }
 
 static dpf_status check_options(const dpf_engine_options *options, dpf_error *error) {
+  DPF_REQUIRE_KNOWN_FIELDS(dpf_engine_options, options, error);
   DPF_REQUIRE((unsigned)options->device <= DPF_DEVICE_REFERENCE, error, "%d is not a device",
               (int)options->device);
   DPF_REQUIRE((unsigned)options->precision <= DPF_PRECISION_MIXED, error, "%d is not a precision",
@@ -146,8 +147,11 @@ dpf_status dpf_engine_create(const dpf_model *const *models, int model_count,
 
 dpf_engine_info dpf_engine_describe(const dpf_engine *engine, int model) {
   if (model < 0 || model >= engine->setup.model_count) model = 0;
-  return (dpf_engine_info){engine->device, engine->setup.precisions[model], engine->hardware,
-                           engine->gpu, engine->gpu_count};
+  return (dpf_engine_info){.device = engine->device,
+                           .precision = engine->setup.precisions[model],
+                           .hardware = engine->hardware,
+                           .gpu = engine->gpu,
+                           .gpu_count = engine->gpu_count};
 }
 
 static dpf_status build_backend(dpf_engine *engine, dpf_error *error) {
@@ -206,6 +210,7 @@ static dpf_status check_parameters(const dpf_model *model, const dpf_frame *fram
 
 static dpf_status check_frame(const dpf_engine *engine, const dpf_frame *frame, dpf_error *error) {
   const dpf_atoms *atoms = &frame->atoms;
+  DPF_REQUIRE_KNOWN_FIELDS(dpf_frame, frame, error);
   DPF_TRY(dpf_check_atoms(atoms, error));
   if (engine->device != DPF_DEVICE_GPU) DPF_TRY(dpf_check_on_host(atoms, error));
   DPF_REQUIRE(frame->skin >= 0 && frame->skin <= DPF_MAX_COORDINATE, error, "the skin is %g",
@@ -226,6 +231,7 @@ static dpf_status check_frame(const dpf_engine *engine, const dpf_frame *frame, 
 }
 
 static dpf_status check_result(const dpf_result *result, int atom_count, dpf_error *error) {
+  DPF_REQUIRE_KNOWN_FIELDS(dpf_result, result, error);
   DPF_REQUIRE(result->forces || atom_count == 0, error, "the result has no forces array");
   DPF_REQUIRE(isfinite(result->force_scale), error, "force_scale is %g", result->force_scale);
   DPF_REQUIRE(result->force_scale != 0 || result->allow_zero_scale || atom_count == 0, error,
@@ -305,6 +311,7 @@ dpf_status dpf_evaluate(dpf_engine *engine, int model, const dpf_frame *frame, d
 static dpf_status evaluate_cell(dpf_engine *engine, int model, const dpf_cell *cell,
                                 dpf_result *result, dpf_error *error) {
   DPF_REQUIRE(cell && result, error, "dpf_evaluate_cell was given a null pointer");
+  DPF_REQUIRE_KNOWN_FIELDS(dpf_cell, cell, error);
   dpf_frame frame = {.atoms = {.owned_count = cell->count,
                                .count = cell->count,
                                .positions = cell->positions,

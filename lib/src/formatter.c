@@ -100,6 +100,7 @@ static dpf_status check_options(const dpf_formatter_options *options, dpf_error 
 
 static dpf_status create(const dpf_formatter_options *options, dpf_formatter **formatter,
                          dpf_error *error) {
+  DPF_REQUIRE_KNOWN_FIELDS(dpf_formatter_options, options, error);
   DPF_TRY(check_options(options, error));
   return options->device == DPF_DEVICE_GPU ? dpf_gpu_formatter_create(options, formatter, error)
                                            : create_on_cpu(options, formatter, error);

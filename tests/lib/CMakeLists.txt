@@ -36,6 +36,7 @@ add_library_test(tensorflow reference.double)
 add_library_test(pytorch reference.double)
 target_link_libraries(test_pytorch PRIVATE ${ZLIB_LIBRARY})
 add_library_test(arguments reference.double)
+add_library_test(abi reference.double)
 add_library_test(host_memory reference.double cpu.mixed)
 target_link_options(test_host_memory PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)
 

@@ -7,6 +7,7 @@
 
 #include "model.h"
 #include "support/cases.h"
+#include "support/random_model.h"
 
 enum { PLACE_DEPTH = 6, MOST_PLACES = 1 << 16 };
 
@@ -14,6 +15,7 @@ enum { PLACE_DEPTH = 6, MOST_PLACES = 1 << 16 };
 static struct {
   enum { PASSING, NOTING, REFUSING } mode;
   long count, first_refused, last_refused;
+  size_t bytes;
   uint64_t known_places[MOST_PLACES];
   long new_requests[MOST_PLACES];
   int new_count;
@@ -32,7 +34,8 @@ static bool is_new_place(void) {
   return true;
 }
 
-static bool grants(void) {
+static bool grants(size_t bytes) {
+  requests.bytes += bytes;
   const long request = requests.count++;
   if (requests.mode == NOTING && is_new_place())
     requests.new_requests[requests.new_count++] = request;
@@ -47,11 +50,13 @@ static bool grants(void) {
 void *__real_malloc(size_t size);
 void *__real_calloc(size_t count, size_t size);
 void *__real_realloc(void *old, size_t size);
-void *__wrap_malloc(size_t size) { return grants() ? __real_malloc(size) : NULL; }
+void *__wrap_malloc(size_t size) { return grants(size) ? __real_malloc(size) : NULL; }
 void *__wrap_calloc(size_t count, size_t size) {
-  return grants() ? __real_calloc(count, size) : NULL;
+  return grants(count * size) ? __real_calloc(count, size) : NULL;
 }
-void *__wrap_realloc(void *old, size_t size) { return grants() ? __real_realloc(old, size) : NULL; }
+void *__wrap_realloc(void *old, size_t size) {
+  return grants(size) ? __real_realloc(old, size) : NULL;
+}
 /* NOLINTEND(bugprone-reserved-identifier) */
 
 typedef struct {
@@ -127,9 +132,37 @@ TEST engine_fails_cleanly(const char *name) {
   return check_refusals(create_and_evaluate, &self, &expected);
 }
 
+/* A DPA-1 for the whole periodic table, on two elements, against one that is told of just those. */
+TEST absent_types_cost_nothing(part_recipe part) {
+  const random_case made = make_random_case((model_recipe){.type_count = 118, .parts = {part}});
+  const dpf_model *model = made.model;
+  const sample *atoms = &made.atoms;
+  const int present[] = {7, 117};
+  dpf_engine_options options = tested_options();
+  options.type_map = present;
+  options.type_map_size = COUNT_OF(present);
+  for (int i = 0; i < atoms->count; i++) atoms->types[i] = i % 2;
+  requests.bytes = 0;
+  const outcome expected = evaluate(engine_with(&model, 1, options), atoms, NULL);
+  const size_t needed = requests.bytes;
+  for (int i = 0; i < atoms->count; i++) atoms->types[i] = present[i % 2];
+  requests.bytes = 0;
+  const outcome got = evaluate(tested_engine(model), atoms, NULL);
+  ASSERT(requests.bytes < needed + 4096);
+  ASSERT(same_bits(&expected, &got));
+  PASS();
+}
+
 static void run_with(const char *name) {
   RUN_NAMED(engine_fails_cleanly, name);
   if (tested_device == DPF_DEVICE_REFERENCE) RUN_TEST1(loading_fails_cleanly, name);
 }
 
-SUITE(tests) { for_each_case(run_with); }
+SUITE(tests) {
+  for_each_case(run_with);
+  const part_recipe concatenated = {
+      .shared_slots = 60, .type_inputs = 2, .attention = {.layer_count = 1, .hidden = 5}};
+  const part_recipe gated = {.shared_slots = 60, .gated = true, .smoothing = DPF_BY_SWITCH};
+  RUN_TEST1(absent_types_cost_nothing, concatenated);
+  RUN_TEST1(absent_types_cost_nothing, gated);
+}

@@ -26,7 +26,17 @@ exits 0 "$CMAKE" --build with-cmake
 read -ra flags < <(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs dpforce)
 exits 0 "$CC" -std=c11 -Wall -Wextra -Wpedantic -Werror "$examples/c-api/molecule.c" "${flags[@]}" \
   "-Wl,-rpath,$prefix/lib" -o with-pkg-config
-for program in with-cmake/molecule ./with-pkg-config; do
+# ask_for VERSION STATUS: configures the example with that version in its find_package.
+ask_for() {
+  cp -r "$examples/c-api" "for-$1"
+  sed -Ei "s/(find_package\(dpforce) [0-9.]+/\1 $1/" "for-$1/CMakeLists.txt"
+  exits "$2" "$CMAKE" -S "for-$1" -B "for-$1/build" -D "CMAKE_PREFIX_PATH=$prefix"
+}
+ask_for 0.99 1
+shows '"0.99"'
+ask_for 0.2 0
+exits 0 "$CMAKE" --build for-0.2/build
+for program in with-cmake/molecule for-0.2/build/molecule ./with-pkg-config; do
   exits 0 "$program" "$examples/water/water.pb"
   # From DeePMD-kit 3.2.0.
   shows '^energy -466.987787 eV$'

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "arguments.h"
 #include "float_traps.h"
 #include "readers.h"
 
@@ -143,4 +144,14 @@ dpf_status dpf_model_load(const char *path, dpf_model **model, dpf_error *error)
   if (status == DPF_OK) status = dpf_model_parse(bytes, size, path, model, error);
   free(bytes);
   return status;
+}
+
+dpf_status dpf_model_load_with(const dpf_load_options *options, dpf_model **model,
+                               dpf_error *error) {
+  if (model) *model = NULL;
+  DPF_REQUIRE(options && options->path && model, error,
+              "dpf_model_load_with was given a null pointer");
+  DPF_REQUIRE_KNOWN_FIELDS(dpf_load_options, options, error);
+  if (!options->bytes && options->size == 0) return dpf_model_load(options->path, model, error);
+  return dpf_model_parse(options->bytes, options->size, options->path, model, error);
 }

@@ -48,7 +48,7 @@ static sample random_atoms(const model_recipe *recipe) {
     if (i >= FIRST_CROWDED_ATOM)
       place_in_shell(&atoms, i, owned ? 0 : inner, owned ? inner : outer);
     do atoms.types[i] = (int)random_between(0, recipe->type_count);
-    while (recipe->unused_types >> atoms.types[i] & 1);
+    while (atoms.types[i] < 32 && recipe->unused_types >> atoms.types[i] & 1);
   }
   atoms.fparam = random_values(recipe->fparam_count, -1, 1);
   atoms.aparam_count = recipe->aparam_count;
