@@ -140,6 +140,7 @@ dpf_status dpf_engine_create(const dpf_model *const *models, int model_count,
   const fenv_t traps = dpf_suspend_traps();
   const dpf_status status = start(fresh, models, model_count, options, error);
   dpf_restore_traps(&traps);
+  if (status == DPF_OK && fresh->device == DPF_DEVICE_CPU) dpf_start_threads(&fresh->setup);
   if (status == DPF_OK) *engine = fresh;
   else dpf_engine_free(fresh);
   return status;

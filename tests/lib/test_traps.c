@@ -1,20 +1,19 @@
 /* A caller that traps floating-point exceptions, as Fortran's debugging builds do, and rounds up. A
  * trap ends this program with SIGFPE. */
 #include <fenv.h>
+#include <omp.h>
 
 #include "model.h"
 #include "support/cases.h"
 
 enum { THREADS = 3, TRAPS = FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW | FE_UNDERFLOW };
 
-/* In the threads that the library will use too. */
+/* The threads that start after this inherit it, whether the library or end_trapping starts them. */
 static void begin_trapping(void) {
-#pragma omp parallel num_threads(THREADS)
-  {
-    (void)fesetenv(FE_DFL_ENV);
-    (void)fesetround(FE_UPWARD);
-    (void)feenableexcept(TRAPS);
-  }
+  if (omp_pause_resource_all(omp_pause_hard) != 0) give_up("cannot end the threads");
+  (void)fesetenv(FE_DFL_ENV);
+  (void)fesetround(FE_UPWARD);
+  (void)feenableexcept(TRAPS);
 }
 
 /* True if every thread's traps, rounding and flags were as begin_trapping left them. */

@@ -75,3 +75,10 @@ dpf_status dpf_choose_cpu_settings(int threads, dpf_setup *setup, dpf_error *err
   if (setup->thread_count > 1) (void)pthread_once(&once, prepare_for_forks);
   return choose_instructions(&setup->instructions, error);
 }
+
+void dpf_start_threads(const dpf_setup *setup) {
+#pragma omp parallel num_threads(setup->thread_count)
+  {
+#pragma omp barrier /* an empty region would be compiled away */
+  }
+}

@@ -13,5 +13,8 @@ typedef struct {
  * names, or else the widest that the processor has. `threads` is as in dpf_engine_options. */
 dpf_status dpf_choose_cpu_settings(int threads, dpf_setup *setup, dpf_error *error);
 dpf_instruction_set dpf_instruction_set_of(const dpf_setup *setup);
+/* A new thread inherits the floating-point environment, and the caller's own OpenMP loops will
+ * share it. So call this while the environment is the caller's. */
+void dpf_start_threads(const dpf_setup *setup);
 
 #endif
