@@ -1,6 +1,5 @@
 #include "keywords.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
@@ -83,9 +82,8 @@ static int count_until_keyword(const char *const *words, int count) {
 static bool parse_integer(const char *name, const char *word, int least, int *value,
                           dpf_error *error) {
   char *end = NULL;
-  errno = 0;
-  const long parsed = strtol(word, &end, 10);
-  if (end == word || *end || errno || parsed < least || parsed > INT_MAX)
+  const double parsed = strtod(word, &end); /* scripts write 1.0 for 1 */
+  if (end == word || *end || parsed != floor(parsed) || parsed < least || parsed > INT_MAX)
     return DPP_FAIL(error, "%s needs a whole number from %d to %d, not '%s'", name, least, INT_MAX,
                     word);
   *value = (int)parsed;
