@@ -1,7 +1,8 @@
 include(${CMAKE_CURRENT_SOURCE_DIR}/lammps.cmake)
 
 add_library(pair_class STATIC
-  pair_dpforce.cpp pair_host.cpp pair_neighbors.cpp pair_parameters.cpp register.cpp)
+  pair_balance.cpp pair_computes.cpp pair_dpforce.cpp pair_host.cpp pair_neighbors.cpp
+  pair_parameters.cpp register.cpp)
 set_target_properties(pair_class PROPERTIES CXX_STANDARD_REQUIRED on CXX_EXTENSIONS off)
 target_compile_definitions(pair_class PRIVATE DPFORCE_VERSION="${PROJECT_VERSION}")
 # LAMMPS prints the source file with each error.

@@ -146,13 +146,16 @@ void PairDPForce::prepare_tallies(int eflag, int vflag) {
 void PairDPForce::compute(int eflag, int vflag) {
   if (!style.engine) fail_everywhere("a run after pair_style cannot skip its setup with pre no");
   prepare_tallies(eflag, vflag);
+  if (first_of_run) refuse_wrong_computes();
+  const bool reneighbored = update_neighbors();  // before any compute builds a list
+  count_if_balancing_is_next(reneighbored);
   if (first_of_run) set_up_temperatures();
   read_fparam();
   read_aparam();
 
   dpp_force_call call{};
   call.step = update->ntimestep;
-  call.reneighbored = update_neighbors();
+  call.reneighbored = reneighbored;
   call.just_built = neighbor->ago == 0;
   call.atoms.owned_count = atom->nlocal;
   call.atoms.count = atom->nlocal + atom->nghost;

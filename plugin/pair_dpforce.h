@@ -23,6 +23,8 @@ class PairDPForce : public Pair {
   void settings(int count, char **arguments) override;
   void coeff(int count, char **arguments) override;
   void init_style() override;
+  void init_list(int id, NeighList *new_list) override;
+  void setup() override { withhold_list(); }
   double init_one(int i, int j) override;
   void compute(int eflag, int vflag) override;
   void finish() override;
@@ -59,10 +61,23 @@ class PairDPForce : public Pair {
   dpf_list rows{};
   std::vector<int> centres;
   bigint last_build = -1;
+  bool list_is_built = false;
   void request_list();
-  bool update_neighbors();
-  bool removes_bonded_pairs() const;
+  void withhold_list();
+  bool list_lacks_bonded_pairs() const;
+  void build_list();
   void read_list();
+  void choose_route();
+  bool update_neighbors();
+
+  // pair_balance.cpp
+  bool balancing_has_weights = false;
+  void prepare_balancing();
+  void count_for_balancing();
+  void count_if_balancing_is_next(bool reneighbored);
+
+  // pair_computes.cpp
+  void refuse_wrong_computes();
 
   // pair_parameters.cpp
   std::vector<double> fparam, aparam;

@@ -1,9 +1,11 @@
 // LAMMPS's neighbor list, which is built only when the route needs it.
 #include <algorithm>
+#include <array>
 #include <iterator>
-#include <utility>
 
 #include "atom.h"
+#include "force.h"
+#include "modify.h"
 #include "neigh_list.h"
 #include "neighbor.h"
 #include "pair_dpforce.h"
@@ -11,36 +13,82 @@
 
 using namespace LAMMPS_NS;
 
-void PairDPForce::request_list() {
-  // A hybrid style would trim an occasional list to the bare cutoff, with no skin.
-  trim_flag = 0;
-  neighbor->add_request(this, NeighConst::REQ_FULL | NeighConst::REQ_OCCASIONAL);
-}
-
-bool PairDPForce::removes_bonded_pairs() const {
-  const int *flags = neighbor->special_flag;
-  if (atom->molecular == Atom::ATOMIC || (flags[1] && flags[2] && flags[3])) return false;
-  if (atom->nbonds > 0) return true;
-  // Special neighbors outlive their bonds after delete_bonds.
-  return atom->nspecial && std::any_of(atom->nspecial, atom->nspecial + atom->nlocal,
-                                       [](const int *counts) { return counts[2] > 0; });
-}
-
 // LAMMPS dates an occasional list's stencil by the step. After the bins change within one step, as
-// with change_box between two runs, it would keep the old stencil and miss neighbors.
-static void build_with_new_stencils(Neighbor &neighbor, NeighList *list) {
-  const bigint bins_date = std::exchange(neighbor.last_setup_bins, MAXBIGINT);
-  neighbor.build_one(list);
+// with replicate between two runs, computes and commands would keep the old stencil and miss
+// neighbors. Other pair styles hide that, because those lists derive from their perpetual one.
+static void drop_stencils(Neighbor &neighbor) {
+  const bigint build_date = neighbor.lastcall, bins_date = neighbor.last_setup_bins;
+  neighbor.reset_timestep(build_date);
+  neighbor.lastcall = build_date;
   neighbor.last_setup_bins = bins_date;
 }
 
-void PairDPForce::read_list() {
+// The same within a run, where a minimizer may change the bins several times in a step.
+static void distrust_stencils(Neighbor &neighbor) { neighbor.last_setup_bins = MAXBIGINT; }
+
+void PairDPForce::request_list() {
+  drop_stencils(*neighbor);
+  prepare_balancing();
+  // A hybrid style would trim an occasional list to the bare cutoff, with no skin.
+  trim_flag = 0;
+  int flags = NeighConst::REQ_FULL | NeighConst::REQ_OCCASIONAL;
+  // Newton means nothing to a full list, but LAMMPS derives none from a list with the other
+  // setting. So ours is not taken from another style's, which lacks the bonded pairs.
+  if (atom->molecular != Atom::ATOMIC)
+    flags |= force->newton_pair ? NeighConst::REQ_NEWTON_OFF : NeighConst::REQ_NEWTON_ON;
+  neighbor->add_request(this, flags);
+}
+
+void PairDPForce::init_list(int id, NeighList *new_list) {
+  Pair::init_list(id, new_list);
+  list_is_built = false;
+  list->requestor_type = NeighList::NONE;  // withheld until a run; LAMMPS sets the ID after this
+  if (force->pair == this) count_for_balancing();
+}
+
+// lammps_find_pair_neighlist then finds no list, rather than an empty one.
+void PairDPForce::withhold_list() {
+  list_is_built = false;
+  list->requestor_type = NeighList::PAIR;
+  list->id = -1;
+  list->inum = 0;
+  count_for_balancing();
+}
+
+static bool is_or_derives_from_perpetual(const NeighList *list) {
+  return list && (!list->occasional || is_or_derives_from_perpetual(list->listcopy) ||
+                  is_or_derives_from_perpetual(list->listskip));
+}
+
+bool PairDPForce::list_lacks_bonded_pairs() const {
+  const int *flags = neighbor->special_flag;
+  return atom->molecular != Atom::ATOMIC && !(flags[1] && flags[2] && flags[3]) &&
+         is_or_derives_from_perpetual(list);
+}
+
+static void build_with_bonded_pairs(Neighbor &neighbor, NeighList *list) {
+  std::array<int, 3> flags = {1, 1, 1};  // as under special_bonds lj/coul 1 1 1
+  std::swap_ranges(flags.begin(), flags.end(), neighbor.special_flag + 1);
+  neighbor.build_one(list);
+  std::copy(flags.begin(), flags.end(), neighbor.special_flag + 1);
+}
+
+void PairDPForce::build_list() {
   // The build belongs under Neigh in the timing table. With `timer sync` a stamp is a barrier,
   // which a rank on the other route would never reach.
   const bool timed = !timer->has_sync();
   if (timed) timer->stamp(Timer::PAIR);
-  build_with_new_stencils(*neighbor, list);
+  build_with_bonded_pairs(*neighbor, list);
   if (timed) timer->stamp(Timer::NEIGH);
+  list_is_built = true;
+  list->id = 0;
+}
+
+void PairDPForce::read_list() {
+  if (list_lacks_bonded_pairs())
+    fail_here(
+        "LAMMPS derives the model's neighbor list from another style's, which lacks the bonded "
+        "pairs; use special_bonds with weights that are not 0, such as 1e-20");
   rows = {list->inum, list->ilist, list->numneigh, list->firstneigh, ~NEIGHMASK};
   if (neighbor->nex_group == 0) return;
   // Monte Carlo fixes try a deletion by taking the atom out of the group `all`. As a centre with
@@ -53,21 +101,26 @@ void PairDPForce::read_list() {
   rows.centres = centres.data();
 }
 
-// Returns whether LAMMPS has reneighbored. The route cannot be chosen in init_style, because
-// fix gcmc adds its exclusion later.
+// This cannot be done in init_style, because fix gcmc adds its exclusion later.
+void PairDPForce::choose_route() {
+  const dpp_list_facts facts = {neighbor->exclude != 0, neighbor->includegroup != 0,
+                                list->listskip != nullptr,
+                                !modify->get_fix_by_style("^UPDATE_SPECIAL_BONDS").empty()};
+  route = dpp_choose_route(facts, style.keywords.neighbors,
+                           dpf_engine_describe(style.engine, 0).device);
+  if (route.description == logged_route) return;
+  logged_route = route.description;
+  style.host.log(this, (std::string("neighbors: ") + logged_route).c_str());
+}
+
+// Returns whether LAMMPS has reneighbored.
 bool PairDPForce::update_neighbors() {
   if (neighbor->ago != 0 && neighbor->lastcall == last_build && !first_of_run) return false;
   last_build = neighbor->lastcall;
-
-  const dpp_list_facts facts = {neighbor->exclude != 0, neighbor->includegroup != 0,
-                                list->listskip != nullptr, removes_bonded_pairs()};
-  route = dpp_choose_route(facts, style.keywords.neighbors,
-                           dpf_engine_describe(style.engine, 0).device);
-  // Later calls come amid the thermo table.
-  if (first_of_run && route.description != logged_route) {
-    logged_route = route.description;
-    style.host.log(this, (std::string("neighbors: ") + logged_route).c_str());
-  }
+  distrust_stencils(*neighbor);
+  if (first_of_run) choose_route();
+  // A copy of another style's list costs nothing.
+  if (route.lammps_list || list->copy) build_list();
   if (route.lammps_list) read_list();
   return true;
 }

@@ -13,9 +13,10 @@ enum { DPP_SHOWN_RANKS = 32 };
 /* The banner's line for a node with several GPUs. `gpus` is by rank, with -1 for none. */
 dpp_text dpp_describe_gpus(const double gpus[DPP_SHOWN_RANKS], int rank_count, int gpu_count);
 
-/* What LAMMPS's list knows that distances do not tell. */
+/* What LAMMPS's list knows that distances do not tell, and who else needs it. */
 typedef struct {
-  bool exclusions, include_group, skips_types, special_bonds;
+  bool exclusions, include_group, skips_types;
+  bool edited_by_bonds; /* BPM's bond styles walk the rows of every list, built or not */
 } dpp_list_facts;
 
 typedef struct {

@@ -14,9 +14,9 @@ target_include_directories(lammps_test_support SYSTEM PUBLIC ${GREATEST_DIR})
 target_link_libraries(lammps_test_support PUBLIC m)
 target_compile_definitions(lammps_test_support PUBLIC GREATEST_USE_LONGJMP=0)
 
-add_executable(lammps_tests main.c session.c test_deviation.c test_endurance.c test_extremes.c
-  test_identities.c test_lifecycle.c test_messages.c test_monte_carlo.c test_neighbors.c
-  test_parameters.c test_paths.c test_references.c)
+add_executable(lammps_tests main.c session.c test_bonds.c test_deviation.c test_endurance.c
+  test_extremes.c test_identities.c test_lifecycle.c test_list_users.c test_messages.c
+  test_monte_carlo.c test_neighbors.c test_parameters.c test_paths.c test_references.c)
 target_link_libraries(lammps_tests PRIVATE lammps_test_support lammps_headers ${LAMMPS_LIBRARY}
   ${CMAKE_DL_LIBS})
 

@@ -5,6 +5,8 @@
 SUITE_EXTERN(trajectories);
 SUITE_EXTERN(drop_in);
 SUITE_EXTERN(neighbors);
+SUITE_EXTERN(list_users);
+SUITE_EXTERN(bonds);
 SUITE_EXTERN(identities);
 SUITE_EXTERN(monte_carlo);
 SUITE_EXTERN(parameters);
@@ -26,6 +28,8 @@ static int run_suites(int argc, char **argv) {
   RUN_SUITE(trajectories);
   RUN_SUITE(drop_in);
   RUN_SUITE(neighbors);
+  RUN_SUITE(list_users);
+  RUN_SUITE(bonds);
   RUN_SUITE(identities);
   RUN_SUITE(monte_carlo);
   RUN_SUITE(parameters);

@@ -46,6 +46,11 @@ void session_start(void) {
   (void)session_run("plugin load \"%s\"", plugin);
 }
 
+void session_forget_route(void *unused) {
+  (void)unused;
+  unsetenv("DPFORCE_NEIGHBORS");
+}
+
 static bool succeeded(void) {
   return lammps_get_last_error_message(lammps, last_error, sizeof last_error) == 0;
 }

@@ -14,6 +14,8 @@ void session_end(void);
 void *session_lammps(void);
 int session_rank(void);
 int session_rank_count(void);
+/* A teardown for tests that set DPFORCE_NEIGHBORS. */
+void session_forget_route(void *unused);
 
 /* Runs lines of a deck. On failure, session_error() holds LAMMPS's message. */
 PRINTF_LIKE(1) bool session_run(const char *format, ...);
@@ -30,6 +32,7 @@ bool session_run_capturing_stderr(const char *lines);
 #define CELL "include " PARTS "cell.in\n"
 #define RECORD "include " PARTS "record.in\n"
 #define WATER_PAIR "pair_style deepmd " WATER "\npair_coeff * * O H\n"
+#define MANY_BODY_FILE PARTS "many_body.sw"
 
 #define RUN(...) ASSERTm(session_error(), session_run(__VA_ARGS__))
 #define ASSERT_REFUSED(cause, ...)                            \

@@ -1,4 +1,5 @@
 /* The banner, warnings and errors. */
+#include "library.h"
 #include "session.h"
 
 TEST banner_names_the_setup(void) {
@@ -41,6 +42,7 @@ TEST bad_pair_styles_are_named(void) {
       {WATER " out_freq ten", "not 'ten'"},
       {WATER " out_freq -1", "not '-1'"},
       {WATER " out_freq 1.5", "not '1.5'"},
+      {WATER " out_freq nan", "not 'nan'"},
       {WATER " relative 1e", "'1e' after relative"},
       {WATER " relative_v nan", "'nan' after relative_v"},
       {WATER " precision single", "precision is 'single', but must be one of: model double mixed"},
@@ -150,7 +152,48 @@ TEST coincident_atoms_stop_the_run(void) {
   PASS();
 }
 
+#define FLUX_INPUTS                                                                    \
+  "compute ke all ke/atom\ncompute pe all pe/atom\ncompute six all stress/atom NULL\n" \
+  "compute nine all centroid/stress/atom NULL virial\n"
+#define OVERLAY                             \
+  "pair_style hybrid/overlay deepmd " WATER \
+  " lj/cut 3\npair_coeff * * deepmd O H\n"  \
+  "pair_coeff * * lj/cut 0.01 0.9\n"
+
+TEST heat_flux_from_six_components_is_refused(const char *pair) {
+  session_start();
+  RUN(CELL "%s" FLUX_INPUTS "compute right all heat/flux ke pe nine\nrun 0", pair);
+  ASSERT_REFUSED("compute wrong takes its heat flux from compute six, of style stress/atom",
+                 "compute wrong all heat/flux ke pe six\nrun 0");
+  ASSERT(strstr(session_error(), "use centroid/stress/atom"));
+  PASS();
+}
+
+TEST tallies_that_would_miss_the_model_are_refused(void) {
+  if (!lammps_config_has_package("TALLY")) SKIPm("this LAMMPS has no TALLY package");
+  session_start();
+  RUN(CELL OVERLAY
+      "pair_modify pair deepmd compute/tally no\n"
+      "compute flux all heat/flux/tally all\nrun 0");
+  session_start();
+  ASSERT_REFUSED("compute heat/flux/tally needs pairwise terms",
+                 CELL OVERLAY "compute flux all heat/flux/tally all\nrun 0");
+  PASS();
+}
+
+TEST whole_numbers_may_have_a_point(void) {
+  session_start();
+  RUN(CELL "pair_style deepmd " TWO_WATERS
+           " out_freq 2.0 out_file ${out}.devi\npair_coeff * *\nrun 4");
+  ASSERT_EQ_FMT(3, record_count(session_record("out.devi"), "step"), "%d");
+  PASS();
+}
+
 SUITE(messages) {
+  RUN_TEST1(heat_flux_from_six_components_is_refused, WATER_PAIR);
+  RUN_TEST1(heat_flux_from_six_components_is_refused, OVERLAY);
+  RUN_TEST(tallies_that_would_miss_the_model_are_refused);
+  RUN_TEST(whole_numbers_may_have_a_point);
   RUN_TEST(banner_names_the_setup);
   RUN_TEST(keywords_win_over_the_environment);
   RUN_TEST(bad_pair_styles_are_named);

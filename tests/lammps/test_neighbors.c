@@ -1,11 +1,6 @@
 /* The two routes to neighbor candidates, and ghosts under newton off. */
 #include "session.h"
 
-static void forget_route(void *unused) {
-  (void)unused;
-  unsetenv("DPFORCE_NEIGHBORS");
-}
-
 TEST route_matches_deepmd(const char *wish, const char *deck, const char *banner) {
   setenv("DPFORCE_NEIGHBORS", wish, 1);
   session_start();
@@ -118,9 +113,9 @@ SUITE(neighbors) {
       {"own", "overlay", "neighbors: found"},
       {"own", "exclude", "LAMMPS's list, because pairs are excluded"},
       {"own", "hybrid", "LAMMPS's list, because hybrid skips some types"},
-      {"own", "special_bonds", "LAMMPS's list, because special_bonds removes bonded pairs"},
+      {"lammps", "kspace", "LAMMPS's list, because of DPFORCE_NEIGHBORS"},
   };
-  SET_TEARDOWN(forget_route, NULL);
+  SET_TEARDOWN(session_forget_route, NULL);
   for (int k = 0; k < COUNT(routes); k++) {
     RUN_TESTp(route_matches_deepmd, routes[k].wish, routes[k].deck, routes[k].banner);
   }

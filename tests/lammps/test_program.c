@@ -232,7 +232,15 @@ SUITE(ranks) {
 }
 
 TEST node_rank_comes_from_the_launcher(void) {
-  static const char *const variables[] = {"SLURM_LOCALID", "MPI_LOCALRANKID",
+  /* Each wins over those before it. */
+  static const char *const variables[] = {"SLURM_LOCALID",
+                                          "FLUX_TASK_LOCAL_ID",
+                                          "PMI_LOCAL_RANK",
+                                          "PALS_LOCAL_RANKID",
+                                          "MPT_LRANK",
+                                          "MPI_LOCALRANKID",
+                                          "MVP_COMM_WORLD_LOCAL_RANK",
+                                          "MV2_COMM_WORLD_LOCAL_RANK",
                                           "OMPI_COMM_WORLD_LOCAL_RANK"};
   for (int k = 0; k < COUNT(variables); k++) unsetenv(variables[k]);
   int ranks[COUNT(variables) + 2] = {dpp_node_rank(11)};
@@ -240,10 +248,10 @@ TEST node_rank_comes_from_the_launcher(void) {
     setenv(variables[k], text_of("%d", k + 1), 1);
     ranks[k + 1] = dpp_node_rank(11);
   }
-  setenv(variables[2], "x", 1);
-  ranks[4] = dpp_node_rank(11);
+  setenv(variables[COUNT(variables) - 1], "x", 1);
+  ranks[COUNT(variables) + 1] = dpp_node_rank(11);
   for (int k = 0; k < COUNT(variables); k++) unsetenv(variables[k]);
-  ASSERT_MEM_EQ(((int[]){11, 1, 2, 3, 2}), ranks, sizeof ranks);
+  ASSERT_MEM_EQ(((int[]){11, 1, 2, 3, 4, 5, 6, 7, 8, 9, 8}), ranks, sizeof ranks);
   PASS();
 }
 

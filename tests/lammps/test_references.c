@@ -20,10 +20,15 @@ SUITE(trajectories) {
 }
 
 SUITE(drop_in) {
-  static const char *const frames[] = {
-      "frame",         "heat_flux",         "swap",       "scaled",
-      "kspace",        "exclude",           "parameters", "vectors_from_computes",
-      "special_bonds", "deviation_relative"};
+  static const char *const frames[] = {"frame",
+                                       "heat_flux",
+                                       "swap",
+                                       "scaled",
+                                       "kspace",
+                                       "exclude",
+                                       "parameters",
+                                       "vectors_from_computes",
+                                       "deviation_relative"};
   static const char *const runs[] = {"deviation",
                                      "adapt",
                                      "fep",
