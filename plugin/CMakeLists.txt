@@ -2,7 +2,7 @@ include(${CMAKE_CURRENT_SOURCE_DIR}/lammps.cmake)
 
 add_library(pair_class STATIC
   pair_balance.cpp pair_computes.cpp pair_dpforce.cpp pair_host.cpp pair_neighbors.cpp
-  pair_parameters.cpp register.cpp)
+  pair_parameters.cpp pair_types.cpp register.cpp)
 set_target_properties(pair_class PROPERTIES CXX_STANDARD_REQUIRED on CXX_EXTENSIONS off)
 target_compile_definitions(pair_class PRIVATE DPFORCE_VERSION="${PROJECT_VERSION}")
 # LAMMPS prints the source file with each error.
@@ -15,19 +15,18 @@ add_custom_command(TARGET pair_class POST_BUILD
   VERBATIM)
 
 # The tests call these too.
-add_library(placement STATIC placement.c text.c)
-target_include_directories(placement INTERFACE .)
-target_link_libraries(placement PUBLIC dpforce)
+add_library(plugin_parts STATIC census.c elements.c placement.c text.c type_map.c)
+target_include_directories(plugin_parts INTERFACE .)
+target_link_libraries(plugin_parts PUBLIC dpforce m)
 
 add_library(dpforceplugin MODULE
   accents.c buffer.c close_pair.c committee.c deviation.c deviation_file.c electron_grid.c
-  elements.c force_call.c host.c keywords.c lammps_build.c missing_symbol.c style.c type_map.c
-  units.c warnings.c)
+  force_call.c host.c keywords.c lammps_build.c missing_symbol.c style.c units.c warnings.c)
 set_source_files_properties(missing_symbol.c PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(dpforceplugin PROPERTIES PREFIX "" LINK_DEPENDS ${exports})
 target_link_libraries(dpforceplugin PRIVATE
-  $<LINK_LIBRARY:WHOLE_ARCHIVE,pair_class> placement dpforce m ${CMAKE_DL_LIBS})
+  $<LINK_LIBRARY:WHOLE_ARCHIVE,pair_class> plugin_parts dpforce m ${CMAKE_DL_LIBS})
 # nodelete: `clear` unloads plugins, which the CUDA and OpenMP runtimes do not survive.
 target_link_options(dpforceplugin PRIVATE
   LINKER:-z,nodelete LINKER:--hash-style=gnu LINKER:--version-script=${exports})

@@ -12,7 +12,9 @@
 #include "comm.h"
 #include "error.h"
 #include "force.h"
+#include "info.h"
 #include "memory.h"
+#include "modify.h"
 #include "neighbor.h"
 #include "universe.h"
 #include "update.h"
@@ -88,9 +90,17 @@ void PairDPForce::settings(int count, char **arguments) {
   comm_reverse = comm_reverse_off = std::max(9, 3 * style.committee.count);
 }
 
+// 0 without that command, and where LAMMPS was compiled without OpenMP and so discards the number.
+static int threads_of_package_omp(const LAMMPS &lmp) {
+  const bool is_set = lmp.modify->get_fix_by_id("package_omp") &&
+                      Info::has_accelerator_feature("OPENMP", "api", "openmp");
+  return is_set ? lmp.comm->nthreads : 0;
+}
+
 void PairDPForce::start() {
   read_units();
-  require(dpp_style_start(&style, atom->ntypes, dpp_node_rank(universe->me), &failure));
+  require(dpp_style_start(&style, atom->ntypes, dpp_node_rank(universe->me),
+                          threads_of_package_omp(*lmp), &failure));
 }
 
 void PairDPForce::coeff(int count, char **arguments) {
@@ -144,11 +154,13 @@ void PairDPForce::prepare_tallies(int eflag, int vflag) {
 }
 
 void PairDPForce::compute(int eflag, int vflag) {
-  if (!style.engine) fail_everywhere("a run after pair_style cannot skip its setup with pre no");
+  if (!style.engine || !list)
+    fail_everywhere("a run after pair_style cannot skip its setup with pre no");
   prepare_tallies(eflag, vflag);
   if (first_of_run) refuse_wrong_computes();
   const bool reneighbored = update_neighbors();  // before any compute builds a list
   count_if_balancing_is_next(reneighbored);
+  meet_types(reneighbored);
   if (first_of_run) set_up_temperatures();
   read_fparam();
   read_aparam();
@@ -188,7 +200,10 @@ void PairDPForce::compute(int eflag, int vflag) {
   if (call.want_virial) std::copy_n(call.virial, 6, virial);
 }
 
-void PairDPForce::finish() { dpp_style_finish_run(&style, update->ntimestep); }
+void PairDPForce::finish() {
+  between_runs = true;
+  dpp_style_finish_run(&style, update->ntimestep);
+}
 
 void *PairDPForce::extract(const char *name, int &dimension) {
   const bool is_scale = strcmp(name, "scale") == 0;

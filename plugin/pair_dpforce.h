@@ -76,6 +76,12 @@ class PairDPForce : public Pair {
   void count_for_balancing();
   void count_if_balancing_is_next(bool reneighbored);
 
+  // pair_types.cpp
+  bigint last_step = -1;
+  bool between_runs = true;
+  bool is_provided_for(int type) const;
+  void meet_types(bool reneighbored);
+
   // pair_computes.cpp
   void refuse_wrong_computes();
 

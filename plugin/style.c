@@ -10,6 +10,7 @@ static void stop_engine(dpp_style *style) {
   style->engine = NULL;
   style->has_candidates = style->masses_doubted = false;
   dpp_type_map_clear(&style->type_map);
+  dpp_census_clear(&style->census);
 }
 
 static void unload(dpp_style *style) {
@@ -109,14 +110,17 @@ static void print_banner(const dpp_style *style) {
   host->log(host->context, deviation.chars);
 }
 
-static bool create_engine(dpp_style *style, int type_count, int gpu_slot, dpf_error *error) {
+static bool create_engine(dpp_style *style, int type_count, int gpu_slot, int threads,
+                          dpf_error *error) {
   if (!dpp_type_map_build(&style->type_map, type_count, &style->element_names,
-                          &style->committee.info, &style->host, error))
+                          &style->committee.info, &style->host, error) ||
+      !dpp_census_create(&style->census, &style->type_map, error))
     return false;
   const dpf_engine_options options = {
       .device = style->keywords.device,
       .precision = style->keywords.precision,
       .gpu_slot = gpu_slot,
+      .threads = threads,
       .type_map = style->type_map.model_types,
       .type_map_size = type_count + 1,
       .stage_times = getenv("DPFORCE_STAGES") ? &style->stage_times : NULL};
@@ -124,13 +128,15 @@ static bool create_engine(dpp_style *style, int type_count, int gpu_slot, dpf_er
                            running_model_count(style), &options, &style->engine, error) == DPF_OK;
 }
 
-bool dpp_style_start(dpp_style *style, int type_count, int gpu_slot, dpf_error *error) {
+bool dpp_style_start(dpp_style *style, int type_count, int gpu_slot, int threads,
+                     dpf_error *error) {
   if (style->engine) return true;
   if (style->committee.count == 0)
     return DPP_FAIL(error,
                     "no model is loaded; a restart file holds none, so repeat pair_style and "
                     "pair_coeff after read_restart");
-  if (!dpp_all_ok(&style->host, create_engine(style, type_count, gpu_slot, error), error)) {
+  if (!dpp_all_ok(&style->host, create_engine(style, type_count, gpu_slot, threads, error),
+                  error)) {
     stop_engine(style);
     return false;
   }
@@ -145,6 +151,20 @@ void dpp_style_prepare_run(dpp_style *style, const double *masses) {
   if (masses && !style->masses_doubted)
     style->masses_doubted = dpp_type_map_doubts_masses(&style->type_map, &style->committee.info,
                                                        masses, style->units.mass, &style->host);
+}
+
+bool dpp_style_meet_types(dpp_style *style, const int *types, int owned_count, dpf_error *error) {
+  dpp_census *census = &style->census;
+  if (!dpp_census_is_open(census, &style->type_map)) return true;
+  bool grew = false;
+  if (!dpp_census_take(census, &style->type_map, types, owned_count, &style->host, &grew, error))
+    return false;
+  if (!grew) return true;
+  style->has_candidates = false;
+  const bool built = dpf_engine_use_types(style->engine, census->in_use, error) == DPF_OK;
+  if (dpp_all_ok(&style->host, built, error)) return true;
+  stop_engine(style); /* the ranks' tables may now differ */
+  return false;
 }
 
 static void log_stages(const dpp_style *style) {

@@ -3,6 +3,7 @@
 #ifndef DPP_STYLE_H
 #define DPP_STYLE_H
 
+#include "census.h"
 #include "close_pair.h"
 #include "committee.h"
 #include "deviation_file.h"
@@ -19,6 +20,7 @@ typedef struct {
   dpp_committee committee;
   dpp_words element_names; /* from pair_coeff; they outlast a new pair_style */
   dpp_type_map type_map;
+  dpp_census census;
   dpf_engine *engine;          /* NULL until dpp_style_start */
   dpf_stage_times stage_times; /* of this run, if DPFORCE_STAGES is set */
   dpp_deviation_file deviation_file;
@@ -39,10 +41,13 @@ bool dpp_style_configure(dpp_style *style, const char *const *arguments, int cou
 /* pair_coeff. */
 bool dpp_style_name_elements(dpp_style *style, const char *const *names, int count,
                              dpf_error *error);
-/* Creates the engine and prints the banner, unless the engine is running. */
-bool dpp_style_start(dpp_style *style, int type_count, int gpu_slot, dpf_error *error);
+/* Creates the engine and prints the banner, unless the engine is running. With 0 threads, the
+ * environment decides. */
+bool dpp_style_start(dpp_style *style, int type_count, int gpu_slot, int threads, dpf_error *error);
 /* Before each run. `masses` is by LAMMPS type, or NULL. */
 void dpp_style_prepare_run(dpp_style *style, const double *masses);
+/* Before a force call whose atoms may be of new types. It does nothing once none can matter. */
+bool dpp_style_meet_types(dpp_style *style, const int *types, int owned_count, dpf_error *error);
 /* After each run. */
 void dpp_style_finish_run(dpp_style *style, int64_t step);
 void dpp_style_free(dpp_style *style);

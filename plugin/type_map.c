@@ -17,20 +17,15 @@ static bool find_element(const char *name, const dpf_model_info *model, int *typ
                   dpp_join(model->type_names, model->type_count).chars);
 }
 
-static void warn_of_gaps(int type_count, int name_count, const dpf_model_info *model,
-                         const dpp_host *host) {
-  const int covered = name_count ? name_count : model->type_count;
+static void warn_of_unnamed_choice(int type_count, const dpf_model_info *model,
+                                   const dpp_host *host) {
+  if (model->type_count <= type_count || !model->type_names) return;
   dpp_text text = {0};
-  if (covered < type_count)
-    dpp_append(&text,
-               "%s only %d of the %d atom types; the rest are NULL and feel no force from it",
-               name_count ? "pair_coeff names" : "the model covers", covered, type_count);
-  if (!name_count && covered > type_count && model->type_names)
-    dpp_append(&text,
-               "pair_coeff names no elements, so the atom types are the first %d of the model's "
-               "%d: %s",
-               type_count, covered, dpp_join(model->type_names, type_count).chars);
-  if (*text.chars) host->warn(host->context, text.chars);
+  dpp_append(&text,
+             "pair_coeff names no elements, so the atom types are the first %d of the model's "
+             "%d: %s",
+             type_count, model->type_count, dpp_join(model->type_names, type_count).chars);
+  host->warn(host->context, text.chars);
 }
 
 bool dpp_type_map_build(dpp_type_map *map, int type_count, const dpp_words *names,
@@ -39,6 +34,9 @@ bool dpp_type_map_build(dpp_type_map *map, int type_count, const dpp_words *name
   map->model_types = malloc(((size_t)type_count + 1) * sizeof *map->model_types);
   if (!map->model_types) return DPP_OUT_OF_MEMORY(error);
   map->type_count = type_count;
+  map->by_name = names->count > 0;
+  map->can_name = model->type_names != NULL;
+  map->given_count = map->by_name ? names->count : model->type_count;
   for (int t = 0; t <= type_count; t++)
     map->model_types[t] = names->count == 0 && t <= model->type_count ? t - 1 : -1;
   for (int i = 0; i < names->count; i++) {
@@ -46,7 +44,7 @@ bool dpp_type_map_build(dpp_type_map *map, int type_count, const dpp_words *name
     if (!find_element(names->words[i], model, &type, error)) return false;
     if (i < type_count) map->model_types[i + 1] = type;
   }
-  warn_of_gaps(type_count, names->count, model, host);
+  if (!map->by_name) warn_of_unnamed_choice(type_count, model, host);
   return true;
 }
 
@@ -59,6 +57,19 @@ dpp_text dpp_type_map_describe(const dpp_type_map *map, const dpf_model_info *mo
       dpp_append(&text, "%s", type < 0 ? "NULL" : model->type_names[type]);
     else dpp_append(&text, "model type %d", type);
   }
+  return text;
+}
+
+dpp_text dpp_type_map_describe_gap(const dpp_type_map *map, int type) {
+  dpp_text text = {0};
+  dpp_append(
+      &text, "no pair style acts on the atoms of type %d: %s only %d of the %d atom types. %s",
+      type, map->by_name ? "pair_coeff names" : "the model covers", map->given_count,
+      map->type_count,
+      map->can_name ? "Name an element for each type in pair_coeff, and write NULL for those that "
+                      "the model is meant to ignore."
+                    : "The model has no type map, so NULL cannot be mixed with names. If it is "
+                      "meant to ignore them, give them to pair style zero under hybrid/overlay.");
   return text;
 }
 

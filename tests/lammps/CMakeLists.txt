@@ -16,12 +16,12 @@ target_compile_definitions(lammps_test_support PUBLIC GREATEST_USE_LONGJMP=0)
 
 add_executable(lammps_tests main.c session.c test_bonds.c test_deviation.c test_endurance.c
   test_extremes.c test_identities.c test_lifecycle.c test_list_users.c test_messages.c
-  test_monte_carlo.c test_neighbors.c test_parameters.c test_paths.c test_references.c)
+  test_monte_carlo.c test_neighbors.c test_parameters.c test_paths.c test_references.c test_types.c)
 target_link_libraries(lammps_tests PRIVATE lammps_test_support lammps_headers ${LAMMPS_LIBRARY}
   ${CMAKE_DL_LIBS})
 
-add_executable(lmp_program_tests test_program.c)
-target_link_libraries(lmp_program_tests PRIVATE lammps_test_support placement)
+add_executable(lmp_program_tests test_census.c test_program.c)
+target_link_libraries(lmp_program_tests PRIVATE lammps_test_support plugin_parts)
 add_library(old_driver SHARED old_driver.c)
 set_target_properties(old_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/old_driver)
@@ -72,3 +72,4 @@ endforeach()
 set_tests_properties(lammps.endurance.gpu.double lammps.endurance.gpu.mixed PROPERTIES RUN_SERIAL on)
 add_lammps_test(drop-in reference double ${in_lammps} -s drop_in)
 add_lammps_test(placement cpu double ${with_lmp} unused SCRATCH -s placement)
+add_lammps_test(census cpu double ${with_lmp} unused SCRATCH -s census)

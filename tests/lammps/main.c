@@ -7,6 +7,7 @@ SUITE_EXTERN(drop_in);
 SUITE_EXTERN(neighbors);
 SUITE_EXTERN(list_users);
 SUITE_EXTERN(bonds);
+SUITE_EXTERN(types);
 SUITE_EXTERN(identities);
 SUITE_EXTERN(monte_carlo);
 SUITE_EXTERN(parameters);
@@ -30,6 +31,7 @@ static int run_suites(int argc, char **argv) {
   RUN_SUITE(neighbors);
   RUN_SUITE(list_users);
   RUN_SUITE(bonds);
+  RUN_SUITE(types);
   RUN_SUITE(identities);
   RUN_SUITE(monte_carlo);
   RUN_SUITE(parameters);

@@ -172,7 +172,8 @@ TEST bond_style_that_edits_lists_gets_one(void) {
   setenv("DPFORCE_NEIGHBORS", "own", 1);
   session_start();
   RUN("newton on off\n" BONDS WATER_PAIR
-      "special_bonds lj 0 1 1 coul 1 1 1\nbond_style bpm/spring\nbond_coeff 1 1 0.01 0\n"
+      "comm_modify vel yes\nspecial_bonds lj 0 1 1 coul 1 1 1\nbond_style bpm/spring\nbond_coeff 1 "
+      "1 0.01 0\n"
       "group mover id 2\nfix move mover move linear -50 0 0\nrun 3");
   ASSERT_LOGGED("LAMMPS's list, because a bond style edits it");
   ASSERT_NEAR(15, session_value("bonds"), 0);

@@ -26,6 +26,18 @@ TEST keywords_win_over_the_environment(void) {
   PASS();
 }
 
+TEST package_omp_sets_the_threads(void) {
+  if (!lammps_config_accelerator("OPENMP", "api", "openmp"))
+    SKIPm("this LAMMPS has no OPENMP package with threads");
+  session_start();
+  RUN("package omp 3\n" CELL "pair_style deepmd " WATER
+      " device cpu\npair_coeff * *\n"
+      "include " PARTS "per_atom.in");
+  ASSERT_LOGGED("3 threads");
+  ASSERT_AS_DEEPMD("frame", 1);
+  PASS();
+}
+
 TEST bad_pair_styles_are_named(void) {
   static const struct {
     const char *arguments, *cause;
@@ -89,11 +101,9 @@ TEST doubtful_type_maps_are_flagged(void) {
   RUN("variable types index 3\n" CELL "pair_style deepmd " WATER
       " device reference\n"
       "pair_coeff * *\nmass 2 2.014\nrun 0");
-  ASSERT_LOGGED("the model covers only 2 of the 3 atom types");
   ASSERT_FALSE(strstr(session_text("log"), "masses contradict"));
   RUN("pair_coeff * * H O");
   ASSERTm(session_error(), session_run_capturing_stderr("run 0\nrun 0"));
-  ASSERT_LOGGED("pair_coeff names only 2 of the 3 atom types");
   ASSERT_EQ(1, count_in(session_text("log"), "masses contradict the type map: atom type 1 is H"));
   RUN("pair_style deepmd " MODELS "five-elements.pb device reference\npair_coeff * *");
   ASSERT_LOGGED("the first 3 of the model's 5: Cr Mn Fe");
@@ -196,6 +206,7 @@ SUITE(messages) {
   RUN_TEST(whole_numbers_may_have_a_point);
   RUN_TEST(banner_names_the_setup);
   RUN_TEST(keywords_win_over_the_environment);
+  RUN_TEST(package_omp_sets_the_threads);
   RUN_TEST(bad_pair_styles_are_named);
   RUN_TEST(bad_pair_coeffs_are_named);
   RUN_TEST(doubtful_type_maps_are_flagged);

@@ -8,6 +8,8 @@
 
 static const char *lmp, *plugin, *mpiexec;
 
+SUITE_EXTERN(census);
+
 GREATEST_MAIN_DEFS();
 
 static const char *screen(void) { return read_file(scratch("screen"), NULL); }
@@ -296,5 +298,6 @@ int main(int argc, char **argv) {
   GREATEST_MAIN_BEGIN();
   RUN_SUITE(ranks);
   RUN_SUITE(placement);
+  RUN_SUITE(census);
   GREATEST_MAIN_END();
 }
