@@ -31,7 +31,9 @@ TEST describes_hybrids_and_defaults(void) {
 
 TEST refuses_scripts_by_name(void) {
   const char *const features[][2] = {{"atom-order", "order of the atoms"},
-                                     {"modifier", "data modifier"}};
+                                     {"modifier", "data modifier"},
+                                     {"alpha", "alpha of DeePMD-kit 3.0, which is too old"},
+                                     {"two-sided", "se_e2_r without type_one_side"}};
   for (int f = 0; f < COUNT_OF(features); f++)
     ASSERT(refuses(read_model_file(text("../refused/pth-%s.pth", features[f][0])),
                    DPF_ERROR_UNSUPPORTED, features[f][1]));
@@ -57,6 +59,7 @@ static file reseal(file zip) {
     const file entry = {name_end + zip_field(header + 28, 2), zip_field(record + 24, 4)};
     const uint32_t checksum = crc32(0, (const Bytef *)entry.bytes, entry.size);
     memcpy(record + 16, &checksum, sizeof checksum);
+    memcpy(header + 14, &checksum, sizeof checksum);
     if (memcmp(name_end - 9, "/data.pkl", 9) == 0 || memcmp(name_end - 11, "/model.json", 11) == 0)
       modules = entry;
   }
@@ -95,6 +98,17 @@ TEST refuses_edited_scripts(void) {
     reseal(edited);
     ASSERT(refuses(edited, edits[e].status, edits[e].words));
   }
+  PASS();
+}
+
+TEST refuses_the_betas_old_code(void) {
+  const file edited = read_model_file("pth-beta.pth");
+  file pickle = reseal(edited);
+  const char *name = memmem(pickle.bytes, pickle.size, "old_impl", 8);
+  ASSERT(name);
+  *(char *)memchr(name, '\x89', 16) = '\x88'; /* from false to true */
+  reseal(edited);
+  ASSERT(refuses(edited, DPF_ERROR_UNSUPPORTED, "uses old_impl"));
   PASS();
 }
 
@@ -263,6 +277,7 @@ SUITE(tests) {
   RUN_TEST(describes_hybrids_and_defaults);
   RUN_TEST(refuses_scripts_by_name);
   RUN_TEST(refuses_edited_scripts);
+  RUN_TEST(refuses_the_betas_old_code);
   RUN_TEST(refuses_a_script_with_a_bad_weight);
   RUN_TEST(refuses_edited_exports);
   RUN_TEST(goes_by_the_metadata);

@@ -1,5 +1,6 @@
 /* Reads a model file, tells its format from its content, and hands it to that format's reader. */
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,9 @@ static bool holds(const uint8_t *bytes, size_t size, const char *text) {
 #define PYTORCH_CHECKPOINT \
   "a PyTorch training checkpoint, not a frozen model; run `dp --pt freeze` on it"
 #define CONVERT ", which is not supported; `dp convert-backend` can turn it into a .pb file"
+#define SAVED_MODEL                                                                                \
+  "a SavedModel, which is not supported and cannot be converted; run `dp convert-backend` on the " \
+  "model or the checkpoint that it was made from, to get a .pb file"
 
 /* The first that fits is the file's format. */
 static const struct {
@@ -43,6 +47,21 @@ static const struct {
     {"\x1f\x8b", NULL, DPF_ERROR_FILE, "compressed with gzip; unpack it first"},
     {"<", NULL, DPF_ERROR_FILE, "a web page, not a model; download the raw file"},
     {"{", NULL, DPF_ERROR_FILE, "JSON text, not a frozen model"},
+    {"\x08\1\x12", NULL, DPF_ERROR_UNSUPPORTED, "the saved_model.pb of " SAVED_MODEL},
+};
+
+/* These are told apart only in a file that is no graph, since a graph may hold any text. */
+static const struct {
+  const char *anywhere;
+  dpf_status status;
+  const char *description;
+} lookalikes[] = {
+    {"node {", DPF_ERROR_UNSUPPORTED,
+     "a graph as text (.pbtxt), which is not supported; `dp convert-from pbtxt -i model.pbtxt -o "
+     "model.pb` turns it into a .pb file"},
+    {"software: deepmd-kit", DPF_ERROR_UNSUPPORTED, "a model in YAML" CONVERT},
+    {"RestoreV2", DPF_ERROR_FILE, "part of " CHECKPOINT},
+    {"fitting_net:", DPF_ERROR_FILE, "a training input in YAML, not a frozen model"},
 };
 
 /* The index of a TensorFlow checkpoint is a table that ends in this mark. */
@@ -72,9 +91,9 @@ static dpf_status read_any_format(const uint8_t *bytes, size_t size, dpf_model *
   if (is_checkpoint_index(bytes, size))
     return DPF_FAIL(error, DPF_ERROR_FILE, "this is the index of " CHECKPOINT);
   const dpf_status status = dpf_read_pb(bytes, size, model, error);
-  /* A checkpoint's .meta file and a SavedModel are protocol buffers too, but have variables. */
-  if (status == DPF_ERROR_FILE && holds(bytes, size, "RestoreV2"))
-    return DPF_FAIL(error, DPF_ERROR_FILE, "this is part of a SavedModel or of " CHECKPOINT);
+  for (size_t f = 0; status == DPF_ERROR_FILE && f < sizeof lookalikes / sizeof *lookalikes; f++)
+    if (holds(bytes, size, lookalikes[f].anywhere))
+      return DPF_FAIL(error, lookalikes[f].status, "this is %s", lookalikes[f].description);
   return status;
 }
 
@@ -123,17 +142,25 @@ static dpf_status read_file(const char *path, void *bytes, size_t size, dpf_erro
   return status;
 }
 
+static dpf_status refuse_folder(const char *path, dpf_error *error) {
+  char inside[PATH_MAX];
+  struct stat entry;
+  (void)snprintf(inside, sizeof inside, "%s/saved_model.pb", path);
+  if (stat(inside, &entry) == 0)
+    return DPF_FAIL(error, DPF_ERROR_UNSUPPORTED, "%s: this is " SAVED_MODEL, path);
+  return DPF_FAIL(error, DPF_ERROR_FILE,
+                  "%s: this is a folder, not a model; if it is a checkpoint, make a .pb file of it "
+                  "with `dp freeze` or `dp convert-backend`",
+                  path);
+}
+
 dpf_status dpf_model_load(const char *path, dpf_model **model, dpf_error *error) {
   if (model) *model = NULL;
   if (!path || !model)
     return DPF_FAIL(error, DPF_ERROR_ARGUMENT, "dpf_model_load was given a null pointer");
   struct stat entry;
   if (stat(path, &entry) != 0) return refuse_for_errno(path, error);
-  if (S_ISDIR(entry.st_mode))
-    return DPF_FAIL(error, DPF_ERROR_FILE,
-                    "%s: this is a folder, not a frozen model; a .savedmodel or a checkpoint must "
-                    "be made into a .pb file with `dp convert-backend` or `dp freeze`",
-                    path);
+  if (S_ISDIR(entry.st_mode)) return refuse_folder(path, error);
   if (!S_ISREG(entry.st_mode))
     return DPF_FAIL(error, DPF_ERROR_FILE, "%s: this is not a regular file", path);
   if (entry.st_size > DPF_MAX_FILE_BYTES) return refuse_size(path, error);

@@ -105,13 +105,23 @@ static bool parse_modules(dpf_reading *file, dpf_archive *archive, dpf_pickle *p
   return ok;
 }
 
+/* Before the betas, a model was its own atomic model. */
+static bool check_age(const dpf_view *view, const dpf_py *root) {
+  return (dpf_field(view, root, "descriptor") == &dpf_absent &&
+          dpf_field(view, root, "dp_model") == &dpf_absent) ||
+         DPF_REFUSE(view->file, DPF_ERROR_UNSUPPORTED,
+                    "the model is from an alpha of DeePMD-kit 3.0, which is too old and is not "
+                    "supported; train it again with a release");
+}
+
 static bool read_archive(dpf_reading *file, dpf_archive *archive, dpf_pickle *pickle,
                          dpf_model *model) {
   if (!check_byte_order(file, archive) || !parse_modules(file, archive, pickle)) return false;
   if (dpf_archive_entry_size(archive, "extra/data_modifier.pth") > 0)
     return DPF_UNSUPPORTED(file, "a data modifier, such as a long-range part (DPLR)");
   dpf_pytorch pytorch = {.view = {file, DPF_PTH, measure, fill, archive}, .model = model};
-  return dpf_check_class(&pytorch.view, pickle->root, DPF_CLASS_ENERGY_MODEL) &&
+  return check_age(&pytorch.view, pickle->root) &&
+         dpf_check_class(&pytorch.view, pickle->root, DPF_CLASS_ENERGY_MODEL) &&
          dpf_build_pytorch_model(&pytorch, dpf_field(&pytorch.view, pickle->root, "atomic_model"));
 }
 

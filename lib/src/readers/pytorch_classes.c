@@ -24,7 +24,8 @@ static const char any_module[] =
   "embeddings_strip dpa1_attention attention_layers attn attn_dim attn_layer attn_dotr "           \
   "scaling_factor normalize temperature trainable_ln ln_eps smooth smooth_type_embedding "         \
   "is_sorted tebd_dim_input embd_input_dim lmax use_triton_infer se_conv_eligible"
-#define DPA1_UNSET "spin attn_mask adam_degree_gain_raw degree_gain_raw"
+#define BETA_UNSET "old_impl filter_layers_old " /* the 3.0 betas could run other code */
+#define DPA1_UNSET BETA_UNSET "spin attn_mask adam_degree_gain_raw degree_gain_raw"
 #define ANY_ATTENTION "nnei embed_dim hidden_dim dotr scaling_factor normalize temperature "
 #define ANY_NET "layers in_dim neuron activation_function resnet_dt bias "
 
@@ -83,11 +84,11 @@ static const struct {
     [DPF_CLASS_SE_A_BLOCK] = {{"DescrptBlockSeA", "Descriptor:se_e2_a Descriptor:se_a"},
                               3,
                               ANY_BLOCK "axis_neuron",
-                              "spin"},
+                              BETA_UNSET "spin"},
     [DPF_CLASS_SE_R] = {{"DescrptSeR", "Descriptor:se_e2_r Descriptor:se_r"},
                         3,
                         ANY_BLOCK,
-                        "spin filter_layers_old"},
+                        BETA_UNSET "spin"},
     [DPF_CLASS_SE_T] = {{"DescrptSeT", NULL}, 0, ANY_DESCRIPTOR "seat", ""},
     [DPF_CLASS_SE_T_BLOCK] = {{"DescrptBlockSeT", "Descriptor:se_e3"}, 3, ANY_BLOCK, ""},
     [DPF_CLASS_DPA1] = {{"DescrptDPA1", "Descriptor:dpa1 Descriptor:se_atten"},
@@ -138,7 +139,7 @@ static const struct {
          "aparam_inv_std rcond md emask exclude_types atom_ener remove_vaccum_contribution "
          "eval_return_middle_output mixed_types dim_case_embd case_embd default_fparam "
          "default_fparam_tensor",
-         "use_aparam_as_mask tot_ener_zero layer_name spin"},
+         BETA_UNSET "use_aparam_as_mask tot_ener_zero layer_name spin"},
     [DPF_CLASS_NETS] = {{"NetworkCollection", "NetworkCollection"},
                         1,
                         "networks _networks ndim network_type",
@@ -168,6 +169,7 @@ static const char *const familiar_names[][2] = {
     {"PolarModel Fitting:polar", "a polarisability fitting"},
     {"DOSModel Fitting:dos", "a density-of-states fitting"},
     {"PropertyModel Fitting:property", "a property fitting"},
+    {"old_impl filter_layers_old", "old_impl"},
     {"do_mask", "attn_mask"},
     {"adam_degree_gain_raw degree_gain_raw", "an lmax above 1"},
 };

@@ -127,10 +127,23 @@ static bool read_embeddings(dpf_pytorch *self, const dpf_py *block, int rank,
   return true;
 }
 
+/* Only `dp convert-backend` gives se_e2_r a net for each pair of types. Its code then runs the
+ * wrong ones. */
+static bool check_one_side(const dpf_pytorch *self, const dpf_py *block) {
+  return dpf_field(&self->view, block, "filter_layers.ndim|embeddings.ndim")->number != 2 ||
+         self->model->type_count == 1 ||
+         DPF_REFUSE(self->view.file, DPF_ERROR_UNSUPPORTED,
+                    "the model is an se_e2_r without type_one_side, which is not supported in this "
+                    "format, as DeePMD-kit's PyTorch code gets it wrong; give the .pb file that it "
+                    "was converted from");
+}
+
 static bool read_shape(dpf_pytorch *self, const dpf_py *block, dpf_descriptor *part) {
-  bool one_side = part->form == DPF_RADIAL;
+  bool one_side;
   int axis;
-  if (part->form != DPF_ANGULAR) return read_embeddings(self, block, one_side ? 1 : 2, part);
+  if (part->form == DPF_TRIPLETS) return read_embeddings(self, block, 2, part);
+  if (part->form == DPF_RADIAL)
+    return check_one_side(self, block) && read_embeddings(self, block, 1, part);
   return dpf_get_flag(&self->view, block, "type_one_side", &one_side) &&
          read_embeddings(self, block,
                          part->shares_slots ? 0
