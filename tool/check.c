@@ -115,16 +115,13 @@ static void check_device(check *self, dpf_device device) {
   }
 }
 
-static int check_back_ends(check *self) {
-  dpf_engine *engine;
+static int check_back_ends(check *self, dpf_engine *reference) {
   dpf_error error;
-  bool ok = start_engine(self, DPF_DEVICE_REFERENCE, DPF_PRECISION_DOUBLE, &engine, &error);
   const double start = now();
-  ok = ok && evaluate(engine, &self->small, (double *)self->reference_forces,
-                      &self->reference_energy, &error);
+  if (!evaluate(reference, &self->small, (double *)self->reference_forces, &self->reference_energy,
+                &error))
+    return complain(EXIT_FAILURE, "the reference: %s", error.message);
   const double us_per_atom = 1e6 * (now() - start) / SMALL_COUNT;
-  dpf_engine_free(engine);
-  if (!ok) return complain(EXIT_FAILURE, "the reference: %s", error.message);
 
   printf("precision  force, eV/A  energy, eV/atom  result    us/atom   atoms  hardware\n");
   printf("%-9s  %11s  %15s  %-6s  %9.3f  %6d\n", "reference", "", "", "", us_per_atom, SMALL_COUNT);
@@ -157,23 +154,37 @@ static int choose_types(const dpf_model_info *model, const char *elements, type_
   return EXIT_SUCCESS;
 }
 
+static int check_on_crystals(check *self, const dpf_model_info *info, double spacing,
+                             dpf_engine *reference) {
+  printf("Errors against the reference, on a shaken crystal of %d atoms", SMALL_COUNT);
+  for (int t = 0; info->type_names && t < self->types.count; t++)
+    printf("%s%s", t ? ", " : " of ", info->type_names[self->types.model_types[t]]);
+  printf(", %.1f A apart:\n", spacing);
+
+  if (make_crystal(info, &self->types, spacing, SMALL_SIDE, &self->small) &&
+      make_crystal(info, &self->types, spacing, GPU_SIDE, &self->large))
+    self->forces = calloc((size_t)CRYSTAL_COUNT(GPU_SIDE), sizeof(double[3]));
+  const int status = self->forces ? check_back_ends(self, reference)
+                                  : complain(EXIT_FAILURE, "out of host memory");
+  free(self->forces);
+  free_crystal(&self->small);
+  free_crystal(&self->large);
+  return status;
+}
+
 static int check_model(const dpf_model *model, const char *elements) {
   const dpf_model_info info = dpf_model_describe(model);
   check self = {.model = model};
   int status = choose_types(&info, elements, &self.types);
   if (status != EXIT_SUCCESS) return status;
-  printf("Errors against the reference, on a shaken crystal of %d atoms", SMALL_COUNT);
-  for (int t = 0; info.type_names && t < self.types.count; t++)
-    printf("%s%s", t ? ", " : " of ", info.type_names[self.types.model_types[t]]);
-  printf(":\n");
-
-  if (make_crystal(&info, &self.types, SMALL_SIDE, &self.small) &&
-      make_crystal(&info, &self.types, GPU_SIDE, &self.large))
-    self.forces = calloc((size_t)CRYSTAL_COUNT(GPU_SIDE), sizeof(double[3]));
-  status = self.forces ? check_back_ends(&self) : complain(EXIT_FAILURE, "out of host memory");
-  free(self.forces);
-  free_crystal(&self.small);
-  free_crystal(&self.large);
+  dpf_engine *reference;
+  dpf_error error;
+  double spacing;
+  status = start_engine(&self, DPF_DEVICE_REFERENCE, DPF_PRECISION_DOUBLE, &reference, &error) &&
+                   choose_spacing(&info, &self.types, reference, &spacing, &error)
+               ? check_on_crystals(&self, &info, spacing, reference)
+               : complain(EXIT_FAILURE, "the reference: %s", error.message);
+  dpf_engine_free(reference);
   return status;
 }
 

@@ -1,11 +1,17 @@
 #include "crystal.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define FILLED_SHARE 0.5  /* of the neighbour slots */
 #define MOST_DENSITY 0.08 /* atoms per cubic angstrom, as in a dense metal */
 #define SHAKE 0.05        /* of a cube's edge, either way along each axis */
+
+#define WIDEST_SPACING 0.8 /* of the cutoff */
+#define SPACING_STEP 0.93
+#define MOST_STRAIN_ENERGY 0.5 /* eV per atom */
+#define MOST_RMS_FORCE 3       /* eV/A */
 
 static int slots_of(const int *sel, const type_list *types) {
   int slots = 0;
@@ -31,9 +37,9 @@ static double density_for(const dpf_model_info *model, const type_list *types) {
   return density;
 }
 
-bool make_crystal(const dpf_model_info *model, const type_list *types, int side,
+bool make_crystal(const dpf_model_info *model, const type_list *types, double spacing, int side,
                   dpf_cell *crystal) {
-  const double edge = cbrt(4 / density_for(model, types));
+  const double edge = M_SQRT2 * spacing;
   const int count = CRYSTAL_COUNT(side);
   double *positions = calloc(count, sizeof(double[3]));
   int *atom_types = calloc(count, sizeof(int));
@@ -63,4 +69,44 @@ void free_crystal(const dpf_cell *crystal) {
   free((void *)crystal->positions);
   free((void *)crystal->types);
   free((void *)crystal->aparam);
+}
+
+typedef struct {
+  double energy, rms_force; /* the energy is per atom */
+} response;
+
+static dpf_status probe(const dpf_model_info *model, const type_list *types, dpf_engine *engine,
+                        double spacing, response *found, dpf_error *error) {
+  enum { SIDE = 2, COUNT = CRYSTAL_COUNT(SIDE) };
+  double forces[3 * COUNT] = {0}, squares = 0;
+  dpf_result result = {.forces = forces, .force_scale = 1};
+  dpf_cell crystal;
+  dpf_status status = DPF_ERROR_MEMORY;
+  if (make_crystal(model, types, spacing, SIDE, &crystal))
+    status = dpf_evaluate_cell(engine, 0, &crystal, &result, error);
+  else (void)snprintf(error->message, sizeof error->message, "out of host memory");
+  free_crystal(&crystal);
+  for (int v = 0; v < 3 * COUNT; v++) squares += forces[v] * forces[v];
+  *found = (response){result.energy / COUNT, sqrt(squares / (3 * COUNT))};
+  return status;
+}
+
+/* sel only bounds the density, since it may be generous. So this squeezes a wide crystal until the
+ * model pushes back. Past that wall a model has seen no data, and its energy may even fall. */
+bool choose_spacing(const dpf_model_info *model, const type_list *types, dpf_engine *engine,
+                    double *spacing, dpf_error *error) {
+  const double closest = cbrt(M_SQRT2 / density_for(model, types));
+  const int steps = (int)fmax(0, log(closest / (WIDEST_SPACING * model->rcut)) / log(SPACING_STEP));
+  double lowest = INFINITY;
+  for (int step = steps; step >= 0; step--) {
+    const double next = closest / pow(SPACING_STEP, step);
+    response found;
+    if (probe(model, types, engine, next, &found, error) != DPF_OK) return false;
+    if (step < steps &&
+        (found.energy > lowest + MOST_STRAIN_ENERGY || found.rms_force > MOST_RMS_FORCE))
+      break;
+    lowest = fmin(lowest, found.energy);
+    *spacing = next;
+  }
+  return true;
 }

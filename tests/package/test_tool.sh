@@ -37,6 +37,10 @@ for command in info check; do
   exits 1 "$TOOL" "$command" "$SCRATCH/absent.pb"
   shows '^dpforce: .*absent.pb: .*No such file'
 done
+mkdir "$SCRATCH/model.savedmodel"
+touch "$SCRATCH/model.savedmodel/saved_model.pb"
+exits 1 "$TOOL" info "$SCRATCH/model.savedmodel"
+shows '^reason .* a SavedModel, .* that it was made from'
 # shellcheck disable=SC2016 # the inner shell expands these
 exits 1 bash -c '"$0" info "$1" >/dev/full' "$TOOL" "$water"
 shows 'could not be written'
@@ -46,6 +50,11 @@ shows '^double +[1-9]\.[0-9]e-(09|1.) .* ok .* CPU'
 shows '^mixed +[1-9]\.[0-9]e-0[5-8] .* ok .* CPU'
 shows '^(No GPU was checked|mixed .* ok .* GPU)'
 exits 0 "$TOOL" check --elements H "$models/water-0.pb"
-shows 'atoms of H:$'
+shows 'atoms of H, [0-9.]+ A apart:$'
+# Solid krypton's atoms are 4 A apart, and this model's sel has room for them at 2.7 A.
+exits 0 "$TOOL" check "$models/krypton.pth"
+shows 'atoms of Kr, (3\.[5-9]|4\.0) A apart:$'
+exits 1 "$TOOL" check "$models/pth-steep.pth"
+shows ' FAILED '
 DPFORCE_INSTRUCTIONS=none exits 1 "$TOOL" check "$models/water-0.pb"
 shows '^dpforce: device cpu, precision double: .*DPFORCE_INSTRUCTIONS'
