@@ -32,6 +32,16 @@ add_library(dpforce STATIC
   src/engine.c
   src/error.c
   src/formatter.c
+  src/graph/adjoint.c
+  src/graph/bound_op.c
+  src/graph/builder.c
+  src/graph/edges.c
+  src/graph/message.c
+  src/graph/planner.c
+  src/graph/program.c
+  src/graph/recompute.c
+  src/host/edges.c
+  src/host/graph_runner.c
   src/images.c
   src/key_sort.c
   src/model.c

@@ -27,7 +27,8 @@ typedef enum {
   DPF_ERROR_UNSUPPORTED, /* a valid model that cannot be evaluated exactly */
   DPF_ERROR_MEMORY,
   DPF_ERROR_DEVICE,
-  DPF_ERROR_NUMERIC /* coincident atoms, or a position or force that is not finite */
+  DPF_ERROR_NUMERIC,   /* coincident atoms, or a position or force that is not finite */
+  DPF_ERROR_OTHER_RANK /* with a dpf_exchange: the call has failed there, and that rank says why */
 } dpf_status;
 
 typedef struct {
@@ -63,8 +64,11 @@ typedef struct {
   const double *default_fparam; /* [fparam_count], or NULL if the file has none */
   int part_count;
   const dpf_part_info *parts;
-  bool jumps_at_cutoff; /* the energy does, so dynamics cannot conserve it */
-  uint64_t reserved[16];
+  bool jumps_at_cutoff;              /* the energy does, so dynamics cannot conserve it */
+  const double *default_charge_spin; /* [2], or NULL if the file has none */
+  bool takes_charge_spin;
+  bool passes_messages; /* as DPA-2 and DPA-3 do: ghosts then need `owners` or `exchange` */
+  uint64_t reserved[14];
 } dpf_model_info;
 
 typedef struct {
@@ -106,7 +110,10 @@ typedef struct {
   /* On the CPU. With 0, OMP_NUM_THREADS decides, or else DP_INTRA_OP_PARALLELISM_THREADS, or it
    * is 1. */
   int threads;
-  uint64_t reserved[16];
+  /* Message passing keeps every layer for the way back while that takes at most this many bytes.
+   * Past that it computes layers again, with the same result. 0 lets the device decide. */
+  size_t storing_limit;
+  uint64_t reserved[15];
 } dpf_engine_options;
 
 /* The strings live as long as the engine. */
@@ -163,15 +170,16 @@ typedef enum {
 
 typedef struct {
   int count;
-  const double *positions; /* [count][3]; they may lie outside the cell */
-  const int *types;        /* [count] */
-  double vectors[3][3];    /* lattice vectors, a row each; zeros where there is no period */
-  bool on_device;          /* every array of the call but fparam is in GPU memory, outputs too */
-  dpf_change change;       /* only DPF_ATOMS_NEW may change the vectors or the skin */
-  double skin;             /* neighbor candidates reach this far past the cutoff */
-  const double *fparam;    /* [fparam_count]; NULL for the default */
-  const double *aparam;    /* [count][aparam_count] */
-  uint64_t reserved[16];
+  const double *positions;   /* [count][3]; they may lie outside the cell */
+  const int *types;          /* [count] */
+  double vectors[3][3];      /* lattice vectors, a row each; zeros where there is no period */
+  bool on_device;            /* every array of the call but fparam is in GPU memory, outputs too */
+  dpf_change change;         /* only DPF_ATOMS_NEW may change the vectors or the skin */
+  double skin;               /* neighbor candidates reach this far past the cutoff */
+  const double *fparam;      /* [fparam_count]; NULL for the default */
+  const double *aparam;      /* [count][aparam_count] */
+  const double *charge_spin; /* as fparam: the total charge and the spin multiplicity */
+  uint64_t reserved[15];
 } dpf_cell;
 
 /* Makes the periodic images, and adds their forces and virials to their atoms': the result's arrays
@@ -212,6 +220,22 @@ typedef struct {
 
 #define DPF_MAX_LOCKABLE 6
 
+/* [count][width] numbers in host memory, a row for each owned atom and ghost. */
+typedef struct {
+  void *values;
+  int width;
+  bool float32; /* they are float, not double */
+} dpf_features;
+
+/* How the ranks of a program pass messages. Every rank makes the same calls in the same order, with
+ * or without atoms. */
+typedef struct {
+  void *context;
+  void (*forward)(void *context, const dpf_features *features); /* owners' rows to their ghosts */
+  void (*reverse)(void *context, const dpf_features *features); /* adds ghosts' rows to owners' */
+  int (*maximum)(void *context, int value);                     /* over all ranks */
+} dpf_exchange;
+
 typedef struct {
   /* With no list, each owned atom is a centre, and the engine finds its candidates. */
   dpf_atoms atoms;
@@ -220,7 +244,12 @@ typedef struct {
   const double *fparam; /* [fparam_count], always in host memory; NULL for the default */
   const double *aparam; /* [owned_count][aparam_count] */
   dpf_allocation lockable[DPF_MAX_LOCKABLE]; /* optional: see "Tuning" below */
-  uint64_t reserved[16];
+  const double *charge_spin;                 /* as in dpf_cell */
+  /* For a model that passes messages, one of these. `owners` is [count]: the owned atom that each
+   * atom is, or is an image of. Only DPF_ATOMS_NEW may change it. */
+  const int *owners;
+  const dpf_exchange *exchange;
+  uint64_t reserved[13];
 } dpf_frame;
 
 /* As dpf_evaluate_cell, but the ghosts' forces and virials stay in their own rows. */

@@ -28,6 +28,7 @@ typedef struct {
   int gpu_slot;
   void *stream;
   dpf_stage_times *stage_times;
+  size_t storing_limit;     /* as in dpf_engine_options */
   int thread_count;         /* these two are of the CPU back end */
   const char *instructions; /* the name of an instruction set that the processor has */
 } dpf_setup;

@@ -8,6 +8,8 @@
 #include "cell.h"
 #include "cpu/settings.h"
 #include "float_traps.h"
+#include "graph/ops.h"
+#include "graph/ranks.h"
 #include "watch.h"
 
 /* A call with DPF_ATOMS_NEW. */
@@ -75,6 +77,7 @@ static dpf_status fill_setup(const dpf_model *const *models, int count,
   setup->gpu_slot = options->gpu_slot;
   setup->stream = options->stream;
   setup->stage_times = options->stage_times;
+  setup->storing_limit = options->storing_limit;
   setup->models = malloc((size_t)count * sizeof(dpf_model *));
   setup->precisions = malloc((size_t)count * sizeof *setup->precisions);
   if (!setup->models || !setup->precisions) return DPF_OUT_OF_MEMORY(error);
@@ -209,6 +212,31 @@ static dpf_status check_parameters(const dpf_model *model, const dpf_frame *fram
   return DPF_OK;
 }
 
+static bool is_whole_within(double value, int least, int count) {
+  return value >= least && value < least + count && value == floor(value);
+}
+
+static dpf_status check_message_passing(const dpf_model *model, dpf_frame *frame,
+                                        dpf_error *error) {
+  const dpf_message_passing *descriptor = model->message_passing;
+  const dpf_exchange *exchange = frame->exchange;
+  DPF_REQUIRE(exchange || frame->owners || frame->atoms.count == frame->atoms.owned_count, error,
+              "%s passes messages, so a frame with ghosts needs owners or an exchange",
+              model->name);
+  if (!descriptor->takes_charge_spin) return DPF_OK;
+  if (!frame->charge_spin) frame->charge_spin = descriptor->default_charge_spin;
+  const double *given = frame->charge_spin;
+  DPF_REQUIRE(given, error, "%s needs charge_spin, but none was given", model->name);
+  DPF_REQUIRE(is_whole_within(given[0], DPF_LEAST_CHARGE, DPF_CHARGE_COUNT) &&
+                  is_whole_within(given[1], 0, DPF_SPIN_COUNT),
+              error,
+              "charge_spin is %g %g, not a whole charge from %d to %d and a whole spin "
+              "multiplicity from 0 to %d",
+              given[0], given[1], DPF_LEAST_CHARGE, DPF_LEAST_CHARGE + DPF_CHARGE_COUNT - 1,
+              DPF_SPIN_COUNT - 1);
+  return DPF_OK;
+}
+
 static dpf_status check_frame(const dpf_engine *engine, const dpf_frame *frame, dpf_error *error) {
   const dpf_atoms *atoms = &frame->atoms;
   DPF_REQUIRE_KNOWN_FIELDS(dpf_frame, frame, error);
@@ -286,6 +314,8 @@ static dpf_status evaluate(dpf_engine *engine, int model, const dpf_frame *frame
   DPF_TRY(check_frame(engine, frame, error));
   dpf_frame completed = *frame;
   if (!frame->fparam) completed.fparam = engine->setup.models[model]->default_fparam;
+  if (engine->setup.models[model]->message_passing)
+    DPF_TRY(check_message_passing(engine->setup.models[model], &completed, error));
   frame = &completed;
   DPF_TRY(check_parameters(engine->setup.models[model], frame, error));
   DPF_TRY(check_result(result, frame->atoms.count, error));
@@ -298,11 +328,22 @@ static dpf_status evaluate(dpf_engine *engine, int model, const dpf_frame *frame
   return run_backend(engine, model, &completed, result, error);
 }
 
+/* NULL if the call concerns no other rank. */
+static const dpf_exchange *exchange_of(const dpf_engine *engine, int model,
+                                       const dpf_frame *frame) {
+  const bool known = frame && model >= 0 && model < engine->setup.model_count;
+  return known && engine->setup.models[model]->message_passing ? frame->exchange : NULL;
+}
+
 dpf_status dpf_evaluate(dpf_engine *engine, int model, const dpf_frame *frame, dpf_result *result,
                         dpf_error *error) {
   DPF_REQUIRE(engine, error, "dpf_evaluate was given a null pointer");
+  const dpf_exchange *exchange = exchange_of(engine, model, frame);
+  DPF_REQUIRE(!exchange || (exchange->forward && exchange->reverse && exchange->maximum), error,
+              "the exchange lacks a function");
   const fenv_t traps = dpf_suspend_traps();
-  const dpf_status status = evaluate(engine, model, frame, result, error);
+  const dpf_status status =
+      dpf_end_together(exchange, evaluate(engine, model, frame, result, error), error);
   dpf_restore_traps(&traps);
   engine->knows_atoms = status == DPF_OK;
   engine->knows_cell = false;
@@ -320,7 +361,8 @@ static dpf_status evaluate_cell(dpf_engine *engine, int model, const dpf_cell *c
                                .on_device = cell->on_device},
                      .skin = cell->skin,
                      .fparam = cell->fparam,
-                     .aparam = cell->aparam};
+                     .aparam = cell->aparam,
+                     .charge_spin = cell->charge_spin};
   DPF_TRY(check_frame(engine, &frame, error));
   DPF_TRY(check_result(result, cell->count, error));
   DPF_REQUIRE(cell->change == DPF_ATOMS_NEW || engine->knows_cell, error,
@@ -330,6 +372,7 @@ static dpf_status evaluate_cell(dpf_engine *engine, int model, const dpf_cell *c
   dpf_result with_images = *result;
   DPF_TRY(
       dpf_expand_cell(&engine->expansion, &engine->setup, cell, &frame.atoms, &with_images, error));
+  frame.owners = engine->expansion.arrays.owners;
   DPF_TRY(evaluate(engine, model, &frame, &with_images, error));
   return dpf_fold_cell(&engine->expansion, &with_images, result, error);
 }

@@ -29,6 +29,7 @@ __attribute__((format(printf, 2, 3))) void dpf_set_message(dpf_error *error, con
 typedef enum {
   DPF_FAULT_POSITION, /* not finite, or past DPF_MAX_COORDINATE */
   DPF_FAULT_TYPE,     /* outside the type map */
+  DPF_FAULT_OWNER,    /* it is no owned atom, or is of another type */
   DPF_FAULT_LIST,     /* its row holds an index that is no atom's */
   DPF_FAULT_COINCIDENT,
   DPF_FAULT_BELOW_TABLE, /* a neighbour is closer than the short-range table starts */

@@ -42,7 +42,23 @@ static bool jumps_at_cutoff(const dpf_model *model, const dpf_descriptor *part) 
   return jumps;
 }
 
+static void describe_edge_sets(dpf_model *model, const dpf_message_passing *descriptor) {
+  model->info_count = descriptor->edge_set_count;
+  model->rcut = descriptor->edge_sets->cutoff.radius;
+  add_to_kind(model, descriptor->kind);
+  for (int s = 0; s < descriptor->edge_set_count; s++) {
+    const dpf_edge_set *set = &descriptor->edge_sets[s];
+    model->part_infos[s] = (dpf_part_info){.kind = set->kind,
+                                           .sel = set->sel_by_type,
+                                           .shares_sel = true,
+                                           .rcut = set->cutoff.radius,
+                                           .rcut_smth = set->cutoff.start};
+  }
+}
+
 void dpf_model_complete(dpf_model *model) {
+  model->info_count = model->part_count;
+  if (model->message_passing) describe_edge_sets(model, model->message_passing);
   for (int p = 0; p < model->part_count; p++) {
     const dpf_descriptor *part = &model->parts[p];
     model->rcut = fmax(model->rcut, part->cutoff.radius);
@@ -61,6 +77,7 @@ void dpf_model_complete(dpf_model *model) {
 dpf_model_info dpf_model_describe(const dpf_model *model) {
   const dpf_part_info *widest = model->part_infos;
   while (widest->rcut < model->rcut) widest++;
+  const dpf_message_passing *passing = model->message_passing;
   return (dpf_model_info){.kind = model->kind,
                           .type_count = model->type_count,
                           .type_names = (const char *const *)model->type_names,
@@ -71,9 +88,12 @@ dpf_model_info dpf_model_describe(const dpf_model *model) {
                           .aparam_count = model->aparam_count,
                           .float32 = model->float32,
                           .default_fparam = model->default_fparam,
-                          .part_count = model->part_count,
+                          .part_count = model->info_count,
                           .parts = model->part_infos,
-                          .jumps_at_cutoff = model->jumps_at_cutoff};
+                          .jumps_at_cutoff = model->jumps_at_cutoff,
+                          .default_charge_spin = passing ? passing->default_charge_spin : NULL,
+                          .takes_charge_spin = passing && passing->takes_charge_spin,
+                          .passes_messages = passing != NULL};
 }
 
 void dpf_model_free(dpf_model *model) {

@@ -6,6 +6,7 @@
 #include "activation.h"
 #include "dpforce.h"
 #include "environment.h"
+#include "message_passing.h"
 #include "pool.h"
 #include "short_range.h"
 
@@ -133,6 +134,9 @@ struct dpf_model {
   bool float32;
   int part_count;
   dpf_descriptor parts[DPF_MAX_PARTS];
+  /* NULL, or the descriptor in place of any parts. Then the types' fitting nets differ only in the
+   * first layer's bias and in the last layer, and there is no short-range table. */
+  const dpf_message_passing *message_passing;
   int fparam_count, aparam_count;
   double *default_fparam; /* [fparam_count] or NULL */
   /* [type_count]. The inputs are each part's entries, fparam and aparam. The reader folds their
@@ -146,6 +150,7 @@ struct dpf_model {
   double rcut;
   bool jumps_at_cutoff;
   char kind[256];
+  int info_count;
   dpf_part_info part_infos[DPF_MAX_PARTS];
 };
 

@@ -37,16 +37,18 @@ static dpf_status find_nearby(const dpf_scene *scene, double rcut, int centre, n
 }
 
 /* Returns the number of keys. */
-static int make_keys(const dpf_site *sites, double rcut, const nearby_atom *nearby,
-                     int nearby_count, dpf_key *keys, double *nearest_r2) {
-  const double steps_per_r2 = DPF_KEY_STEPS / (rcut * rcut);
+static int make_keys(const dpf_site *sites, const dpf_selection *selection,
+                     const nearby_atom *nearby, int nearby_count, dpf_key *keys,
+                     double *nearest_r2) {
+  const int type_mask = selection->ignores_types ? 0 : ~0;
+  const double rcut = selection->rcut, steps_per_r2 = DPF_KEY_STEPS / (rcut * rcut);
   double nearest = rcut * rcut;
   int count = 0;
   for (const nearby_atom *atom = nearby; atom < nearby + nearby_count; atom++) {
     const int type = sites[atom->index].type;
     if (type < 0) continue;
     nearest = atom->r2 < nearest ? atom->r2 : nearest;
-    keys[count++] = dpf_make_key(type, atom->r2, steps_per_r2, atom->index);
+    keys[count++] = dpf_make_key(type & type_mask, atom->r2, steps_per_r2, atom->index);
   }
   *nearest_r2 = nearest;
   return count;
@@ -64,8 +66,7 @@ dpf_status dpf_select_neighbours(const dpf_scene *scene, const dpf_selection *se
   neighbours->centre = centre;
   int count = 0;
   DPF_TRY(find_nearby(scene, selection->rcut, centre, nearby, &count, error));
-  count =
-      make_keys(scene->sites, selection->rcut, nearby, count, unsorted, &neighbours->nearest_r2);
+  count = make_keys(scene->sites, selection, nearby, count, unsorted, &neighbours->nearest_r2);
   if (count > 0 && neighbours->nearest_r2 < DPF_MIN_DISTANCE * DPF_MIN_DISTANCE)
     return dpf_scene_fault(scene, DPF_FAULT_COINCIDENT, centre, error);
   dpf_sort_keys(unsorted, count, selection->type_count, (int *)(nearby + longest), keys);

@@ -11,6 +11,7 @@ typedef struct {
   int sel[DPF_MAX_TYPES];
   int overall_sel; /* these two as in dpf_descriptor */
   bool shares_slots;
+  bool ignores_types; /* every key has type 0 */
   double rcut;
 } dpf_selection;
 

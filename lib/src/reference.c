@@ -2,7 +2,9 @@
  * float64 and with no splines. The other back ends are tested against it. */
 #include "blend.h"
 #include "centre.h"
+#include "host/graph_runner.h"
 #include "neighbours.h"
+#include "reference/ops.h"
 
 typedef struct {
   dpf_backend base;
@@ -10,6 +12,7 @@ typedef struct {
   dpf_scene scene;
   dpf_neighbours neighbours;
   dpf_pool work; /* of one centre */
+  dpf_graph_runner graphs;
 } reference;
 
 static dpf_status list_neighbours(reference *self, const dpf_descriptor *part, int atom,
@@ -84,6 +87,8 @@ static dpf_status evaluate(dpf_backend *base, int model, const dpf_frame *frame,
   const dpf_scene *scene = &self->scene;
   DPF_TRY(dpf_scene_from_frame(&self->scene, self->setup, frame, result, error));
   dpf_tally_begin(result, &frame->atoms);
+  if (self->setup->models[model]->message_passing)
+    return dpf_run_graph(&self->graphs, model, scene, frame, result, error);
   for (int c = 0; c < scene->list.centre_count; c++) {
     const int atom = scene->list.centres[c];
     if (scene->sites[atom].type < 0) continue;
@@ -97,6 +102,7 @@ static void destroy(dpf_backend *base) {
   dpf_scene_free(&self->scene);
   free(self->neighbours.buffer.data);
   dpf_pool_free(&self->work);
+  dpf_graph_runner_free(&self->graphs);
   free(self);
 }
 
@@ -105,6 +111,9 @@ dpf_status dpf_reference_create(const dpf_setup *setup, dpf_backend **backend, d
   if (!self) return DPF_OUT_OF_MEMORY(error);
   self->base = (dpf_backend){.evaluate = evaluate, .destroy = destroy, .hardware = "CPU"};
   self->setup = setup;
+  static const dpf_op_kernels plain = {sizeof(real), false, plain_constant, plain_scratch_size,
+                                       run_plainly};
+  self->graphs = (dpf_graph_runner){.setup = setup, .thread_count = 1, .in_double = &plain};
   *backend = &self->base;
   return DPF_OK;
 }

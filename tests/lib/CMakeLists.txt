@@ -1,6 +1,6 @@
 add_library(test_support STATIC
   support/atoms.c support/cases.c support/files.c support/harness.c support/outcome.c
-  support/random_model.c support/random_parts.c)
+  support/random_model.c support/random_parts.c support/random_program.c)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR}/lib/src)
 target_include_directories(test_support SYSTEM PUBLIC ${GREATEST_DIR})
 target_compile_definitions(test_support PUBLIC GREATEST_USE_LONGJMP=0)
@@ -25,6 +25,8 @@ foreach(name IN ITEMS active_types
     cell engine extremes faults fixtures forms own_models sizes slopes symmetry)
   add_library_test(${name} reference.double ${on_cpu} ${on_gpu})
 endforeach()
+add_library_test(graph_ops reference.double)
+add_library_test(graph_runs reference.double)
 add_library_test(formatter ${on_cpu} ${on_gpu})
 add_library_test(cpu ${on_cpu})
 add_library_test(traps reference.double ${on_cpu} ${on_gpu})

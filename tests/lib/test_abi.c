@@ -19,14 +19,16 @@ PIN(sizeof(T) == 112 && AT(kind, 0) && AT(sel, 8) && AT(shares_sel, 16) && AT(rc
 PIN(sizeof(T) == 224 && AT(kind, 0) && AT(type_count, 8) && AT(type_names, 16) && AT(sel, 24) &&
     AT(rcut, 32) && AT(rcut_smth, 40) && AT(fparam_count, 48) && AT(aparam_count, 52) &&
     AT(float32, 56) && AT(default_fparam, 64) && AT(part_count, 72) && AT(parts, 80) &&
-    AT(jumps_at_cutoff, 88));
+    AT(jumps_at_cutoff, 88) && AT(default_charge_spin, 96) && AT(takes_charge_spin, 104) &&
+    AT(passes_messages, 105));
 #undef T
 #define T dpf_load_options
 PIN(sizeof(T) == 152 && AT(path, 0) && AT(bytes, 8) && AT(size, 16));
 #undef T
 #define T dpf_engine_options
 PIN(sizeof(T) == 184 && AT(device, 0) && AT(precision, 4) && AT(gpu_slot, 8) && AT(stream, 16) &&
-    AT(type_map, 24) && AT(type_map_size, 32) && AT(stage_times, 40) && AT(threads, 48));
+    AT(type_map, 24) && AT(type_map_size, 32) && AT(stage_times, 40) && AT(threads, 48) &&
+    AT(storing_limit, 56));
 #undef T
 #define T dpf_engine_info
 PIN(sizeof(T) == 88 && AT(device, 0) && AT(precision, 4) && AT(hardware, 8) && AT(gpu, 16) &&
@@ -40,7 +42,8 @@ PIN(sizeof(T) == 784 && AT(forces, 0) && AT(force_scale, 8) && AT(atom_energies,
 #undef T
 #define T dpf_cell
 PIN(sizeof(T) == 256 && AT(count, 0) && AT(positions, 8) && AT(types, 16) && AT(vectors, 24) &&
-    AT(on_device, 96) && AT(change, 100) && AT(skin, 104) && AT(fparam, 112) && AT(aparam, 120));
+    AT(on_device, 96) && AT(change, 100) && AT(skin, 104) && AT(fparam, 112) && AT(aparam, 120) &&
+    AT(charge_spin, 128));
 #undef T
 #define T dpf_list
 PIN(sizeof(T) == 40 && AT(centre_count, 0) && AT(centres, 8) && AT(row_lengths, 16) &&
@@ -55,7 +58,14 @@ PIN(sizeof(T) == 16 && AT(start, 0) && AT(bytes, 8));
 #undef T
 #define T dpf_frame
 PIN(sizeof(T) == 440 && AT(atoms, 0) && AT(change, 184) && AT(skin, 192) && AT(fparam, 200) &&
-    AT(aparam, 208) && AT(lockable, 216));
+    AT(aparam, 208) && AT(lockable, 216) && AT(charge_spin, 312) && AT(owners, 320) &&
+    AT(exchange, 328));
+#undef T
+#define T dpf_features
+PIN(sizeof(T) == 16 && AT(values, 0) && AT(width, 8) && AT(float32, 12));
+#undef T
+#define T dpf_exchange
+PIN(sizeof(T) == 32 && AT(context, 0) && AT(forward, 8) && AT(reverse, 16) && AT(maximum, 24));
 #undef T
 #define T dpf_formatter_options
 PIN(sizeof(T) == 112 && AT(device, 0) && AT(gpu_slot, 4) && AT(stream, 8) && AT(float32, 16) &&
@@ -69,7 +79,8 @@ PIN(sizeof(T) == 392 && AT(count, 0) && AT(names, 8) && AT(seconds, 200));
 #undef T
 
 PIN(DPF_ERROR_ARGUMENT == 1 && DPF_ERROR_FILE == 2 && DPF_ERROR_UNSUPPORTED == 3 &&
-    DPF_ERROR_MEMORY == 4 && DPF_ERROR_DEVICE == 5 && DPF_ERROR_NUMERIC == 6);
+    DPF_ERROR_MEMORY == 4 && DPF_ERROR_DEVICE == 5 && DPF_ERROR_NUMERIC == 6 &&
+    DPF_ERROR_OTHER_RANK == 7);
 PIN(DPF_DEVICE_CPU == 1 && DPF_DEVICE_GPU == 2 && DPF_DEVICE_REFERENCE == 3);
 PIN(DPF_PRECISION_DOUBLE == 1 && DPF_PRECISION_MIXED == 2);
 PIN(DPF_ATOMS_MOVED == 1 && DPF_ATOMS_SAME == 2);

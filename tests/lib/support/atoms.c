@@ -169,7 +169,8 @@ dpf_frame frame_of(const sample *atoms, const test_list *list) {
                                .list = list ? &list->view : NULL},
                      .skin = SKIN,
                      .fparam = atoms->fparam,
-                     .aparam = atoms->aparam};
+                     .aparam = atoms->aparam,
+                     .owners = atoms->owners};
 }
 
 dpf_cell cell_of(const sample *atoms) {

@@ -1,0 +1,198 @@
+/* The reverse pass, from the forward ops. A gradient is an array like any other: adding to it makes
+ * a new one, with the old as its residual. */
+#include "graph/passes.h"
+
+typedef struct {
+  dpf_builder *b;
+  bool *moves;          /* by forward array: it depends on the positions */
+  dpf_array *gradients; /* by forward array, so far */
+} adjoint;
+
+static void find_what_moves(adjoint *self, const dpf_sequence *forward) {
+  for (const dpf_op *op = forward->ops; op < forward->ops + forward->op_count; op++) {
+    bool moves = op->kind == DPF_GEOMETRY;
+    for (int i = 0; i < DPF_OP_SLOTS; i++) moves |= self->moves[op->in[i].array];
+    for (int o = 0; o < DPF_OP_SLOTS; o++)
+      if (op->out[o]) self->moves[op->out[o]] = moves || self->moves[op->residuals[o]];
+  }
+  self->moves[self->b->displacements] = true;
+}
+
+/* Makes output `slot` the gradient by `array`. */
+static void add_into(adjoint *self, dpf_op *op, int slot, dpf_array array) {
+  if (!self->moves[array]) return;
+  const dpf_shape shape = dpf_shape_of(self->b, array);
+  op->residuals[slot] = self->gradients[array];
+  op->out[slot] = self->gradients[array] = dpf_add_array(self->b, shape.rows, shape.width);
+}
+
+static void add_op_into(adjoint *self, dpf_op op, dpf_array array) {
+  add_into(self, &op, 0, array);
+  if (op.out[0]) dpf_add_op(self->b, op);
+}
+
+/* `gradient` is by the operand as it was gathered. */
+static void add_gradient(adjoint *self, dpf_operand operand, dpf_array gradient) {
+  if (!gradient || !self->moves[operand.array]) return;
+  if (operand.map == DPF_SAME_ROW && !self->gradients[operand.array]) {
+    self->gradients[operand.array] = gradient;
+    return;
+  }
+  const dpf_op sum = {.kind = DPF_PRODUCT,
+                      .rows = dpf_shape_of(self->b, gradient).rows,
+                      .in[DPF_X] = dpf_as_is(gradient),
+                      .map = operand.map};
+  add_op_into(self, sum, operand.array);
+}
+
+static int transposed_weights(adjoint *self, const dpf_op *op) {
+  const dpf_constant weights = self->b->program->constants[op->constants[DPF_WEIGHTS]];
+  return dpf_add_constant(self->b, (dpf_constant){DPF_MATRIX, weights.values, weights.columns,
+                                                  weights.rows, !weights.transposed});
+}
+
+static void reverse_linear(adjoint *self, const dpf_op *op) {
+  dpf_array gradient = self->gradients[op->out[0]], slope = op->out[1];
+  if (slope && (self->moves[op->in[DPF_NEAR].array] || self->moves[op->in[DPF_FAR].array])) {
+    gradient = dpf_product(
+        self->b,
+        (dpf_product_terms){.rows = op->rows, .x = dpf_as_is(gradient), .y = dpf_as_is(slope)});
+    slope = 0;
+  }
+  add_gradient(self, op->in[DPF_NEAR], gradient);
+  add_gradient(self, op->in[DPF_FAR], gradient);
+  if (!self->moves[op->in[DPF_X].array]) return;
+  const dpf_op back = {.kind = DPF_LINEAR_LAYER,
+                       .rows = op->rows,
+                       .in = {[DPF_X] = dpf_as_is(gradient), [DPF_Y] = dpf_as_is(slope)},
+                       .constants[DPF_WEIGHTS] = transposed_weights(self, op)};
+  add_op_into(self, back, op->in[DPF_X].array);
+}
+
+/* The gradient by either factor is the same product, with the gradient in that factor's place. */
+static void reverse_product(adjoint *self, const dpf_op *op) {
+  const dpf_operand gradient = {self->gradients[op->out[0]], op->map};
+  const dpf_op plain = {.rows = op->rows, .constants[DPF_SCALE] = op->constants[DPF_SCALE]};
+  for (int factor = DPF_X; factor <= DPF_Y; factor++) {
+    dpf_op back = plain;
+    back.kind = DPF_PRODUCT;
+    back.in[DPF_X] = gradient;
+    back.in[DPF_Y] = op->in[DPF_X + DPF_Y - factor];
+    back.in[DPF_WEIGHT] = op->in[DPF_WEIGHT];
+    back.map = op->in[factor].map;
+    add_op_into(self, back, op->in[factor].array);
+  }
+  dpf_op by_weight = plain;
+  by_weight.kind = DPF_DOT;
+  by_weight.in[DPF_X] = gradient;
+  by_weight.in[DPF_Y] = op->in[DPF_Y];
+  by_weight.in[DPF_GRADIENT] = op->in[DPF_X];
+  add_op_into(self, by_weight, op->in[DPF_WEIGHT].array);
+}
+
+static void reverse_dot(adjoint *self, const dpf_op *op) {
+  for (int factor = DPF_X; factor <= DPF_Y; factor++) {
+    const dpf_op back = {.kind = DPF_PRODUCT,
+                         .rows = op->rows,
+                         .in = {[DPF_X] = op->in[DPF_X + DPF_Y - factor],
+                                [DPF_WEIGHT] = dpf_as_is(self->gradients[op->out[0]])},
+                         .map = op->in[factor].map};
+    add_op_into(self, back, op->in[factor].array);
+  }
+}
+
+/* The op's settings and inputs, with no outputs yet. */
+static dpf_op backward_of(const adjoint *self, const dpf_op *op, dpf_op_kind kind) {
+  dpf_op back = *op;
+  back.kind = kind;
+  for (int o = 0; o < DPF_OP_SLOTS; o++) back.out[o] = back.residuals[o] = 0;
+  back.in[DPF_GRADIENT] = dpf_as_is(self->gradients[op->out[0]]);
+  back.in[DPF_SECOND_GRADIENT] = dpf_as_is(self->gradients[op->out[1]]);
+  return back;
+}
+
+static void reverse_geometry(adjoint *self, const dpf_op *op) {
+  dpf_op back = backward_of(self, op, DPF_GEOMETRY_BACKWARD);
+  for (int o = 0; o < DPF_GEOMETRY_OUTPUTS; o++)
+    back.in[o] = dpf_as_is(self->gradients[op->out[o]]);
+  if (op->rows == DPF_EDGES) {
+    add_op_into(self, back, self->b->displacements);
+    return;
+  }
+  back.out[0] = dpf_add_array(self->b, op->rows, 3);
+  dpf_add_op(self->b, back);
+  add_gradient(self, (dpf_operand){self->b->displacements, DPF_TO_WIDEST}, back.out[0]);
+}
+
+/* An op that works center by center cannot sum by source, so a further op does that. */
+static void add_backward(adjoint *self, dpf_op back, int last_input) {
+  dpf_operand by_source = {0};
+  dpf_array unsummed = 0;
+  for (int i = 0; i <= last_input; i++) {
+    const dpf_operand input = back.in[i];
+    if (input.map != DPF_TO_SOURCE) {
+      add_into(self, &back, i, input.array);
+    } else if (self->moves[input.array]) {
+      by_source = input;
+      unsummed = dpf_add_array(self->b, back.rows, dpf_width_of(self->b, input.array));
+      back.out[i] = unsummed;
+    }
+  }
+  dpf_add_op(self->b, back);
+  add_gradient(self, by_source, unsummed);
+}
+
+static void reverse_symmetrize(adjoint *self, const dpf_op *op) {
+  dpf_op back = backward_of(self, op, DPF_SYMMETRIZE_BACKWARD);
+  back.in[DPF_SAVED] = dpf_as_is(op->out[1]);
+  add_backward(self, back, DPF_VECTOR);
+}
+
+static void reverse_message(adjoint *self, const dpf_op *op) {
+  dpf_op back = backward_of(self, op, DPF_MESSAGE_BACKWARD);
+  back.constants[DPF_TRANSPOSED_WEIGHTS] = transposed_weights(self, op);
+  if (!back.in[DPF_SECOND_GRADIENT].array) back.in[DPF_WEIGHT] = dpf_as_is(0);
+  add_backward(self, back, DPF_FAR);
+}
+
+static void reverse_exchange(adjoint *self, const dpf_op *op) {
+  const dpf_op back = {.kind = DPF_EXCHANGE_BACKWARD,
+                       .rows = DPF_SOURCES,
+                       .in[DPF_GRADIENT] = dpf_as_is(self->gradients[op->out[0]])};
+  add_op_into(self, back, op->in[DPF_X].array);
+}
+
+static void reverse(adjoint *self, const dpf_op *op) {
+  bool has_gradient = false;
+  for (int o = 0; o < DPF_OP_SLOTS; o++) {
+    has_gradient |= self->gradients[op->out[o]] != 0;
+    add_gradient(self, dpf_as_is(op->residuals[o]), self->gradients[op->out[o]]);
+  }
+  if (!has_gradient) return;
+  if (op->kind == DPF_GEOMETRY) reverse_geometry(self, op);
+  if (op->kind == DPF_LINEAR_LAYER) reverse_linear(self, op);
+  if (op->kind == DPF_PRODUCT) reverse_product(self, op);
+  if (op->kind == DPF_DOT) reverse_dot(self, op);
+  if (op->kind == DPF_SYMMETRIZE) reverse_symmetrize(self, op);
+  if (op->kind == DPF_MESSAGE) reverse_message(self, op);
+  if (op->kind == DPF_ATTENTION)
+    add_backward(self, backward_of(self, op, DPF_ATTENTION_BACKWARD), DPF_VECTOR);
+  if (op->kind == DPF_LAYER_NORM)
+    add_backward(self, backward_of(self, op, DPF_LAYER_NORM_BACKWARD), DPF_X);
+  if (op->kind == DPF_EXCHANGE) reverse_exchange(self, op);
+}
+
+void dpf_add_adjoint(dpf_builder *b, const double *seed) {
+  const dpf_sequence forward = *b->sequence;
+  adjoint self = {.b = b,
+                  .moves = dpf_take(b, forward.array_count, sizeof(bool)),
+                  .gradients = dpf_take(b, forward.array_count, sizeof(dpf_array))};
+  find_what_moves(&self, &forward);
+  add_gradient(&self, dpf_as_is(forward.features),
+               dpf_lookup(b, DPF_OWNED, DPF_BY_KIND, dpf_width_of(b, forward.features), seed));
+  for (int o = forward.op_count - 1; o >= 0; o--) {
+    b->layer = forward.ops[o].layer;
+    reverse(&self, &forward.ops[o]);
+  }
+  b->sequence->gradient = self.gradients[b->displacements];
+}

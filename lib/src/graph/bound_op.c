@@ -1,0 +1,49 @@
+#include "graph/bound_op.h"
+
+void *dpf_address_of(const dpf_binding *binding, dpf_array array) {
+  return array ? binding->workspace + binding->layout->offsets[array] : NULL;
+}
+
+static int items_of(const dpf_op *op, const dpf_shape *shapes) {
+  switch (op->kind) {
+    case DPF_PRODUCT:
+      return shapes[op->out[0]].rows;
+    case DPF_SYMMETRIZE:
+    case DPF_SYMMETRIZE_BACKWARD:
+    case DPF_MESSAGE:
+    case DPF_MESSAGE_BACKWARD:
+    case DPF_ATTENTION:
+    case DPF_ATTENTION_BACKWARD:
+      return DPF_OWNED;
+    default:
+      return op->rows;
+  }
+}
+
+dpf_bound_op dpf_bind_op(const dpf_binding *binding, const dpf_op *op) {
+  const dpf_shape *shapes = binding->layout->sequence->shapes;
+  const int set = dpf_edge_set_of(op->rows);
+  dpf_bound_op bound = {.op = *op,
+                        .items = items_of(op, shapes),
+                        .frame = binding->frame,
+                        .kind_count = binding->program->kind_count,
+                        .set = binding->model->message_passing->edge_sets[set],
+                        .edges = binding->edge_sets[set]};
+  for (int i = 0; i < DPF_OP_SLOTS; i++) {
+    const dpf_operand in = op->in[i];
+    bound.in[i] = (dpf_input){dpf_address_of(binding, in.array), bound.edges.maps[in.map].targets,
+                              shapes[in.array].width};
+    bound.out[i] =
+        (dpf_output){dpf_address_of(binding, op->out[i]), dpf_address_of(binding, op->residuals[i]),
+                     shapes[op->out[i]].width};
+  }
+  for (int c = 0; c < DPF_CONSTANT_SLOTS; c++)
+    bound.constants[c] = binding->constants[op->constants[c]];
+  return bound;
+}
+
+void dpf_bind_as_copy(dpf_bound_op *op, const void *summed) {
+  op->op.kind = DPF_PRODUCT;
+  op->op.rows = op->items = DPF_OWNED;
+  op->in[DPF_X] = (dpf_input){summed, NULL, op->out[0].width};
+}

@@ -1,0 +1,225 @@
+#include "graph/builder.h"
+
+#include <string.h>
+
+void *dpf_take(dpf_builder *b, size_t count, size_t item_size) {
+  void *items = dpf_pool_take(&b->program->memory, count, item_size);
+  if (!items) longjmp(b->out_of_memory, 1);
+  return items;
+}
+
+double *dpf_scaled(dpf_builder *b, const double *values, size_t count, double factor) {
+  double *scaled = dpf_take(b, count, sizeof *scaled);
+  for (size_t i = 0; i < count; i++) scaled[i] = values ? factor * values[i] : factor;
+  return scaled;
+}
+
+double *dpf_filled(dpf_builder *b, int count, double value) {
+  return dpf_scaled(b, NULL, count, value);
+}
+
+double *dpf_rows_by_kind(dpf_builder *b, const double *table, int width) {
+  double *rows = dpf_take(b, (size_t)b->kinds->kind_count * width, sizeof *rows);
+  for (size_t k = 0; k < (size_t)b->kinds->kind_count; k++)
+    memcpy(rows + k * width, table + (size_t)b->kinds->type_of_kind[k] * width,
+           width * sizeof *rows);
+  return rows;
+}
+
+/* A list has room up to the next power of two. */
+static void *with_room_for_one(dpf_builder *b, void *items, int count, size_t item_size) {
+  if (count & (count - 1)) return items;
+  void *larger = dpf_take(b, count ? 2 * count : 1, item_size);
+  return count ? memcpy(larger, items, count * item_size) : larger;
+}
+
+dpf_array dpf_add_array(dpf_builder *b, int rows, int width) {
+  dpf_sequence *sequence = b->sequence;
+  sequence->shapes =
+      with_room_for_one(b, sequence->shapes, sequence->array_count, sizeof *sequence->shapes);
+  sequence->shapes[sequence->array_count] = (dpf_shape){rows, width};
+  return sequence->array_count++;
+}
+
+void dpf_add_op(dpf_builder *b, dpf_op op) {
+  dpf_sequence *sequence = b->sequence;
+  sequence->ops = with_room_for_one(b, sequence->ops, sequence->op_count, sizeof op);
+  op.layer = b->layer;
+  sequence->ops[sequence->op_count++] = op;
+}
+
+int dpf_add_constant(dpf_builder *b, dpf_constant constant) {
+  dpf_program *program = b->program;
+  if (!constant.values && program->constant_count > 0) return 0;
+  program->constants =
+      with_room_for_one(b, program->constants, program->constant_count, sizeof constant);
+  program->constants[program->constant_count] = constant;
+  return program->constant_count++;
+}
+
+int dpf_add_vector(dpf_builder *b, const double *values, int count) {
+  return dpf_add_constant(b, (dpf_constant){DPF_VECTOR_OF_REALS, values, 1, count, false});
+}
+
+int dpf_add_matrix(dpf_builder *b, const double *values, int rows, int columns) {
+  return dpf_add_constant(b, (dpf_constant){DPF_MATRIX, values, rows, columns, false});
+}
+
+static int add_table(dpf_builder *b, const double *values, int rows, int columns) {
+  return dpf_add_constant(b, (dpf_constant){DPF_TABLE, values, rows, columns, false});
+}
+
+int dpf_mapped_rows(const dpf_builder *b, int rows, dpf_map_kind map) {
+  switch (map) {
+    case DPF_SAME_ROW:
+      return rows;
+    case DPF_TO_CENTER:
+      return DPF_OWNED;
+    case DPF_TO_SOURCE:
+      return dpf_source_rows(b);
+    case DPF_TO_WIDEST:
+      return DPF_EDGES;
+    default:
+      return DPF_EDGES + dpf_edge_set_of(rows);
+  }
+}
+
+/* Gives the op its first output, and adds it. */
+static dpf_array finish(dpf_builder *b, dpf_op op, int rows, int width) {
+  op.out[0] = dpf_add_array(b, rows, width);
+  dpf_add_op(b, op);
+  return op.out[0];
+}
+
+dpf_geometry_arrays dpf_geometry(dpf_builder *b, int edge_set) {
+  const dpf_edge_set *set = &b->model->message_passing->edge_sets[edge_set];
+  const int kind_count = b->kinds->kind_count;
+  double *statistics = dpf_take(b, kind_count, sizeof(double[8]));
+  for (int i = 0; i < 4 * kind_count; i++) {
+    const int entry = 4 * b->kinds->type_of_kind[i / 4] + i % 4;
+    statistics[i / 4 * 8 + i % 4] = set->avg ? set->avg[entry] : 0;
+    statistics[i / 4 * 8 + i % 4 + 4] = set->std ? set->std[entry] : 1;
+  }
+  dpf_op op = {.kind = DPF_GEOMETRY,
+               .rows = DPF_EDGES + edge_set,
+               .constants[DPF_WEIGHTS] = add_table(b, statistics, kind_count, 8)};
+  dpf_geometry_arrays arrays;
+  for (int o = 0; o < DPF_GEOMETRY_OUTPUTS; o++)
+    arrays.of[o] = op.out[o] = dpf_add_array(b, op.rows, dpf_geometry_width(o));
+  dpf_add_op(b, op);
+  return arrays;
+}
+
+dpf_array dpf_lookup(dpf_builder *b, int rows, dpf_lookup_key key, int width, const double *table) {
+  const int kind_count = b->kinds->kind_count;
+  const int key_count = key == DPF_BY_CHARGE ? DPF_CHARGE_COUNT
+                        : key == DPF_BY_SPIN ? DPF_SPIN_COUNT
+                        : rows < DPF_EDGES   ? kind_count
+                                             : kind_count * kind_count;
+  const dpf_op op = {.kind = DPF_LOOKUP,
+                     .rows = rows,
+                     .key = key,
+                     .constants[DPF_WEIGHTS] = add_table(b, table, key_count, width)};
+  return finish(b, op, rows, width);
+}
+
+dpf_array dpf_linear(dpf_builder *b, dpf_linear_terms terms) {
+  const int outputs = terms.outputs;
+  dpf_op op = {.kind = DPF_LINEAR_LAYER,
+               .rows = dpf_shape_of(b, terms.x ? terms.x : terms.near.array).rows,
+               .in = {[DPF_X] = dpf_as_is(terms.x), [DPF_NEAR] = terms.near, [DPF_FAR] = terms.far},
+               .residuals = {terms.residual},
+               .activation = terms.activation};
+  op.constants[DPF_WEIGHTS] = dpf_add_matrix(b, terms.weights, dpf_width_of(b, terms.x), outputs);
+  op.constants[DPF_BIAS] = dpf_add_vector(b, terms.bias, outputs);
+  op.constants[DPF_SCALE] = dpf_add_vector(b, terms.scale, outputs);
+  op.constants[DPF_SHIFT] = dpf_add_vector(b, terms.shift, outputs);
+  if (terms.activation.kind != DPF_LINEAR || terms.scale)
+    op.out[1] = dpf_add_array(b, op.rows, outputs);
+  return finish(b, op, op.rows, outputs);
+}
+
+static dpf_array twice_over(dpf_builder *b, dpf_array x) {
+  const size_t width = dpf_width_of(b, x);
+  double *copies = dpf_take(b, 2 * width * width, sizeof *copies);
+  for (size_t i = 0; i < 2 * width; i++) copies[i % width * 2 * width + i] = 1;
+  return dpf_linear(b, (dpf_linear_terms){.x = x, .weights = copies, .outputs = 2 * (int)width});
+}
+
+dpf_array dpf_net_layer(dpf_builder *b, dpf_array x, const dpf_layer *layer, dpf_operand near,
+                        dpf_operand far) {
+  dpf_array residual = layer->residual ? x : 0;
+  if (residual && layer->outputs != layer->inputs) residual = twice_over(b, x);
+  return dpf_linear(b, (dpf_linear_terms){.x = x,
+                                          .weights = layer->weights,
+                                          .outputs = layer->outputs,
+                                          .bias = layer->bias,
+                                          .near = near,
+                                          .far = far,
+                                          .activation = layer->activation,
+                                          .scale = layer->idt,
+                                          .residual = residual});
+}
+
+dpf_array dpf_product(dpf_builder *b, dpf_product_terms terms) {
+  const int width = terms.x.array ? dpf_width_of(b, terms.x.array) : terms.width;
+  const dpf_op op = {
+      .kind = DPF_PRODUCT,
+      .rows = terms.rows,
+      .in = {[DPF_X] = terms.x, [DPF_Y] = terms.y, [DPF_WEIGHT] = dpf_as_is(terms.weight)},
+      .residuals = {terms.residual},
+      .constants[DPF_SCALE] = dpf_add_vector(b, terms.scale, width),
+      .map = terms.sum_by};
+  return finish(b, op, dpf_mapped_rows(b, terms.rows, terms.sum_by), width);
+}
+
+dpf_array dpf_dot(dpf_builder *b, int rows, dpf_operand x, dpf_operand y) {
+  const dpf_op op = {.kind = DPF_DOT, .rows = rows, .in = {[DPF_X] = x, [DPF_Y] = y}};
+  return finish(b, op, rows, 1);
+}
+
+dpf_array dpf_symmetrize(dpf_builder *b, dpf_array vector, dpf_array own, dpf_array of_sources,
+                         int axis, double factor) {
+  const int width = dpf_width_of(b, own) + dpf_width_of(b, of_sources);
+  dpf_op op = {.kind = DPF_SYMMETRIZE,
+               .rows = dpf_shape_of(b, vector).rows,
+               .in = {[DPF_X] = dpf_as_is(own),
+                      [DPF_Y] = {of_sources, DPF_TO_SOURCE},
+                      [DPF_VECTOR] = dpf_as_is(vector)},
+               .count = axis,
+               .factor = factor};
+  op.out[1] = dpf_add_array(b, DPF_OWNED, dpf_width_of(b, vector) * width);
+  return finish(b, op, DPF_OWNED, axis * width);
+}
+
+dpf_array dpf_self_attention(dpf_builder *b, dpf_array x, dpf_array queries, dpf_array vector,
+                             dpf_array weight, bool gated) {
+  const dpf_shape shape = dpf_shape_of(b, queries);
+  const dpf_op op = {.kind = DPF_ATTENTION,
+                     .rows = shape.rows,
+                     .in = {[DPF_X] = dpf_as_is(x),
+                            [DPF_Y] = dpf_as_is(queries),
+                            [DPF_WEIGHT] = dpf_as_is(weight),
+                            [DPF_VECTOR] = dpf_as_is(vector)},
+                     .gated = gated};
+  return finish(b, op, shape.rows, shape.width);
+}
+
+dpf_array dpf_layer_norm(dpf_builder *b, dpf_array x, const double *scale, const double *shift,
+                         double variance_floor, dpf_array residual) {
+  const dpf_shape shape = dpf_shape_of(b, x);
+  dpf_op op = {.kind = DPF_LAYER_NORM,
+               .rows = shape.rows,
+               .in[DPF_X] = dpf_as_is(x),
+               .residuals = {residual},
+               .factor = variance_floor};
+  op.constants[DPF_SCALE] = dpf_add_vector(b, scale, shape.width);
+  op.constants[DPF_SHIFT] = dpf_add_vector(b, shift, shape.width);
+  return finish(b, op, shape.rows, shape.width);
+}
+
+dpf_array dpf_exchange_features(dpf_builder *b, dpf_array x) {
+  if (!b->program->options.exchanges) return x;
+  const dpf_op op = {.kind = DPF_EXCHANGE, .rows = DPF_SOURCES, .in[DPF_X] = dpf_as_is(x)};
+  return finish(b, op, DPF_SOURCES, dpf_width_of(b, x));
+}

@@ -1,0 +1,162 @@
+/* The ops of a program. An array is rows of one kind by a fixed width, and is written by one op.
+ * Array 0 stands for none. Any output may be absent, and each is added to its residual, if it has
+ * one. */
+#ifndef DPF_GRAPH_OPS_H
+#define DPF_GRAPH_OPS_H
+
+#include <stddef.h>
+
+#include "activation.h"
+#include "message_passing.h"
+
+typedef int dpf_array;
+
+/* Kinds of row. To the last two, add the number of an edge set. */
+enum {
+  DPF_OWNED,
+  DPF_SOURCES, /* the owned atoms and then, where ranks exchange features, the ghosts */
+  DPF_EDGES,   /* by center, nearest first */
+  DPF_ANGLES = DPF_EDGES + DPF_MAX_EDGE_SETS, /* every ordered pair of a center's edges */
+  DPF_ROW_KINDS = DPF_ANGLES + DPF_MAX_EDGE_SETS
+};
+
+DPF_INLINE int dpf_edge_set_of(int rows) {
+  return rows < DPF_EDGES ? 0 : (rows - DPF_EDGES) % DPF_MAX_EDGE_SETS;
+}
+
+/* From a row of an op to a row of an array. */
+typedef enum {
+  DPF_SAME_ROW,
+  DPF_TO_CENTER, /* from an edge */
+  DPF_TO_SOURCE, /* from an edge to its neighbor or, without an exchange, to that one's owner */
+  DPF_TO_WIDEST, /* from an edge to the same one in set 0 */
+  DPF_TO_FIRST,  /* from an angle to an edge */
+  DPF_TO_SECOND,
+  DPF_MAP_KINDS
+} dpf_map_kind;
+
+typedef struct {
+  dpf_array array;
+  dpf_map_kind map;
+} dpf_operand;
+
+/* Inputs are in capitals. A WEIGHT has one number a row. f is the activation. */
+typedef enum {
+  /* The outputs of dpf_geometry_output, for each edge. `weights` has avg and std by kind. */
+  DPF_GEOMETRY,
+  /* The row of the table `weights` that `key` picks. Zeros for an atom that the model ignores. */
+  DPF_LOOKUP,
+  /* With z = (X * Y) weights + bias + NEAR + FAR: scale f(z) + shift, and its slope by z. */
+  DPF_LINEAR_LAYER,
+  /* scale * WEIGHT * X * Y, summed over the rows that `map` sends to one. */
+  DPF_PRODUCT,
+  /* The sum over columns of scale * X * Y * GRADIENT. */
+  DPF_DOT,
+  /* For each center, M = factor * the sum over its edges of VECTOR (x) X. Gives M[:, :count]' M,
+   * and M. With Y, the same for that follows in each output. */
+  DPF_SYMMETRIZE,
+  /* With y = scale f(X weights + NEAR + FAR): X + shift + the first `count` columns of y, where
+   * count is 0 or the width of X; and the other columns times WEIGHT, summed as NEAR is gathered.
+   * On edges, NEAR is by center and FAR by source. On angles, they are by first and second. */
+  DPF_MESSAGE,
+  /* For each head of Y, with p = VECTOR[j] . VECTOR[k] and s = WEIGHT[j] WEIGHT[k], the sum over a
+   * center's edges k of s p X[k] softmax((Y[j] . X[k] p + DPF_LOGIT_SHIFT) s). The logit has p only
+   * if `gated`. The softmax is filled up to sel terms with s = 0. */
+  DPF_ATTENTION,
+  /* scale (X - mean) / sqrt(variance + factor) + shift */
+  DPF_LAYER_NORM,
+  /* X, and for each ghost its owner's. */
+  DPF_EXCHANGE,
+
+  /* The rest take the inputs of their forward op, and the gradients by its outputs. Output i is the
+   * gradient by input i. */
+  DPF_GEOMETRY_BACKWARD,   /* input i is by output i, and the one output by the edge's vector */
+  DPF_SYMMETRIZE_BACKWARD, /* takes M as SAVED. The gradient by Y has a row for each edge. */
+  DPF_MESSAGE_BACKWARD,    /* on edges, the gradient by FAR has a row for each edge */
+  DPF_ATTENTION_BACKWARD,
+  DPF_LAYER_NORM_BACKWARD,
+  DPF_EXCHANGE_BACKWARD,
+  DPF_OP_KINDS
+} dpf_op_kind;
+
+enum {
+  DPF_X,
+  DPF_Y,
+  DPF_WEIGHT,
+  DPF_NEAR,
+  DPF_VECTOR = DPF_NEAR,
+  DPF_FAR,
+  DPF_SAVED = DPF_FAR,
+  DPF_GRADIENT, /* by output 0 */
+  DPF_SECOND_GRADIENT,
+  DPF_OP_SLOTS
+};
+
+/* With d the vector to the neighbor, and R = ((w / r, w d / r^2) - avg) / std. */
+typedef enum {
+  DPF_DISTANCE,        /* r */
+  DPF_SWITCH,          /* w */
+  DPF_ENV_MAT,         /* R */
+  DPF_ENV_RADIAL,      /* R[0] */
+  DPF_ENV_VECTOR,      /* R[1:] */
+  DPF_SWITCHED_VECTOR, /* w R[1:] */
+  DPF_DIRECTION,       /* d / (r + 1e-6) */
+  DPF_GEOMETRY_OUTPUTS
+} dpf_geometry_output;
+
+DPF_INLINE int dpf_geometry_width(int output) {
+  return output == DPF_ENV_MAT ? 4 : output > DPF_ENV_RADIAL ? 3 : 1;
+}
+
+typedef enum {
+  /* An atom's kind. For an edge, center * kind_count + neighbor; for an angle, the same of its two
+   * neighbors. */
+  DPF_BY_KIND,
+  DPF_BY_CHARGE, /* the frame's, less DPF_LEAST_CHARGE */
+  DPF_BY_SPIN,
+  DPF_FPARAM, /* these two have no table but the frame's */
+  DPF_APARAM
+} dpf_lookup_key;
+
+enum { DPF_LEAST_CHARGE = -100, DPF_CHARGE_COUNT = 200, DPF_SPIN_COUNT = 100 };
+
+/* A back end keeps a matrix or a vector in its working precision, and a table as it is. */
+typedef enum { DPF_MATRIX, DPF_VECTOR_OF_REALS, DPF_TABLE } dpf_constant_form;
+
+typedef struct {
+  dpf_constant_form form;
+  const double *values;
+  int rows, columns;
+  bool transposed; /* `values` is [columns][rows] */
+} dpf_constant;
+
+DPF_INLINE double dpf_entry_of(const dpf_constant *constant, size_t row, size_t column) {
+  return constant->values[constant->transposed ? column * constant->rows + row
+                                               : row * constant->columns + column];
+}
+
+enum { DPF_WEIGHTS, DPF_TRANSPOSED_WEIGHTS, DPF_BIAS, DPF_SCALE, DPF_SHIFT, DPF_CONSTANT_SLOTS };
+
+typedef struct {
+  dpf_op_kind kind;
+  int rows;
+  dpf_operand in[DPF_OP_SLOTS];
+  dpf_array out[DPF_OP_SLOTS], residuals[DPF_OP_SLOTS];
+  int constants[DPF_CONSTANT_SLOTS]; /* numbers of the program's constants; 0 for none */
+  dpf_map_kind map;
+  dpf_activation activation;
+  dpf_lookup_key key;
+  int count;
+  bool gated;
+  double factor;
+  int layer; /* of the model, from 1; 0 before the first */
+} dpf_op;
+
+typedef struct {
+  int rows, width;
+} dpf_shape;
+
+/* DPF_MESSAGE's widths are multiples of the first, and X's is at most the second. */
+enum { DPF_MESSAGE_BLOCK = 16, DPF_MESSAGE_MOST_INPUTS = 64, DPF_MESSAGE_MOST_OUTPUTS = 384 };
+
+#endif

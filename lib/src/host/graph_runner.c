@@ -1,0 +1,217 @@
+#include "host/graph_runner.h"
+
+#include <omp.h>
+
+#include "graph/ranks.h"
+#include "tally.h"
+
+enum { CACHE_LINE = 64, SHARES_PER_THREAD = 4 };
+
+/* A rank cannot tell how many others share its node's memory. */
+static const size_t usual_storing_limit = (size_t)2 << 30;
+
+struct dpf_prepared_program {
+  dpf_program program;
+  const void **constants; /* NULL until all is prepared */
+  dpf_layout layout;
+  int capacities[DPF_ROW_KINDS]; /* of the layout */
+};
+typedef struct dpf_prepared_program prepared_program;
+
+/* One pass through a program. */
+typedef struct {
+  dpf_graph_runner *runner;
+  const dpf_op_kernels *kernels;
+  const dpf_frame *frame;
+  dpf_binding binding;
+  char *scratch;
+  size_t scratch_bytes; /* for each thread */
+} pass;
+
+static void release(prepared_program *old) {
+  dpf_program_free(&old->program);
+  dpf_layout_free(&old->layout);
+  *old = (prepared_program){0};
+}
+
+static dpf_status prepare(const pass *self, prepared_program *fresh, dpf_error *error) {
+  const dpf_program_options options = {self->frame->exchange != NULL, self->kernels->fuses};
+  dpf_program *program = &fresh->program;
+  if (fresh->constants && program->options.exchanges == options.exchanges) return DPF_OK;
+  release(fresh);
+  DPF_TRY(
+      dpf_program_build(self->binding.model, &self->runner->setup->kinds, options, program, error));
+  const void **constants = dpf_pool_take(&program->memory, program->constant_count, sizeof(void *));
+  for (int c = 1; constants && c < program->constant_count; c++)
+    constants[c] = self->kernels->prepare(&program->constants[c], &program->memory);
+  if (program->memory.exhausted) return DPF_OUT_OF_MEMORY(error);
+  fresh->constants = constants;
+  return DPF_OK;
+}
+
+static dpf_status make_room(pass *self, prepared_program *prepared, dpf_error *error) {
+  dpf_graph_runner *runner = self->runner;
+  const dpf_host_edges *edges = &runner->edges;
+  const size_t real_size = self->kernels->real_size;
+  if (!prepared->layout.sequence ||
+      memcmp(prepared->capacities, edges->capacities, sizeof edges->capacities) != 0) {
+    const size_t limit = runner->setup->storing_limit;
+    DPF_TRY(dpf_plan_layout(&prepared->program, edges->capacities, real_size,
+                            limit ? limit : usual_storing_limit, &prepared->layout, error));
+    memcpy(prepared->capacities, edges->capacities, sizeof edges->capacities);
+  }
+  const size_t reals =
+      self->kernels->scratch_size(prepared->program.widest_array, edges->most_edges);
+  self->scratch_bytes = (reals * real_size / CACHE_LINE + 2) * CACHE_LINE;
+  const size_t all_scratch = runner->thread_count * self->scratch_bytes;
+  if (prepared->layout.bytes + all_scratch > runner->workspace_bytes) {
+    const size_t bytes = prepared->layout.bytes + 2 * all_scratch;
+    dpf_pool_free(&runner->memory);
+    runner->workspace = dpf_pool_take(&runner->memory, bytes, 1);
+    runner->workspace_bytes = runner->workspace ? bytes : 0;
+    if (!runner->workspace)
+      return DPF_FAIL(error, DPF_ERROR_MEMORY, "out of host memory: could not get %.0f MB",
+                      (double)bytes / 1e6);
+  }
+  self->binding.workspace = runner->workspace;
+  self->scratch = runner->workspace + prepared->layout.bytes;
+  return DPF_OK;
+}
+
+static double value_at(const pass *self, const void *values, size_t at) {
+  return self->kernels->real_size == sizeof(float) ? ((const float *)values)[at]
+                                                   : ((const double *)values)[at];
+}
+
+static dpf_features features_at(const pass *self, void *values, int width) {
+  return (dpf_features){values, width, self->kernels->real_size == sizeof(float)};
+}
+
+static dpf_status exchange_forward(const pass *self, const dpf_bound_op *op, dpf_error *error) {
+  const dpf_exchange *exchange = self->frame->exchange;
+  const dpf_features features = features_at(self, op->out[0].data, op->out[0].width);
+  memcpy(features.values, op->in[DPF_X].data,
+         self->kernels->real_size * features.width * self->frame->atoms.owned_count);
+  DPF_TRY(dpf_all_go_on(exchange, error));
+  exchange->forward(exchange->context, &features);
+  return DPF_OK;
+}
+
+/* Leaves the op as a plain copy, from the gradients that have been summed. */
+static dpf_status exchange_backward(const pass *self, dpf_bound_op *op, dpf_error *error) {
+  const dpf_exchange *exchange = self->frame->exchange;
+  dpf_buffer *gradients = &self->runner->ghost_gradients;
+  const int width = op->out[0].width;
+  const size_t bytes = self->kernels->real_size * width * self->frame->atoms.count;
+  DPF_TRY(dpf_reserve(gradients, bytes, 1, error));
+  const dpf_features features = features_at(self, gradients->data, width);
+  memcpy(features.values, op->in[DPF_GRADIENT].data, bytes);
+  DPF_TRY(dpf_all_go_on(exchange, error));
+  exchange->reverse(exchange->context, &features);
+  dpf_bind_as_copy(op, features.values);
+  return DPF_OK;
+}
+
+static void share_out(const pass *self, const dpf_bound_op *op) {
+  const int threads = self->runner->thread_count;
+  const int shares = threads > 1 ? SHARES_PER_THREAD * threads : 1;
+  const int64_t count = op->frame.counts[op->items];
+#pragma omp parallel for schedule(dynamic) num_threads(threads)
+  for (int share = 0; share < shares; share++)
+    self->kernels->run(op, (int)(count * share / shares), (int)(count * (share + 1) / shares),
+                       self->scratch + omp_get_thread_num() * self->scratch_bytes);
+}
+
+static dpf_status run_pass(pass *self, prepared_program *prepared, const dpf_scene *scene,
+                           dpf_result *result, dpf_error *error) {
+  dpf_graph_runner *runner = self->runner;
+  DPF_TRY(prepare(self, prepared, error));
+  DPF_TRY(dpf_find_edges(&runner->edges, self->binding.model, &prepared->program, scene,
+                         self->frame, runner->thread_count, result, error));
+  DPF_TRY(make_room(self, prepared, error));
+  self->binding.program = &prepared->program;
+  self->binding.layout = &prepared->layout;
+  self->binding.constants = prepared->constants;
+  const dpf_sequence *sequence = prepared->layout.sequence;
+  for (const dpf_op *op = sequence->ops; op < sequence->ops + sequence->op_count; op++) {
+    dpf_bound_op bound = dpf_bind_op(&self->binding, op);
+    if (op->kind == DPF_EXCHANGE_BACKWARD) DPF_TRY(exchange_backward(self, &bound, error));
+    if (op->kind == DPF_EXCHANGE) DPF_TRY(exchange_forward(self, &bound, error));
+    else share_out(self, &bound);
+  }
+  return DPF_OK;
+}
+
+static bool is_finite(const pass *self, dpf_array array) {
+  const dpf_shape shape = self->binding.layout->sequence->shapes[array];
+  const void *values = dpf_address_of(&self->binding, array);
+  double sum = 0;
+  for (size_t i = 0; i < (size_t)self->binding.frame.counts[shape.rows] * shape.width; i++)
+    sum += value_at(self, values, i);
+  return isfinite(sum);
+}
+
+static bool tally_center(const pass *self, int center, dpf_result *result) {
+  const dpf_binding *binding = &self->binding;
+  const dpf_sequence *sequence = binding->layout->sequence;
+  const dpf_site *sites = binding->frame.sites;
+  const void *features = dpf_address_of(binding, sequence->features);
+  const void *gradients = dpf_address_of(binding, sequence->gradient);
+  const size_t width = sequence->shapes[sequence->features].width, kind = sites[center].type;
+  double energy = 0;
+  for (size_t n = 0; n < width; n++)
+    energy += binding->program->output_weights[kind * width + n] *
+              value_at(self, features, center * width + n);
+  const dpf_span edges = binding->edge_sets->maps[DPF_TO_CENTER].spans[center];
+  dpf_centre_sums sums = {0};
+  for (int edge = edges.first; gradients && edge < edges.first + edges.count; edge++) {
+    const int neighbor = binding->edge_sets->neighbors[edge];
+    double d[3], gradient[3];
+    dpf_separation(&sites[center], &sites[neighbor], d);
+    for (int c = 0; c < 3; c++) gradient[c] = value_at(self, gradients, 3 * (size_t)edge + c);
+    dpf_tally_pair(result, &sums, neighbor, d, gradient);
+  }
+  return dpf_tally_centre(result, &sums, center, energy + binding->program->output_biases[kind]);
+}
+
+dpf_status dpf_run_graph(dpf_graph_runner *runner, int model, const dpf_scene *scene,
+                         const dpf_frame *frame, dpf_result *result, dpf_error *error) {
+  const dpf_setup *setup = runner->setup;
+  if (!runner->programs)
+    runner->programs = calloc(2 * (size_t)setup->model_count, sizeof *runner->programs);
+  if (!runner->programs) return DPF_OUT_OF_MEMORY(error);
+  pass self = {.runner = runner,
+               .frame = frame,
+               .binding = {.model = setup->models[model],
+                           .edge_sets = runner->edges.sets,
+                           .frame = {runner->edges.counts, scene->sites, frame->fparam,
+                                     frame->aparam, frame->charge_spin}}};
+  dpf_vote vote = DPF_REDO_IN_DOUBLE;
+  if (setup->precisions[model] == DPF_PRECISION_MIXED) {
+    self.kernels = runner->in_mixed;
+    DPF_TRY(run_pass(&self, &runner->programs[2 * model + 1], scene, result, error));
+    const dpf_sequence *sequence = self.binding.layout->sequence;
+    if (is_finite(&self, sequence->features) && is_finite(&self, sequence->gradient))
+      vote = DPF_GO_ON;
+    DPF_TRY(dpf_cast_vote(frame->exchange, &vote, error));
+  }
+  if (vote == DPF_REDO_IN_DOUBLE) {
+    self.kernels = runner->in_double;
+    DPF_TRY(run_pass(&self, &runner->programs[2 * model], scene, result, error));
+  }
+  for (int c = 0; c < scene->list.centre_count; c++) {
+    const int center = scene->list.centres[c];
+    if (scene->sites[center].type >= 0 && !tally_center(&self, center, result))
+      return dpf_scene_fault(scene, DPF_FAULT_FORCE, center, error);
+  }
+  return DPF_OK;
+}
+
+void dpf_graph_runner_free(dpf_graph_runner *runner) {
+  for (int p = 0; runner->programs && p < 2 * runner->setup->model_count; p++)
+    release(&runner->programs[p]);
+  free(runner->programs);
+  dpf_host_edges_free(&runner->edges);
+  dpf_pool_free(&runner->memory);
+  free(runner->ghost_gradients.data);
+}
