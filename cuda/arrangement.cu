@@ -1,4 +1,5 @@
-#include <cub/device/device_merge_sort.cuh>
+#include <algorithm>
+#include <cub/device/device_radix_sort.cuh>
 
 #include "arrangement.cuh"
 #include "columns.h"
@@ -7,6 +8,7 @@ namespace dpf {
 namespace {
 
 constexpr int kThreads = 256;
+constexpr int kColumnKeyBits = 2 * DPF_COLUMN_BITS + DPF_COLUMN_X_BITS;
 
 // Entries past the count get the largest key, and so end up last.
 __global__ void make_column_keys(const Step *step, const dpf_site *sites, int capacity,
@@ -122,13 +124,13 @@ void Arrangement::reserve(int tile_rows, bool own_candidates) {
   tile_rows_ = tile_rows;
   row_count_ = static_cast<int>(round_up(owned, tile_rows)) + (kind_count_ - 1) * tile_rows;
   rows_.reserve(row_count_);
-  keys_.reserve(capacity);
-  order_.reserve(capacity);
-  size_t bytes = 0;
-  check(cub::DeviceMergeSort::StableSortPairs(nullptr, bytes, keys_.get(), order_.get(),
-                                              atoms_.capacity(), KeyLess()),
-        "sizing a sort");
-  sort_scratch_.reserve(bytes);
+  for (KeyedAtoms *atoms : {&unsorted_, &sorted_}) {
+    atoms->keys.reserve(capacity);
+    atoms->order.reserve(capacity);
+  }
+  sort_scratch_.reserve(
+      std::max(sort(nullptr, atoms_.capacity(), kColumnKeyBits, nullptr),
+               sort(nullptr, atoms_.owned_capacity(), DPF_KEY_TYPE_BITS, nullptr)));
   if (!own_candidates) return;
   candidates_.reserve(owned * candidate_room_);
   candidate_counts_.reserve(owned);
@@ -143,20 +145,24 @@ dpf_list Arrangement::candidate_list(int owned_count) const {
   return {owned_count, nullptr, candidate_counts_.get(), candidate_rows_.get(), 0};
 }
 
-void Arrangement::sort(int count, cudaStream_t stream) const {
+// Not DeviceMergeSort, which has a data race from sm_90 on in CUDA 12.9 and 13.0 (NVIDIA/cccl
+// #5297).
+size_t Arrangement::sort(void *scratch, int count, int key_bits, cudaStream_t stream) const {
   size_t bytes = sort_scratch_.capacity();
-  check(cub::DeviceMergeSort::StableSortPairs(sort_scratch_.get(), bytes, keys_.get(), order_.get(),
-                                              count, KeyLess(), stream),
+  check(cub::DeviceRadixSort::SortPairs(scratch, bytes, unsorted_.keys.get(), sorted_.keys.get(),
+                                        unsorted_.order.get(), sorted_.order.get(), count, 0,
+                                        key_bits, stream),
         "sorting atoms");
+  return bytes;
 }
 
 void Arrangement::enqueue_candidates(cudaStream_t stream) const {
   const int capacity = atoms_.capacity();
   launch(make_column_keys, divide_up(capacity, kThreads), kThreads, stream, atoms_.device_step(),
-         atoms_.sites(), capacity, keys_.get(), order_.get());
-  sort(capacity, stream);
+         atoms_.sites(), capacity, unsorted_.keys.get(), unsorted_.order.get());
+  sort(sort_scratch_.get(), capacity, kColumnKeyBits, stream);
   launch(find_candidates, divide_up(atoms_.owned_capacity(), kThreads / kWarp), kThreads, stream,
-         atoms_.device_step(), atoms_.sites(), keys_.get(), order_.get(),
+         atoms_.device_step(), atoms_.sites(), sorted_.keys.get(), sorted_.order.get(),
          CandidateRows{candidates_.get(), candidate_counts_.get(), candidate_rows_.get(),
                        candidate_room_});
 }
@@ -164,10 +170,10 @@ void Arrangement::enqueue_candidates(cudaStream_t stream) const {
 void Arrangement::enqueue_rows(cudaStream_t stream) const {
   const int capacity = atoms_.owned_capacity();
   launch(make_kind_keys, divide_up(capacity, kThreads), kThreads, stream, atoms_.device_step(),
-         atoms_.sites(), kind_count_, capacity, keys_.get(), order_.get());
-  sort(capacity, stream);
-  launch(place_rows, divide_up(row_count_, kThreads), kThreads, stream, keys_.get(), order_.get(),
-         capacity, kind_count_, tile_rows_, rows_.get(), row_count_);
+         atoms_.sites(), kind_count_, capacity, unsorted_.keys.get(), unsorted_.order.get());
+  sort(sort_scratch_.get(), capacity, DPF_KEY_TYPE_BITS, stream);
+  launch(place_rows, divide_up(row_count_, kThreads), kThreads, stream, sorted_.keys.get(),
+         sorted_.order.get(), capacity, kind_count_, tile_rows_, rows_.get(), row_count_);
 }
 
 }  // namespace dpf

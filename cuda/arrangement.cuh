@@ -23,15 +23,20 @@ class Arrangement {
   int row_count() const { return row_count_; }
 
  private:
-  // Sorts the first `count` keys, and their atoms in `order_` with them.
-  void sort(int count, cudaStream_t stream) const;
+  struct KeyedAtoms {
+    Buffer<uint64_t> keys;
+    Buffer<int> order;
+  };
+
+  // A stable sort of the first `count` atoms by their keys' lowest bits. With no scratch, it only
+  // returns how many bytes of that it needs.
+  size_t sort(void *scratch, int count, int key_bits, cudaStream_t stream) const;
 
   const Atoms &atoms_;
   const int kind_count_;
   int tile_rows_ = 0, row_count_ = 0;
   int candidate_room_ = 0;  // in each row
-  Buffer<uint64_t> keys_;
-  Buffer<int> order_;
+  KeyedAtoms unsorted_, sorted_;
   Buffer<char> sort_scratch_;
   Buffer<Row> rows_;
   Buffer<int> candidates_, candidate_counts_;
