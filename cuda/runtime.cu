@@ -1,3 +1,6 @@
+#include <cuda.h>
+#include <dlfcn.h>
+
 #include "runtime.cuh"
 
 namespace dpf {
@@ -30,6 +33,16 @@ void check_usable(cudaError_t code) {
   (void)cudaGetLastError();
   fail(DPF_ERROR_DEVICE, "cannot use the GPU: %s; to run on the CPU, use `device cpu`",
        cudaGetErrorString(code));
+}
+
+// The runtime will not talk to a driver that is too old for it, so this asks the driver itself.
+bool old_driver_finds_no_card() {
+  void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NODELETE);
+  if (!driver) return false;
+  const auto start = reinterpret_cast<decltype(&cuInit)>(dlsym(driver, "cuInit"));
+  const bool no_card = start && start(0) == CUDA_ERROR_NO_DEVICE;
+  dlclose(driver);
+  return no_card;
 }
 
 }  // namespace
@@ -68,5 +81,7 @@ const char *dpf_gpu_absence(void) {
   const cudaError_t code = cudaGetDeviceCount(&count);
   (void)cudaGetLastError();
   if (code == cudaErrorStubLibrary) return "no NVIDIA driver found";
-  return code == cudaErrorNoDevice ? "no GPU found" : nullptr;
+  const bool no_card = code == cudaErrorNoDevice ||
+                       (code == cudaErrorInsufficientDriver && dpf::old_driver_finds_no_card());
+  return no_card ? "no GPU found" : nullptr;
 }
