@@ -198,7 +198,13 @@ static enum greatest_test_res check_gpu_is_refused(const char *environment) {
   PASS();
 }
 
-TEST old_driver_is_an_error(void) { return check_gpu_is_refused("LD_PRELOAD='" OLD_DRIVER "'"); }
+TEST old_driver_is_an_error_only_with_a_card(void) {
+  CHECK_CALL(check_gpu_is_refused("LD_PRELOAD='" OLD_DRIVER "' CUDA_VISIBLE_DEVICES=0"));
+  const char *no_card = "LD_PRELOAD='" OLD_DRIVER "' CUDA_VISIBLE_DEVICES= DPFORCE_DEVICE=auto";
+  ASSERT_EQm(screen(), 0, run_lmp_in(no_card, 1, own_deck()));
+  ASSERTm(screen(), strstr(screen(), "(no GPU found)"));
+  PASS();
+}
 
 /* The driver then ignores the plugin's machine code, and may not compile its PTX. */
 TEST card_without_code_is_an_error(void) {
@@ -228,7 +234,7 @@ SUITE(ranks) {
   RUN_TEST(collapse_is_told_before_atoms_are_lost);
   RUN_TEST(any_number_of_ranks_gives_the_same_forces);
   RUN_TEST(workflow_deck_runs_and_resumes_in_a_bare_environment);
-  RUN_TEST(old_driver_is_an_error);
+  RUN_TEST(old_driver_is_an_error_only_with_a_card);
   RUN_TEST(card_without_code_is_an_error);
   RUN_TEST(ptx_gives_the_same_forces_or_an_error);
 }
