@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "deferral.cuh"
+#include "fp64_fallback.h"
 #include "pipeline.cuh"
 #include "results.cuh"
 
@@ -20,11 +21,10 @@ constexpr int kLanes = 2;
 constexpr size_t kLaneBytes = size_t{1} << 30;
 constexpr int kMostChunksInGraph = 32;  // past that, launches hide behind the kernels anyway
 constexpr long kCallsBetweenShrinks = 20000;
-constexpr int kCallsOfCaution = 50;  // after mixed precision has last refused a centre
+constexpr int kCallsWithTrials = 50;  // after the last that deferred a centre
 constexpr int kMostTileRows = 128;
 
-// What is done about centres that are too close or steep for mixed precision, or too large for
-// FP16.
+// What is done about centres that fp64_fallback.h hands over to double.
 enum class Caution { kNone, kDeferSome, kAllInDouble };
 
 // What a call's kernels do. Each variant has its own graph.
@@ -40,8 +40,8 @@ struct Variant {
 
 struct Fallback {
   int twin = 0;  // the pipeline in double, once it has been needed
-  Caution caution = Caution::kNone;
-  int calls_left = 0;
+  dpf_fp64_streak streak = {};
+  int trials_left = 0;
 };
 
 using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
@@ -83,10 +83,9 @@ class Backend : public dpf_backend {
     device_.enter(frame.atoms.on_device);
     Variant variant = stage(model, frame, result);
     Fallback &fallback = fallbacks_[model];
-    if (fallback.calls_left > 0) {
-      fallback.calls_left--;
-      variant.caution = fallback.caution;
-    }
+    const bool skips_mixed = dpf_skips_mixed_pass(&fallback.streak);
+    if (skips_mixed) variant.caution = Caution::kAllInDouble;
+    else if (fallback.trials_left > 0) variant.caution = Caution::kDeferSome;
     for (attempt(variant, frame); !atoms_.report().sound(); attempt(variant, frame)) {
       const Report &report = atoms_.report();
       double &fixed_per_unit = atoms_.step().fixed_per_unit;
@@ -94,17 +93,22 @@ class Backend : public dpf_backend {
         atoms_.throw_any_fault(frame.atoms);
       const bool mixed = setup_.precisions[model] == DPF_PRECISION_MIXED &&
                          variant.caution != Caution::kAllInDouble;
-      if (report.retry && deferral_.make_room(report.most_deferred)) grow(variant, report);
+      if (report.retry) grow(variant, report);
       else if (mixed) variant.caution = take_more_care(variant);
       else fixed_per_unit /= 16;
     }
-    if (atoms_.report().most_deferred > 0) fallback.calls_left = kCallsOfCaution;
+    if (!skips_mixed)
+      dpf_note_mixed_pass(&fallback.streak, variant.caution == Caution::kAllInDouble);
+    fallback.trials_left = atoms_.report().most_deferred > 0
+                               ? kCallsWithTrials
+                               : std::max(fallback.trials_left - 1, 0);
     results_.deliver(frame, result);
     read(atoms_.report(), result);
   }
 
   void grow(const Variant &variant, const Report &report) {
     planned_ = false;
+    deferral_.make_room(report.most_deferred);
     arrangement_.make_room_for_candidates(report.longest_candidates);
     if (variant.caution != Caution::kAllInDouble) pipelines_[variant.model]->grow(report);
     if (variant.caution != Caution::kNone) pipelines_[fallbacks_[variant.model].twin]->grow(report);
@@ -126,8 +130,7 @@ class Backend : public dpf_backend {
       plan();
     }
     const bool defers = variant.caution == Caution::kNone && tile_rows_ == kMostTileRows;
-    fallback.calls_left = kCallsOfCaution;
-    return fallback.caution = defers ? Caution::kDeferSome : Caution::kAllInDouble;
+    return defers ? Caution::kDeferSome : Caution::kAllInDouble;
   }
 
   Variant stage(int model, const dpf_frame &frame, const dpf_result &result) {
@@ -154,9 +157,6 @@ class Backend : public dpf_backend {
     planned_ = true;
     Step &step = atoms_.step();
     step.reach = setup_.rcut + frame.skin;
-    const int centre_count =
-        frame.atoms.list ? frame.atoms.list->centre_count : frame.atoms.owned_count;
-    step.most_steep = dpf_most_steep_centres(setup_.models[model], centre_count);
     step.half_skin = frame.skin / 2;
     const Virial virial = result.atom_virials  ? Virial::kPerAtom
                           : result.want_virial ? Virial::kTotal

@@ -1,4 +1,5 @@
 #include "deferral.cuh"
+#include "fp64_fallback.h"
 
 namespace dpf {
 namespace {
@@ -15,14 +16,18 @@ __global__ void gather_marked(const Row *all, int count, const int *marks, int *
   if (place < room) rows[row.kind * room + place] = row;
 }
 
-// A thread block for each kind.
+// A thread block for each kind. Too many centres get no rows, and fail the attempt.
 __global__ void pad_rows(const Step *step, const int *counts, Row *rows, int room) {
-  const int kind = blockIdx.x, count = counts[kind];
+  int total = 0;
+  for (unsigned kind = 0; kind < gridDim.x; kind++) total += counts[kind];
+  const bool too_many = dpf_too_many_fallbacks(total, step->list.centre_count);
+  const int kind = blockIdx.x, count = too_many ? 0 : counts[kind];
   for (int place = count + threadIdx.x; place < room; place += kThreads)
     rows[kind * room + place] = {-1, place < round_up(count, Deferral::kTileRows) ? kind : -1};
   Report &report = step->tallies->report;
   if (threadIdx.x > 0) return;
-  if (count > room) report.ask_for(&report.most_deferred, count);
+  if (too_many) report.blame(DPF_FAULT_FORCE, 0);
+  else if (count > room) report.ask_for(&report.most_deferred, count);
   else atomicMax(&report.most_deferred, count);
 }
 
@@ -33,11 +38,8 @@ void Deferral::reserve() {
   rows_.reserve(row_count());
 }
 
-bool Deferral::make_room(int most) {
-  if (most <= room_) return true;
-  if (most > arrangement_.row_count() / 8) return false;
-  room_ = round_up(most + most / 2, kTileRows);
-  return true;
+void Deferral::make_room(int most) {
+  if (most > room_) room_ = round_up(most + most / 2, kTileRows);
 }
 
 void Deferral::enqueue_clearing(cudaStream_t stream) const {

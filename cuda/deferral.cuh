@@ -13,9 +13,8 @@ class Deferral {
       : atoms_(atoms), arrangement_(arrangement), kind_count_(kind_count) {}
 
   void reserve();
-  // Takes the most centres of one kind that a call has deferred. False, with no change, if they are
-  // too many to be worth it.
-  bool make_room(int most);
+  // Takes the most centres of one kind that a call has deferred.
+  void make_room(int most);
 
   // Kernels set a centre's mark between these two.
   void enqueue_clearing(cudaStream_t stream) const;

@@ -221,6 +221,7 @@ struct Activate {
   };
   Dense<real> bias, idt, gain_factor, residual, out, gain;
   bool is_tanh;
+  float *squares;  // NULL, or [row][quad]: takes the pre-activations' sums of squares
 
   __device__ Fetched fetch(int kind, int tile, int block) const {
     return {bias.load(kind, tile, block), residual.load_if_present(kind, tile, block),
@@ -229,12 +230,22 @@ struct Activate {
   __device__ void finish(int tile, int block, Fragment<real> sum, const Fetched &fetched) const {
     for (int h = 0; h < 2; h++)
       for (int i = 0; i < 4; i++) sum.row[h][i] += fetched.bias.row[h][i];
+    if constexpr (sizeof(real) == sizeof(float))
+      if (squares) store_squares(tile, block, sum);
     if (!is_tanh) return gain.store(tile, block, sum);
     finish_with(tile, block, sum, fetched, [](real x, real &slope) {
       const real value = squash(x);
       slope = fma(-value, value, real{1});
       return value;
     });
+  }
+  __device__ void store_squares(int tile, int block, const Fragment<real> &sums) const {
+    for (int h = 0; h < 2; h++) {
+      real sum = 0;
+      for (int i = 0; i < 4; i++) sum += sums.row[h][i] * sums.row[h][i];
+      const int row = kBlock * tile + 8 * h + lane_index() / 4;
+      squares[row * (gain.row_stride / 4) + kBlock / 4 * block + lane_index() % 4] = sum;
+    }
   }
   template <typename Function>
   __device__ void finish_with(int tile, int block, const Fragment<real> &sums,

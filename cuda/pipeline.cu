@@ -11,6 +11,7 @@ namespace dpf {
 namespace {
 
 using real = DPF_REAL;
+constexpr bool kMixed = sizeof(real) == sizeof(float);
 
 // A chunk's arrays, laid out one after another.
 class Carver {
@@ -37,12 +38,13 @@ struct Arrays {
   std::vector<Dense<real>> outputs, gains;  // by hidden layer; each later holds a gradient
   Dense<real> by_descriptor;                // of one part at a time
   real *shares;                             // by row: the nets' share of the energy
+  float *squares;                           // these two as in CrowdingGauge; NULL in double
+  dpf_crowding *crowdings;
 };
 
 struct OwnedTables : dpf_tables {
   OwnedTables(const dpf_model &model, const dpf_kinds &kinds) : dpf_tables{} {
-    const dpf_precision precision =
-        sizeof(real) == sizeof(float) ? DPF_PRECISION_MIXED : DPF_PRECISION_DOUBLE;
+    const dpf_precision precision = kMixed ? DPF_PRECISION_MIXED : DPF_PRECISION_DOUBLE;
     Failure failure;
     failure.status = dpf_tables_build(&model, &kinds, precision, this, &failure.error);
     if (failure.status == DPF_OK) return;
@@ -124,7 +126,8 @@ class ModelPipeline : public Pipeline {
                    output_layer(arrays), arrays.shares, chunk.sums);
   }
 
-  void add_forces(const Chunk &chunk, const Arrays &arrays) const {
+  void add_forces(Chunk chunk, const Arrays &arrays) const {
+    chunk.sums.crowdings = arrays.crowdings;
     for (int p = 0; p < model_.part_count; p++)
       parts_[p].route->add_forces(chunk, arrays.parts[p],
                                   p == energy_part_ ? output_layer(arrays) : OutputLayer<real>{});
@@ -154,6 +157,8 @@ class ModelPipeline : public Pipeline {
     }
     arrays.by_descriptor = carver.dense(kBlock * most_blocks);
     arrays.shares = energy_part_ < 0 ? carver.take<real>(1) : nullptr;
+    arrays.squares = kMixed ? carver.take<float>(fitting_.layers[0].padded_width / 4) : nullptr;
+    arrays.crowdings = kMixed ? carver.take<dpf_crowding>(1) : nullptr;
     return arrays;
   }
 
@@ -186,7 +191,8 @@ class ModelPipeline : public Pipeline {
                                    layer.residual ? arrays.outputs[l - 1] : Dense<real>{},
                                    arrays.outputs[l],
                                    arrays.gains[l],
-                                   layer.activation.kind == DPF_TANH};
+                                   layer.activation.kind == DPF_TANH,
+                                   l == 0 ? arrays.squares : nullptr};
       if (l == 0) apply_first_layer(chunk, arrays, sink);
       else
         multiply<real>(device_, chunk, "hidden layers",
@@ -221,9 +227,15 @@ class ModelPipeline : public Pipeline {
     multiply<real>(device_, chunk, "first layer, back",
                    Stored<real, Dense>{arrays.gains[0], kScale}, inlet.weights.back.matrix,
                    PassBack<real>{{}, by_entries, {}});
+    const CrowdingGauge gauge = {arrays.squares,
+                                 fitting_.layers[0].padded_width / 4,
+                                 1.0f / model_.fittings[0].layers[0].outputs,
+                                 arrays.parts[part].kept.counts,
+                                 arrays.crowdings,
+                                 part == 0};
     launch_by_rows(chunk, "descriptor, back", 1, descriptor_gradient<real>, chunk.rows,
                    arrays.parts[part].t, inlet.blocks, by_entries, arrays.shares,
-                   arrays.parts[part].by_t);
+                   arrays.parts[part].by_t, gauge);
     parts_[part].route->describe_back(chunk, arrays.parts[part]);
   }
 

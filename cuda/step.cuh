@@ -66,7 +66,6 @@ struct Report {
   // Something was too small, so the results are void: the host grows it and runs the call again.
   int retry;
   int longest_candidates, longest_keys, most_slots;
-  int steep_count;
   int most_deferred;  // of one kind; told even if there was room
   int moved_past_half_skin;
   int sel_needed[DPF_MAX_TYPES + 1];  // by kind
@@ -102,7 +101,6 @@ struct alignas(16) Step {
   const int *types;
   const void *ids;
   int id_size;
-  int most_steep;  // from dpf_most_steep_centres
   bool new_atoms, want_virial, add_to_forces;
   dpf_list list;  // `centres` is NULL if they are all the owned atoms
   double reach, half_skin;

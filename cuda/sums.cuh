@@ -1,6 +1,7 @@
 // Where kernels add up per-atom results. Between calls these hold zeros.
 #pragma once
 
+#include "fp64_fallback.h"
 #include "step.cuh"
 
 namespace dpf {
@@ -14,6 +15,7 @@ struct Sums {
   // marks, then without the marked centres.
   int *marks = nullptr;
   bool trial = false;
+  const dpf_crowding *crowdings = nullptr;  // by row of a chunk, for the nets' forces in mixed
 
   __device__ bool skips(int centre) const {
     return centre < 0 || (marks && !trial && marks[centre]);

@@ -65,13 +65,9 @@ class Tally {
   // One warp gives each centre's energy.
   __device__ void finish(int row, int centre, bool has_energy = false, double energy = 0) {
     fits_ &= fabs(energy) < 1e8;
-    if constexpr (sizeof(real) == sizeof(float)) {
-      const float steepness2 = warp_sum(steepness2_);
-      fits_ &= !dpf_too_steep_for_float(steepness2, step_->list.centre_count);
-      Report &report = step_->tallies->report;
-      if (dpf_is_steep(steepness2) && !sums_.trial && lane_index() == 0)
-        fits_ &= atomicAdd(&report.steep_count, 1) < step_->most_steep;
-    }
+    if constexpr (sizeof(real) == sizeof(float))
+      fits_ &=
+          !dpf_needs_double(warp_sum(steepness2_), sums_.crowdings[row], step_->list.centre_count);
     if (!fits_) give_up_on(centre, *step_, sums_.trial ? sums_.marks : nullptr);
     if (sums_.trial) return;
 

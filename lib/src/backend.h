@@ -2,8 +2,6 @@
 #ifndef DPF_BACKEND_H
 #define DPF_BACKEND_H
 
-#include <limits.h>
-
 #include "error.h"
 #include "model.h"
 
@@ -32,13 +30,6 @@ typedef struct {
   int thread_count;         /* these two are of the CPU back end */
   const char *instructions; /* the name of an instruction set that the processor has */
 } dpf_setup;
-
-/* Far from its training data, a fitting net that does not saturate grows steep everywhere, and
- * then every atom is beyond float32. A call with more steep centres than this needs double. */
-DPF_INLINE int dpf_most_steep_centres(const dpf_model *model, int centre_count) {
-  const dpf_activation_kind kind = model->fittings->layers->activation.kind;
-  return kind == DPF_TANH || kind == DPF_SIGMOID ? INT_MAX : centre_count / 10;
-}
 
 typedef struct dpf_backend dpf_backend;
 

@@ -85,16 +85,6 @@ DPF_FORMULA real dpf_smoothing_weight(const dpf_smoothing *smoothing, const dpf_
   return 1 - rest * rest * rest;
 }
 
-/* Float32 places a pair to a few parts in 1e7. Where atoms are pressed together, that alone can
- * pass the tolerance on an atom's energy or, among few atoms, on the mean. Such a centre needs
- * double. `steepness2` is the sum over its pairs of (dE / d ln r)^2, in eV^2. NaN is too steep. */
-DPF_INLINE bool dpf_too_steep_for_float(float steepness2, int centre_count) {
-  return !(steepness2 <= 100 * 100 && steepness2 <= 7 * 7 * (float)centre_count);
-}
-
-/* For dpf_most_steep_centres. */
-DPF_INLINE bool dpf_is_steep(float steepness2) { return steepness2 > 15 * 15; }
-
 /* The row and its derivative by d, as the formatter returns them. Either may be NULL. */
 DPF_FORMULA void dpf_environment_slot(const dpf_cutoff *cutoff, const real d[3], real *row,
                                       real *derivative) {

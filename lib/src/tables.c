@@ -3,11 +3,12 @@
 #include <string.h>
 
 #include "descriptor.h"
+#include "fp64_fallback.h"
 #include "tabulation.h"
 
 static const dpf_error_budget double_budget = {8e-10, 5e-11, 1e-13, 3e-14, 1 / DPF_MIN_DISTANCE, 0};
-/* Closer than about 0.65 A, float32 misses its tolerances whatever the table holds. */
-static const dpf_error_budget mixed_budget = {1.5e-6, 1e-7, 5e-9, 1e-9, 1 / 0.65, 1e-6};
+static const dpf_error_budget mixed_budget = {1.5e-6, 1e-7, 5e-9, 1e-9, 1 / DPF_MIXED_MIN_DISTANCE,
+                                              1e-6};
 
 /* Past this many kinds, one curve that all share beats a spline for each pair. */
 enum { MOST_GATED_SPLINE_KINDS = 8 };

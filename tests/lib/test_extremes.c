@@ -39,11 +39,6 @@ static sample some_centres_of(const subject *self, const sample *cell) {
   return atoms;
 }
 
-static void scale_cell(sample *cell, double factor) {
-  for (int v = 0; v < 3 * cell->count; v++) cell->x[v / 3][v % 3] *= factor;
-  for (int v = 0; v < 9; v++) cell->cell[v / 3][v % 3] *= factor;
-}
-
 static bool overflows(const outcome *got) {
   int needed = got->result.shared_sel_needed;
   for (int t = 0; t < DPF_MAX_TYPES; t++) needed |= got->result.sel_needed[t];
@@ -144,13 +139,15 @@ static enum greatest_test_res check_rerun(const subject *self) {
   PASS();
 }
 
-/* The closest atoms come last, because a GPU in mixed precision then stays in double a while. */
+/* The closest atoms come last, because mixed precision then stays in double a while. */
 TEST hard_cells(const char *name) {
-  const subject self = subject_of(name), alike = without_averaging(self);
+  subject self = subject_of(name);
+  const subject alike = without_averaging(self);
   CHECK_CALL(check_rerun(&self));
   CHECK_CALL(check_few_atoms(&alike));
   CHECK_CALL(check_far_from_the_origin(&self));
   CHECK_CALL(check_crystal(&alike));
+  if (tested_precision == DPF_PRECISION_MIXED) self.engine = tested_engine(self.loaded.model);
   return check_squeezed(&self, self.loaded.cell);
 }
 
@@ -246,7 +243,8 @@ TEST dimers_from_past_the_cutoff_to_contact(const char *name) {
   for (int pair = 0; pair < (self.info.type_count > 1 ? 3 : 1); pair++) {
     dimer.types[0] = pair / 2;
     dimer.types[1] = (pair + 1) / 2;
-    if (pair > 0 && tested_device == DPF_DEVICE_GPU) self.engine = tested_engine(self.loaded.model);
+    if (pair > 0 && tested_precision == DPF_PRECISION_MIXED)
+      self.engine = tested_engine(self.loaded.model);
     CHECK_CALL(check_dimer(&self, &dimer));
   }
   PASS();

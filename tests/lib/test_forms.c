@@ -348,21 +348,6 @@ static sample centre_and_ghost(double distance) {
   return atoms;
 }
 
-/* No centre is too steep by itself, but a tenth are steep. So mixed precision gives way to double.
- */
-TEST steep_net_that_does_not_saturate_is_done_in_double(void) {
-  const random_case made = make_random_case((model_recipe){.activation = DPF_SILU, .centres = 200});
-  for (int type = 0; type < made.model->type_count; type++) {
-    const dpf_net *net = &made.model->fittings[type];
-    const dpf_layer *last = &net->layers[net->layer_count - 1];
-    for (int n = 0; n < last->inputs; n++) last->weights[n] *= 16;
-  }
-  const outcome expected = reference_outcome(made.model, &made.atoms);
-  const outcome got = evaluate(tested_engine(made.model), &made.atoms, NULL);
-  ASSERT(agree_within(&expected, &got, (tolerance){1e-8, 1e-8, 1e-9}, false));
-  PASS();
-}
-
 TEST short_range_halves_the_virial(void) {
   const random_case made =
       make_random_case((model_recipe){.short_range = true, .table = {.halves_virial = true}});
@@ -397,7 +382,6 @@ SUITE(tests) {
     if (!greatest_test_pre(form->name)) continue;
     greatest_test_post(form->name, form_is_right(form));
   }
-  RUN_TEST(steep_net_that_does_not_saturate_is_done_in_double);
   RUN_TEST(short_range_halves_the_virial);
   RUN_TEST(short_range_refuses_a_pair_below_its_start);
 }

@@ -179,7 +179,7 @@ TEST close_pair_among_other_atoms(void) {
 }
 
 /* With forces of tens of eV/A, just outside the distance at which mixed tables end. It closes
- * in, because a GPU stays in double for a while once it has had to turn to it. */
+ * in, because mixed precision stays in double for a while once it has had to turn to it. */
 TEST steep_dimer(void) {
   const dpf_model *model = load_case("trained").model;
   dpf_engine *reference = reference_engine(model), *engine = tested_engine(model);

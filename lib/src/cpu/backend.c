@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "float_traps.h"
+#include "fp64_fallback.h"
 #include "settings.h"
 #include "tally.h"
 
@@ -22,6 +23,7 @@ typedef struct {
 
 typedef struct {
   evaluator in_double, in_mixed;
+  dpf_fp64_streak streak;
 } evaluators;
 
 typedef struct {
@@ -151,12 +153,13 @@ static dpf_status run_mixed_pass(cpu *self, int model, const dpf_frame *frame, d
                                  dpf_result *result, dpf_error *error) {
   const dpf_centres all = *centres;
   const dpf_result before = *result;
-  const int most_steep = dpf_most_steep_centres(self->setup->models[model], all.count);
-  const size_t saved = most_steep < all.count ? 3 * sizeof(double) * frame->atoms.count : 0;
+  const size_t saved = 3 * sizeof(double) * frame->atoms.count;
   DPF_TRY(dpf_reserve(&self->saved_forces, saved, 1, error));
   if (saved) memcpy(self->saved_forces.data, result->forces, saved);
   DPF_TRY(run_pass(self, model, DPF_PRECISION_MIXED, frame, centres, result, error));
-  if (centres->steep_count <= most_steep) return DPF_OK;
+  const bool too_many = dpf_too_many_fallbacks(centres->count, all.count);
+  dpf_note_mixed_pass(&self->models[model].streak, too_many);
+  if (!too_many) return DPF_OK;
   *centres = all;
   *result = before;
   memcpy(result->forces, self->saved_forces.data, saved);
@@ -169,9 +172,10 @@ static dpf_status evaluate(dpf_backend *base, int model, const dpf_frame *frame,
   cpu *self = (cpu *)base;
   DPF_TRY(dpf_scene_from_frame(&self->scene, self->setup, frame, result, error));
   dpf_tally_begin(result, &frame->atoms);
-  dpf_centres left = {self->scene.list.centre_count, (int *)self->scene.list.centres, 0};
+  dpf_centres left = {self->scene.list.centre_count, (int *)self->scene.list.centres};
   DPF_TRY(dpf_reserve(&self->deferred, (size_t)left.count, sizeof(int), error));
-  if (self->setup->precisions[model] == DPF_PRECISION_MIXED)
+  if (self->setup->precisions[model] == DPF_PRECISION_MIXED &&
+      !dpf_skips_mixed_pass(&self->models[model].streak))
     DPF_TRY(run_mixed_pass(self, model, frame, &left, result, error));
   if (left.count > 0)
     DPF_TRY(run_pass(self, model, DPF_PRECISION_DOUBLE, frame, &left, result, error));

@@ -15,7 +15,7 @@ enum { SLICE_ENTRIES = 96 };
 
 /* The parts' T lie side by side. */
 typedef struct {
-  int first_columns[DPF_MAX_PARTS], width;
+  int first_columns[DPF_MAX_PARTS + 1], width;
   int slice_capacity;
 } t_layout;
 
@@ -40,13 +40,14 @@ typedef struct {
   line *state;  /* a layer's outputs, and on the way back the gradient by them */
   line **gains; /* by layer: its pre-activations, then the outputs' slopes by them */
   double energies[LINE_LANES];
+  line sums2; /* in mixed precision: the squares of the first pre-activations, added up */
 } fitting_work;
 
 static t_layout lay_out_t(const dpf_tables *tables) {
   t_layout layout = {.slice_capacity = SLICE_ENTRIES};
   for (int p = 0; p < tables->part_count; p++) {
-    layout.first_columns[p] = layout.width;
     layout.width += tables->parts[p].width;
+    layout.first_columns[p + 1] = layout.width;
     layout.slice_capacity = larger(layout.slice_capacity, tables->parts[p].axis);
   }
   return layout;
@@ -182,6 +183,26 @@ static void start_first_layer(const fitting_plan *plan, const dpf_batch *batch, 
   }
 }
 
+static line sum_of_squares(const line *lines, int count) {
+  line sum = {0};
+  for (int n = 0; n < count; n++)
+    for (int v = 0; v < LINE_VECTORS; v++)
+      sum.vectors[v] += lines[n].vectors[v] * lines[n].vectors[v];
+  return sum;
+}
+
+/* The sum of (T dE/dT)^2 over one part's entries, after the way back. */
+static line by_log_t2(const t_layout *layout, const fitting_work *work, int part) {
+  line sum = {0};
+  for (int m = layout->first_columns[part]; m < layout->first_columns[part + 1]; m++)
+    for (int c = 0; c < 4; c++)
+      for (int v = 0; v < LINE_VECTORS; v++) {
+        const simd by_log = work->t[m][c].vectors[v] * work->by_t[m][c].vectors[v];
+        sum.vectors[v] += by_log * by_log;
+      }
+  return sum;
+}
+
 static void fit_forward(const fitting_plan *plan, fitting_work *work, const dpf_batch *batch) {
   const dpf_layer *layers = plan->net->layers, *last = dpf_last_layer(plan->net);
   const int vectors = divide_up(batch->count, LANES);
@@ -190,6 +211,8 @@ static void fit_forward(const fitting_plan *plan, fitting_work *work, const dpf_
     describe(&plan->slices[s], work, vectors);
     multiply(&plan->slices[s].weights.forward, work->slice, work->gains[0], batch->count, ADD);
   }
+  if (sizeof(real) == sizeof(float))
+    work->sums2 = sum_of_squares(work->gains[0], layers[0].outputs);
   activate(&layers[0], work->gains[0], work->state, vectors);
   for (int l = 1; l < plan->net->layer_count - 1; l++) {
     for (int n = 0; n < layers[l].outputs; n++) fill(&work->gains[l][n], (real)layers[l].bias[n]);

@@ -3,6 +3,7 @@
 
 #include "blend.h"
 #include "fitting.h"
+#include "fp64_fallback.h"
 #include "part.h"
 
 struct dpf_plan {
@@ -18,7 +19,6 @@ struct dpf_workspace {
   const dpf_plan *plan;
   dpf_pool *pool;
   bool deferred[LINE_LANES]; /* by centre */
-  int steep_count;
   dpf_centre_sums sums[LINE_LANES];
   dpf_blend blends[LINE_LANES]; /* by centre, with a short-range table */
   dpf_result overflow;          /* only what dpf_note_overflow sets is used */
@@ -106,12 +106,26 @@ static bool run_nets(dpf_workspace *work, const dpf_batch *batch) {
   return true;
 }
 
-static void judge_steepness(dpf_workspace *work, const dpf_batch *batch, int i) {
-  real sum = 0;
-  for (int p = 0; p < work->plan->model->part_count; p++)
-    sum += steepness2(&work->parts[p].pairs[i]);
-  work->deferred[i] |= dpf_too_steep_for_float((float)sum, batch->scene->list.centre_count);
-  work->steep_count += !work->deferred[i] && dpf_is_steep((float)sum);
+/* After any blend, since only the nets' share of the energy is in float32. */
+static void defer_steep_and_crowded(dpf_workspace *work, const dpf_batch *batch) {
+  const dpf_plan *plan = work->plan;
+  line responses2 = {0}, steepnesses2 = {0};
+  for (int p = 0; p < plan->model->part_count; p++) {
+    const line own = by_log_t2(&plan->layout, &work->fitting, p);
+    for (int i = 0; i < batch->count; i++) {
+      const pair_list *pairs = &work->parts[p].pairs[i];
+      responses2.lanes[i] += (real)pairs->count * own.lanes[i];
+      steepnesses2.lanes[i] += steepness2(pairs);
+    }
+  }
+  const real neurons = (real)plan->fittings->net->layers[0].outputs;
+  for (int i = 0; i < batch->count; i++) {
+    const double share = 1 - work->blends[i].share;
+    const dpf_crowding crowding = {(float)(work->fitting.sums2.lanes[i] / neurons),
+                                   (float)(share * share * responses2.lanes[i])};
+    work->deferred[i] |=
+        dpf_needs_double((float)steepnesses2.lanes[i], crowding, batch->scene->list.centre_count);
+  }
 }
 
 static dpf_close_range close_range_of(const dpf_workspace *work, const dpf_batch *batch, int i) {
@@ -137,15 +151,14 @@ static dpf_status evaluate_batch(dpf_workspace *work, const dpf_batch *batch,
   work->pool->exhausted = false; /* an earlier call may have asked for too much */
   DPF_TRY(list_batch(work, batch, neighbours, error));
   if (!run_nets(work, batch)) return DPF_OUT_OF_MEMORY(error);
-  work->steep_count = 0;
   for (int i = 0; i < batch->count; i++) {
-    if (sizeof(real) == sizeof(float)) judge_steepness(work, batch, i);
     if (!work->deferred[i] && work->plan->model->short_range.cubics)
       DPF_TRY(blend_centre(work, batch, i, error));
     work->sums[i] = (dpf_centre_sums){0};
     for (int p = 0; p < work->plan->model->part_count; p++)
       sum_pairs(&work->parts[p].pairs[i], batch->want_virial, &work->sums[i]);
   }
+  if (sizeof(real) == sizeof(float)) defer_steep_and_crowded(work, batch);
   return DPF_OK;
 }
 
@@ -155,7 +168,6 @@ static dpf_status tally_batch(const dpf_workspace *work, const dpf_batch *batch,
   for (int type = 0; type < model->type_count; type++)
     result->sel_needed[type] = larger(result->sel_needed[type], work->overflow.sel_needed[type]);
   result->shared_sel_needed = larger(result->shared_sel_needed, work->overflow.shared_sel_needed);
-  deferred->steep_count += work->steep_count;
   dpf_note_close_pair(work->overflow.closest_distance, work->overflow.closest_centre, result);
   for (int i = 0; i < batch->count; i++) {
     const int centre = batch->centres[i];

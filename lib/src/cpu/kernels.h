@@ -24,7 +24,6 @@ typedef struct {
 typedef struct {
   int count;
   int *centres;
-  int steep_count; /* of the others */
 } dpf_centres;
 
 typedef struct {
@@ -38,8 +37,8 @@ typedef struct {
   /* Leaves the batch's energies and pair forces in the workspace. `neighbours` is scratch. */
   dpf_status (*evaluate)(dpf_workspace *work, const dpf_batch *batch, dpf_neighbours *neighbours,
                          dpf_error *error);
-  /* Adds them to the result, centre by centre. A centre that is beyond this precision, with a
-   * neighbour too close or an energy too steep, is appended to `deferred` instead. */
+  /* Adds them to the result, centre by centre. A centre that is beyond this precision
+   * (fp64_fallback.h) is appended to `deferred` instead. */
   dpf_status (*tally)(const dpf_workspace *work, const dpf_batch *batch, dpf_result *result,
                       dpf_centres *deferred, dpf_error *error);
 } dpf_kernels;

@@ -125,6 +125,11 @@ static double squared_distance(const vector a, const vector b) {
   return dot(d, d);
 }
 
+void scale_cell(sample *cell, double factor) {
+  for (int v = 0; v < 3 * cell->owned_count; v++) cell->x[v / 3][v % 3] *= factor;
+  for (int v = 0; v < 9; v++) cell->cell[v / 3][v % 3] *= factor;
+}
+
 float *narrowed_positions(const sample *atoms) {
   float *narrow = zeros(atoms->count, sizeof(float[3]));
   for (int v = 0; v < 3 * atoms->count; v++) narrow[v] = (float)atoms->x[v / 3][v % 3];

@@ -31,6 +31,8 @@ sample replicate(const sample *from, const int copies[3]);
 sample with_ghosts(const sample *from, double reach);
 /* Moves each owned atom, and its ghosts, by up to `step` along each axis. */
 void shake(sample *atoms, double step);
+/* Stretches the owned atoms and the lattice vectors alike. */
+void scale_cell(sample *cell, double factor);
 /* The positions as floats. Rounds the sample's own to match. */
 float *narrowed_positions(const sample *atoms);
 
