@@ -108,10 +108,13 @@ static dpf_messages pass_with_one_op(dpf_builder *b, const dpf_message_terms *te
 dpf_messages dpf_pass_messages(dpf_builder *b, const dpf_message_terms *terms) {
   const int inputs = dpf_width_of(b, terms->x), summed = terms->sum.outputs;
   const int outputs = terms->update.outputs + summed;
+  const int most_inputs = dpf_shape_of(b, terms->x).rows >= DPF_ANGLES
+                              ? DPF_MESSAGE_MOST_ANGLE_INPUTS
+                              : DPF_MESSAGE_MOST_EDGE_INPUTS;
   const dpf_activation_kind activation = terms->activation.kind;
   const bool fuses =
       b->program->options.fuses && (activation == DPF_SILU || activation == DPF_SILUT) &&
-      inputs % DPF_MESSAGE_BLOCK == 0 && inputs <= DPF_MESSAGE_MOST_INPUTS &&
-      summed % DPF_MESSAGE_BLOCK == 0 && outputs > 0 && outputs <= DPF_MESSAGE_MOST_OUTPUTS;
+      inputs % DPF_MESSAGE_BLOCK == 0 && inputs <= most_inputs && summed % DPF_MESSAGE_BLOCK == 0 &&
+      outputs > 0 && outputs <= DPF_MESSAGE_MOST_OUTPUTS;
   return fuses ? pass_with_one_op(b, terms) : pass_with_plain_ops(b, terms);
 }

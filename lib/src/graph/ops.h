@@ -156,7 +156,12 @@ typedef struct {
   int rows, width;
 } dpf_shape;
 
-/* DPF_MESSAGE's widths are multiples of the first, and X's is at most the second. */
-enum { DPF_MESSAGE_BLOCK = 16, DPF_MESSAGE_MOST_INPUTS = 64, DPF_MESSAGE_MOST_OUTPUTS = 384 };
+enum {
+  DPF_MESSAGE_BLOCK = 16, /* its widths are multiples of this */
+  DPF_MESSAGE_MOST_EDGE_INPUTS = 64,
+  DPF_MESSAGE_MOST_ANGLE_INPUTS = 32,
+  DPF_MESSAGE_MOST_OUTPUTS = 384,
+  DPF_ATTENTION_MOST_WIDTH = 64 /* of X */
+};
 
 #endif

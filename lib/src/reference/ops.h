@@ -105,12 +105,11 @@ static inline void plain_dot(const dpf_bound_op *op, size_t row) {
   dpf_store(op->out, row, 0, sum);
 }
 
-static inline void plain_symmetrize(const dpf_bound_op *op, int center, real *scratch) {
+static inline void plain_symmetrize(const dpf_bound_op *op, int center) {
   const int components = op->in[DPF_VECTOR].width, axis = op->op.count;
   const dpf_span edges = edges_of(op, center);
   real *entries = begin_rows(op, 0, center, 1), *moments = begin_rows(op, 1, center, 1);
-  if (!moments) moments = memset(scratch, 0, op->out[0].width / axis * components * sizeof(real));
-  for (int slot = DPF_X; entries && slot <= DPF_Y; slot++) {
+  for (int slot = DPF_X; entries && moments && slot <= DPF_Y; slot++) {
     const int width = op->in[slot].width;
     for (int edge = edges.first; width && edge < edges.first + edges.count; edge++)
       for (int c = 0; c < components; c++)
@@ -279,7 +278,7 @@ static inline void run_plainly(const dpf_bound_op *op, int begin, int end, void 
     EACH(DPF_LINEAR_LAYER, plain_linear(op, item, scratch));
     EACH(DPF_PRODUCT, plain_product(op, item));
     EACH(DPF_DOT, plain_dot(op, item));
-    EACH(DPF_SYMMETRIZE, plain_symmetrize(op, item, scratch));
+    EACH(DPF_SYMMETRIZE, plain_symmetrize(op, item));
     EACH(DPF_SYMMETRIZE_BACKWARD, plain_symmetrize_backward(op, item, scratch));
     EACH(DPF_ATTENTION, plain_attention(op, item, scratch));
     EACH(DPF_ATTENTION_BACKWARD, plain_attention_backward(op, item, scratch));
