@@ -72,7 +72,9 @@ add_library(dpforce STATIC
   src/readers/pb_types.c
   src/readers/pickle.c
   src/readers/promises.c
+  src/readers/pt.c
   src/readers/pt2.c
+  src/readers/pt_modules.c
   src/readers/pth.c
   src/readers/pytorch_classes.c
   src/readers/pytorch_descriptor.c
@@ -82,7 +84,10 @@ add_library(dpforce STATIC
   src/readers/pytorch_model.c
   src/readers/pytorch_net.c
   src/readers/reading.c
+  src/readers/state_dict.c
+  src/readers/storages.c
   src/readers/view.c
+  src/readers/zip_formats.c
   src/reference.c
   src/ripple.c
   src/scene.c

@@ -188,11 +188,11 @@ static int check_model(const dpf_model *model, const char *elements) {
   return status;
 }
 
-int check_command(const char *path, const char *elements) {
+int check_command(const dpf_load_options *source, const char *elements) {
   dpf_model *model;
   dpf_error error;
-  if (dpf_model_load(path, &model, &error) != DPF_OK)
-    return complain(EXIT_FAILURE, "%s", error.message);
+  const dpf_status loaded = dpf_model_load_with(source, &model, &error);
+  if (loaded != DPF_OK) return complain_of_loading(loaded, &error);
   const int status = check_model(model, elements);
   dpf_model_free(model);
   return status;

@@ -2,15 +2,16 @@
 #ifndef TOOL_COMMANDS_H
 #define TOOL_COMMANDS_H
 
-#include <stdbool.h>
+#include "dpforce.h"
 
 enum { EXIT_USAGE = 2 };
 
-int info_command(const char *path, bool as_json);
+int info_command(const dpf_load_options *source, bool as_json);
 /* `elements` has commas between, or is NULL. */
-int check_command(const char *path, const char *elements);
+int check_command(const dpf_load_options *source, const char *elements);
 
 /* Prints a line on stderr, and returns `status`. */
 __attribute__((format(printf, 2, 3))) int complain(int status, const char *format, ...);
+int complain_of_loading(dpf_status status, const dpf_error *error);
 
 #endif

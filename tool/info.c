@@ -83,12 +83,12 @@ static void print_text(json_t *facts) {
   }
 }
 
-int info_command(const char *path, bool as_json) {
+int info_command(const dpf_load_options *source, bool as_json) {
   dpf_model *model;
   dpf_error error;
-  const dpf_status status = dpf_model_load(path, &model, &error);
+  const dpf_status status = dpf_model_load_with(source, &model, &error);
   if (status != DPF_OK && status != DPF_ERROR_UNSUPPORTED)
-    return complain(EXIT_FAILURE, "%s", error.message);
+    return complain_of_loading(status, &error);
   json_t *facts;
   if (model) {
     const dpf_model_info info = dpf_model_describe(model);

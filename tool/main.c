@@ -10,13 +10,14 @@
 #define SEE_HELP "; see dpforce --help"
 
 static const char help[] =
-    "usage: dpforce info [--json] MODEL\n"
-    "       dpforce check [--elements A,B,...] MODEL\n"
+    "usage: dpforce info [--head NAME] [--json] MODEL\n"
+    "       dpforce check [--head NAME] [--elements A,B,...] MODEL\n"
     "\n"
-    "info   Describes a frozen model, and says whether dpforce supports it.\n"
+    "info   Describes a model, and says whether dpforce supports it.\n"
     "check  Runs it on a made-up frame, and prints each back end's error against the\n"
     "       reference, and its speed.\n"
     "\n"
+    "  --head NAME      the head of a multi-task checkpoint (default: $DPFORCE_HEAD)\n"
     "  --json           print one JSON object\n"
     "  --elements LIST  the frame's elements (default: the model's, up to the first 5)\n"
     "  -h, --help       print this help\n"
@@ -36,7 +37,14 @@ int complain(int status, const char *format, ...) {
   return status;
 }
 
-static int run_command(char **words, int count, bool as_json, const char *elements) {
+/* The only argument that can be wrong is the head. */
+int complain_of_loading(dpf_status status, const dpf_error *error) {
+  if (status != DPF_ERROR_ARGUMENT) return complain(EXIT_FAILURE, "%s", error->message);
+  return complain(EXIT_USAGE, "%s; give --head NAME", error->message);
+}
+
+static int run_command(char **words, int count, const char *head, bool as_json,
+                       const char *elements) {
   if (count == 0) return complain(EXIT_USAGE, "no command was given" SEE_HELP);
   const bool info = strcmp(words[0], "info") == 0;
   if (!info && strcmp(words[0], "check") != 0)
@@ -45,27 +53,28 @@ static int run_command(char **words, int count, bool as_json, const char *elemen
   if (info ? elements != NULL : as_json)
     return complain(EXIT_USAGE, "%s does not take %s" SEE_HELP, words[0],
                     info ? "--elements" : "--json");
-  return info ? info_command(words[1], as_json) : check_command(words[1], elements);
+  const dpf_load_options source = {.path = words[1], .head = head && head[0] ? head : NULL};
+  return info ? info_command(&source, as_json) : check_command(&source, elements);
 }
 
 static int run(int argc, char **argv) {
-  static const struct option options[] = {{"json", no_argument, NULL, 'j'},
-                                          {"elements", required_argument, NULL, 'e'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {"version", no_argument, NULL, 'v'},
-                                          {0}};
+  static const struct option options[] = {
+      {"json", no_argument, NULL, 'j'},       {"elements", required_argument, NULL, 'e'},
+      {"head", required_argument, NULL, 'H'}, {"help", no_argument, NULL, 'h'},
+      {"version", no_argument, NULL, 'v'},    {0}};
   bool as_json = false;
-  const char *elements = NULL;
+  const char *elements = NULL, *head = getenv("DPFORCE_HEAD");
   for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
     if (option == '?') return EXIT_USAGE; /* getopt_long has said why */
     if (option == 'j') as_json = true;
     if (option == 'e') elements = optarg;
+    if (option == 'H') head = optarg;
     if (option == 'h' || option == 'v') {
       (void)fputs(option == 'h' ? help : "dpforce " DPFORCE_VERSION "\n", stdout);
       return EXIT_SUCCESS;
     }
   }
-  return run_command(argv + optind, argc - optind, as_json, elements);
+  return run_command(argv + optind, argc - optind, head, as_json, elements);
 }
 
 int main(int argc, char **argv) {

@@ -75,7 +75,8 @@ typedef struct {
   const char *path;  /* with `bytes`, it only stands for the file in messages */
   const void *bytes; /* NULL, or the file's `size` bytes */
   size_t size;
-  uint64_t reserved[16];
+  const char *head; /* of a multi-task checkpoint, or NULL; other files ignore it */
+  uint64_t reserved[15];
 } dpf_load_options;
 
 dpf_status dpf_model_load(const char *path, dpf_model **model, dpf_error *error);

@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Fuzzes the reader of one format under AddressSanitizer and UBSan, seeded with the fixtures.
 #
-#     tests/fuzz/fuzz.sh pb|pth|pt2 SECONDS [libFuzzer's options]
+#     tests/fuzz/fuzz.sh pb|pth|pt2|pt SECONDS [libFuzzer's options]
 #
 # It needs clang and its libFuzzer, and the packages of `./run build`. The corpus and any findings stay
 # in build/fuzz, or in $FUZZ_FOLDER. A finding is a model file.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
-format=${1:?give a format: pb, pth or pt2} seconds=${2:?give a number of seconds}
+format=${1:?give a format: pb, pth, pt2 or pt} seconds=${2:?give a number of seconds}
 folder=${FUZZ_FOLDER:-build/fuzz}
 shift 2
 
@@ -18,6 +18,6 @@ cmake --build "$folder" --target fuzz_model
 
 corpus=$folder/corpus-$format
 mkdir -p "$corpus"
-cp tests/fixtures/{models,refused}/*."$format" "$corpus"
+find tests/fixtures/{models,refused} -name "*.$format" -exec cp -t "$corpus" {} +
 "$folder/bin/fuzz_model" "$corpus" -max_total_time="$seconds" -max_len=1000000 -timeout=60 \
   -artifact_prefix="$folder/" "$@"

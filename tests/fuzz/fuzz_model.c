@@ -54,11 +54,14 @@ static void run_model(const dpf_model *model) {
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   dpf_model *model;
   dpf_error error = {0};
-  const dpf_status status = dpf_model_parse(bytes, size, "given", &model, &error);
+  const dpf_load_options options = {
+      .path = "given", .bytes = bytes, .size = size, .head = size % 2 ? "melt" : NULL};
+  const dpf_status status = dpf_model_load_with(&options, &model, &error);
   if (status == DPF_OK) run_model(model);
   else
-    require((status == DPF_ERROR_FILE || status == DPF_ERROR_UNSUPPORTED) && !model &&
-                strncmp(error.message, "given: ", 7) == 0 && error.message[7],
+    require((status == DPF_ERROR_FILE || status == DPF_ERROR_UNSUPPORTED ||
+             (status == DPF_ERROR_ARGUMENT && strstr(error.message, "heads"))) &&
+                !model && strncmp(error.message, "given: ", 7) == 0 && error.message[7],
             "a refusal names the file and a cause", &error);
   dpf_model_free(model);
   return 0;

@@ -34,6 +34,19 @@ static token pick_token(const blob *self, const char *opcodes) {
   return picked;
 }
 
+/* A checkpoint's keys are paths. This gives one the end of another, from a dot on. */
+static void graft_key(blob *self) {
+  const token old = pick_token(self, "X"), other = pick_token(self, "X");
+  if (old.size <= 5 || other.size <= 5) return;
+  size_t kept = 5 + random_below(old.size - 5), from = 5 + random_below(other.size - 5);
+  while (kept < old.size && self->bytes[old.at + kept] != '.') kept++;
+  while (from < other.size && self->bytes[other.at + from] != '.') from++;
+  const uint32_t length = kept - 5 + other.size - from;
+  if (self->size + other.size > self->capacity) return;
+  splice(self, old.at + kept, old.size - kept, self->bytes + other.at + from, other.size - from);
+  memcpy(self->bytes + old.at + 1, &length, sizeof length);
+}
+
 bool mutate_pickle(blob *self) {
   static const char *const edges[] = {"N",
                                       "\x88",
@@ -51,14 +64,15 @@ bool mutate_pickle(blob *self) {
                                       "G\x7f\xe0\0\0\0\0\0\0",
                                       "G\xbf\xf0\0\0\0\0\0\0",
                                       "G\0\0\0\0\0\0\0\1"};
-  static const char *const groups[] = {"KMJ", "KMJG\x88\x89N",     "hj", "X",
-                                       "c",   "KMJG\x88\x89NXhj]}"};
+  static const char *const groups[] = {"KMJ",   "KMJG\x88\x89N",     "hj", "X", "c",
+                                       "asueb", "KMJG\x88\x89NXhj]}"};
   if (self->size < 2 || memcmp(self->bytes, "\x80\2", 2) != 0) return false;
   const char *group = groups[random_below(COUNT_OF(groups))];
   const token old = pick_token(self, group), other = pick_token(self, group);
   const char *edge = edges[random_below(COUNT_OF(edges))];
-  const size_t choice = random_below(8);
-  if (choice < 3) splice(self, old.at, old.size, edge, token_size((const uint8_t *)edge, 9));
+  const size_t choice = random_below(10);
+  if (choice >= 8) graft_key(self);
+  else if (choice < 3) splice(self, old.at, old.size, edge, token_size((const uint8_t *)edge, 9));
   else if (choice == 3) splice(self, old.at, old.size, "", 0);
   else splice(self, old.at, choice == 4 ? 0 : old.size, self->bytes + other.at, other.size);
   return true;

@@ -1,4 +1,5 @@
-/* What the readers of PyTorch's files say about models, and how they refuse files. */
+/* What the readers of PyTorch's files say about models, which head they take, and how they refuse
+ * files. */
 #include <zlib.h>
 
 #include "model.h"
@@ -37,8 +38,6 @@ TEST refuses_scripts_by_name(void) {
   for (int f = 0; f < COUNT_OF(features); f++)
     ASSERT(refuses(read_model_file(text("../refused/pth-%s.pth", features[f][0])),
                    DPF_ERROR_UNSUPPORTED, features[f][1]));
-  ASSERT(
-      refuses(read_model_file("../refused/pth-checkpoint.pth"), DPF_ERROR_FILE, "dp --pt freeze"));
   PASS();
 }
 
@@ -262,6 +261,101 @@ TEST refuses_an_entry_that_unpacks_too_far(void) {
   PASS();
 }
 
+/* ---- Checkpoints ---- */
+
+static dpf_status load_head(const char *name, const char *head, dpf_model **model,
+                            dpf_error *error) {
+  const dpf_load_options options = {.path = text(FIXTURES "models/%s", name), .head = head};
+  const dpf_status status = dpf_model_load_with(&options, model, error);
+  if (*model) own(*model, (void (*)(void *))dpf_model_free);
+  return status;
+}
+
+TEST chooses_a_head(void) {
+  const char *const heads[][2] = {{"Solid", "Solid"},   {"FCC", "Solid"},     {NULL, "Solid"},
+                                  {"Liquid", "Liquid"}, {"liquid", "Liquid"}, {"Melt", "Liquid"}};
+  for (int h = 0; h < COUNT_OF(heads); h++) {
+    test_case expected = load_case(text("../heads/%s", heads[h][1]));
+    dpf_error error;
+    ASSERT(succeeded(load_head("pt-heads.pt", heads[h][0], &expected.model, &error), &error));
+    const outcome got = evaluate(tested_engine(expected.model), &expected.atoms, NULL);
+    const outcome folded = fold_ghosts(&expected.atoms, &got);
+    ASSERT(
+        agree_within(&expected.deepmd, &folded, tolerance_against_deepmd(expected.model), false));
+  }
+  PASS();
+}
+
+static file edited_pickle(const char *name, const char *old, const char *fresh, size_t size) {
+  const file edited = read_model_file(name);
+  file pickle = reseal(edited);
+  replace(&pickle, old, fresh, size, 1000);
+  reseal(edited);
+  return edited;
+}
+
+TEST lists_the_heads(void) {
+  dpf_model *model;
+  dpf_error error;
+  ASSERT(failed_with(DPF_ERROR_ARGUMENT, "no head 'Gas'; its heads are Solid Liquid",
+                     load_head("pt-heads.pt", "Gas", &model, &error), &error));
+  const file no_default = edited_pickle("pt-heads.pt", EDIT("Default", "Crystal"));
+  ASSERT(refuses(no_default, DPF_ERROR_ARGUMENT, "choose one of its heads: Solid Liquid"));
+  char *long_name = memset(zeros(425, 1), 'x', 424);
+  ASSERT(failed_with(DPF_ERROR_ARGUMENT, "heads: Solid and 1 more, which `dp show` lists",
+                     dpf_model_parse(no_default.bytes, no_default.size, long_name, &model, &error),
+                     &error));
+  ASSERT(succeeded(load_head("krypton.pt", "Gas", &model, &error), &error));
+  ASSERT(succeeded(load_head("pth.pth", "Gas", &model, &error), &error));
+  PASS();
+}
+
+TEST refuses_edited_checkpoints(void) {
+  const struct {
+    const char *name, *old, *fresh;
+    size_t size;
+    dpf_status status;
+    const char *words;
+  } edits[] = {
+      {"dpa1", EDIT("data_stat_nbatch", "some_novel_trick"), DPF_ERROR_UNSUPPORTED,
+       "'some_novel_trick'"},
+      {"dpa1", EDIT("trainable_ln", "novel_option"), DPF_ERROR_UNSUPPORTED, "'novel_option'"},
+      {"dpa1", EDIT("rcond", "novel"), DPF_ERROR_UNSUPPORTED, "'novel'"},
+      {"dpa1", EDIT("out_std", "new_one"), DPF_ERROR_UNSUPPORTED, "'new_one'"},
+      {"dpa1", EDIT("type_map", "modifier"), DPF_ERROR_UNSUPPORTED, "a data modifier"},
+      {"dpa1", EDIT("\0None", "\0ZBL2"), DPF_ERROR_UNSUPPORTED, "bridging_method"},
+      {"dpa1", EDIT("\0ener", "\0tilt"), DPF_ERROR_UNSUPPORTED, "Fitting:tilt"},
+      {"dpa1", EDIT("\0standard", "\0whatever"), DPF_ERROR_UNSUPPORTED, "Model:whatever"},
+      {"dpa1", EDIT("se_atten_v2", "se_atten_v9"), DPF_ERROR_UNSUPPORTED, "Descriptor:se_atten_v9"},
+      {"hybrid", EDIT("se_e2_r", "se_e9_r"), DPF_ERROR_UNSUPPORTED, "Descriptor:se_e9_r"},
+      {"dpa1", EDIT("model_params", "other_params"), DPF_ERROR_FILE, "not a checkpoint of DeePMD"},
+      {"dpa1", EDIT("layers.1.", "layers.0."), DPF_ERROR_FILE, "is not one tensor"},
+      {"dpa1", EDIT("layers.2.", "layers.7."), DPF_ERROR_FILE, "lacks the weights"},
+      {"dpa1", EDIT("1.idt", "0.idt"), DPF_ERROR_FILE, "do not match its settings"},
+      {"dpa1", EDIT(".case_embd", ".dim_out._"), DPF_ERROR_FILE, "'case_embd' should hold 2"},
+  };
+  for (int e = 0; e < COUNT_OF(edits); e++)
+    ASSERT(refuses(
+        edited_pickle(text("pt-%s.pt", edits[e].name), edits[e].old, edits[e].fresh, edits[e].size),
+        edits[e].status, edits[e].words));
+  PASS();
+}
+
+/* Neither its part of the pickle nor its tensors' entries are looked at. */
+TEST skips_the_optimizer(void) {
+  const file edited = read_model_file("krypton.pt"), pickle = reseal(edited);
+  char *key = memmem(pickle.bytes, pickle.size, "optimizer", 9);
+  ASSERT(key);
+  memset(key + 9, '!', pickle.bytes + pickle.size - key - 9);
+  reseal(edited);
+  char *entry = memmem(edited.bytes, edited.size, "/data/30", 8);
+  ASSERT(entry);
+  memset(entry + 8, '!', 128);
+  dpf_error error;
+  ASSERT(succeeded(parse(edited, &error), &error));
+  PASS();
+}
+
 static void mend(file zip) { reseal(zip); }
 
 TEST survives_damage(const char *name) {
@@ -284,6 +378,13 @@ SUITE(tests) {
   RUN_TEST(bounds_what_json_may_take);
   RUN_TEST(refuses_nets_past_the_limits);
   RUN_TEST(refuses_an_entry_that_unpacks_too_far);
+  run_cases_in(FIXTURES "checkpoints");
+  RUN_TEST(chooses_a_head);
+  RUN_TEST(lists_the_heads);
+  RUN_TEST(refuses_edited_checkpoints);
+  RUN_TEST(skips_the_optimizer);
+  RUN_NAMED(survives_damage, "pt-zbl.pt");
+  RUN_NAMED(survives_damage, "pt-expt-hybrid.pt");
   RUN_NAMED(survives_damage, "pth.pth");
   RUN_NAMED(survives_damage, "pth-compressed.pth");
   RUN_NAMED(survives_damage, "pth-zbl.pth");

@@ -14,8 +14,8 @@ TEST says_what_other_files_are(void) {
     const char *words;
   } files[] = {
       {BYTES(""), DPF_ERROR_FILE, "empty"},
-      {BYTES("PK\3\4\0\0m/code/__torch__.py\0PK\5\6"), DPF_ERROR_FILE, "'data.pkl' is missing"},
-      {BYTES("PK\3\4PK\5\6"), DPF_ERROR_FILE, "zip archive, not a frozen model"},
+      {BYTES("PK\3\4PK\5\6\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"), DPF_ERROR_FILE,
+       "zip archive, not a model"},
       {BYTES("PK\3\4\0\0m/data.pkl"), DPF_ERROR_FILE, "cut off"},
       {BYTES("model_checkpoint_path: \"model.ckpt\"\n"), DPF_ERROR_FILE, "checkpoint"},
       {BYTES("\0\0\x57\xfb\x80\x8b\x24\x75\x47\xdb"), DPF_ERROR_FILE, "checkpoint"},

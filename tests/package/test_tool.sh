@@ -30,6 +30,13 @@ exits 0 "$TOOL" info "$models/hybrid-attention.pb"
 shows '^descriptor se_atten.*, sel [0-9]+, attention_layers [1-9]$'
 shows '^descriptor se_e[23].*, sel [0-9]+ [0-9]+$'
 
+for command in info check; do
+  exits 2 "$TOOL" "$command" --head Gas "$models/pt-heads.pt"
+  shows "no head 'Gas'; its heads are Solid Liquid; give --head NAME"
+  DPFORCE_HEAD=Gas exits 2 "$TOOL" "$command" "$models/pt-heads.pt"
+  DPFORCE_HEAD=Gas exits 0 "$TOOL" "$command" --head melt "$models/pt-heads.pt"
+done
+
 cp tests/fixtures/refused/dipole.pb "$SCRATCH/"$'\xff"'.pb
 exits 1 "$TOOL" info --json "$SCRATCH/"$'\xff"'.pb
 shows '^\{"supported": false, "reason": ".*/\?\\"\.pb: .*dipole.*"\}$'
@@ -52,7 +59,7 @@ shows '^(No GPU was checked|mixed .* ok .* GPU)'
 exits 0 "$TOOL" check --elements H "$models/water-0.pb"
 shows 'atoms of H, [0-9.]+ A apart:$'
 # Solid krypton's atoms are 4 A apart, and this model's sel has room for them at 2.7 A.
-exits 0 "$TOOL" check "$models/krypton.pth"
+exits 0 "$TOOL" check "$models/krypton.pt"
 shows 'atoms of Kr, (3\.[5-9]|4\.0) A apart:$'
 exits 1 "$TOOL" check "$models/pth-steep.pth"
 shows ' FAILED '

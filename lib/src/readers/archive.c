@@ -14,46 +14,20 @@ typedef struct {
 
 struct dpf_archive {
   dpf_reading *file;
-  const uint8_t *bytes;
-  size_t size, at;
   unzFile zip;
   entry *entries; /* sorted by name */
   size_t entry_count;
 };
 
-/* ---- The bytes as minizip's stream, which is the archive itself ---- */
+/* ---- A stream that is open already, as minizip's ---- */
 
-static void *open_stream(void *archive, const void *path, int mode) {
+static void *open_stream(void *stream, const void *path, int mode) {
   (void)path, (void)mode;
-  return archive;
+  return stream;
 }
 
-static uLong read_stream(void *archive, void *stream, void *into, uLong size) {
-  (void)stream;
-  dpf_archive *self = archive;
-  if (size > self->size - self->at) size = self->size - self->at;
-  memcpy(into, self->bytes + self->at, size);
-  self->at += size;
-  return size;
-}
-
-static ZPOS64_T tell_stream(void *archive, void *stream) {
-  (void)stream;
-  return ((dpf_archive *)archive)->at;
-}
-
-static long seek_stream(void *archive, void *stream, ZPOS64_T offset, int origin) {
-  (void)stream;
-  dpf_archive *self = archive;
-  size_t from = origin == ZLIB_FILEFUNC_SEEK_END ? self->size : 0;
-  if (origin == ZLIB_FILEFUNC_SEEK_CUR) from = self->at;
-  if (offset > self->size - from) return -1;
-  self->at = from + offset;
-  return 0;
-}
-
-static int succeed(void *archive, void *stream) {
-  (void)archive, (void)stream;
+static int leave_open(void *context, void *stream) {
+  (void)context, (void)stream;
   return 0;
 }
 
@@ -88,26 +62,21 @@ static bool list_entries(dpf_archive *self) {
         !note_current_entry(self))
       return false;
   qsort(self->entries, self->entry_count, sizeof *self->entries, compare_entries);
-  for (size_t e = 1; e < self->entry_count; e++)
-    if (compare_entries(&self->entries[e - 1], &self->entries[e]) == 0)
-      return DPF_CORRUPT(self->file, "two entries are named '%.120s'", self->entries[e].name);
   return true;
 }
 
-dpf_archive *dpf_archive_open(const uint8_t *bytes, size_t size, dpf_reading *file) {
+dpf_archive *dpf_archive_open(FILE *stream, dpf_reading *file) {
   dpf_archive *self = dpf_allocate(file, 1, sizeof *self);
   if (!self) return NULL;
-  *self = (dpf_archive){.file = file, .bytes = bytes, .size = size};
-  zlib_filefunc64_def stream = {.zopen64_file = open_stream,
-                                .zread_file = read_stream,
-                                .ztell64_file = tell_stream,
-                                .zseek64_file = seek_stream,
-                                .zclose_file = succeed,
-                                .zerror_file = succeed,
-                                .opaque = self};
-  self->zip = unzOpen2_64("", &stream);
+  self->file = file;
+  zlib_filefunc64_def functions;
+  fill_fopen64_filefunc(&functions);
+  functions.zopen64_file = open_stream;
+  functions.zclose_file = leave_open;
+  functions.opaque = stream;
+  self->zip = unzOpen2_64("", &functions);
   if (list_entries(self)) return self;
-  (void)DPF_CORRUPT(file, "its zip directory cannot be read");
+  (void)DPF_REFUSE(file, DPF_ERROR_FILE, "this is a zip archive that is cut off or corrupt");
   dpf_archive_close(self);
   return NULL;
 }
@@ -124,6 +93,17 @@ static const entry *find(const dpf_archive *self, const char *name) {
   return bsearch(&wanted, self->entries, self->entry_count, sizeof wanted, compare_entries);
 }
 
+static bool is_ambiguous(const dpf_archive *self, const entry *found) {
+  return (found > self->entries && compare_entries(found - 1, found) == 0) ||
+         (found + 1 < self->entries + self->entry_count && compare_entries(found, found + 1) == 0);
+}
+
+bool dpf_archive_has(const dpf_archive *archive, const char *start) {
+  for (size_t e = 0; e < archive->entry_count; e++)
+    if (strncmp(archive->entries[e].name, start, strlen(start)) == 0) return true;
+  return false;
+}
+
 uint64_t dpf_archive_entry_size(const dpf_archive *archive, const char *name) {
   const entry *found = find(archive, name);
   return found ? found->size : 0;
@@ -138,7 +118,7 @@ static bool unpack(unzFile zip, const entry *wanted, uint8_t *into) {
 
 uint8_t *dpf_archive_read(dpf_archive *archive, const char *name) {
   const entry *found = find(archive, name);
-  const bool sane = found && found->size <= DPF_MAX_FILE_BYTES;
+  const bool sane = found && found->size <= DPF_MAX_FILE_BYTES && !is_ambiguous(archive, found);
   uint8_t *bytes = sane ? dpf_allocate(archive->file, found->size, 1) : NULL;
   if (bytes && unpack(archive->zip, found, bytes)) return bytes;
   free(bytes);

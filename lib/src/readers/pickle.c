@@ -18,6 +18,7 @@ enum {
   OP_REDUCE = 'R',
   OP_BINUNICODE = 'X',
   OP_EMPTY_LIST = ']',
+  OP_APPEND = 'a',
   OP_BUILD = 'b',
   OP_GLOBAL = 'c',
   OP_APPENDS = 'e',
@@ -25,6 +26,7 @@ enum {
   OP_LONG_BINGET = 'j',
   OP_BINPUT = 'q',
   OP_LONG_BINPUT = 'r',
+  OP_SETITEM = 's',
   OP_TUPLE = 't',
   OP_SETITEMS = 'u',
   OP_EMPTY_DICT = '}',
@@ -54,12 +56,43 @@ typedef struct {
   dpf_py **memo;
 } parser;
 
-static void *take_memory(parser *self, size_t size) {
-  struct dpf_pickle_block *block = dpf_allocate(self->file, 1, sizeof *block + size);
+static void *take_memory(dpf_pickle *pickle, size_t size, dpf_reading *file) {
+  struct dpf_pickle_block *block = dpf_allocate(file, 1, sizeof *block + size);
   if (!block) return NULL;
-  block->earlier = self->pickle->blocks;
-  self->pickle->blocks = block;
+  block->earlier = pickle->blocks;
+  pickle->blocks = block;
   return block->data;
+}
+
+dpf_py *dpf_pickle_make(dpf_pickle *pickle, dpf_py value, dpf_reading *file) {
+  dpf_py *kept = take_memory(pickle, sizeof *kept, file);
+  if (!value.text) value.text = "";
+  if (kept) *kept = value;
+  return kept;
+}
+
+/* Only the bytes of a NumPy scalar hold zeros, and nothing reads those. */
+char *dpf_pickle_copy(dpf_pickle *pickle, const void *text, size_t length, dpf_reading *file) {
+  char *copy = take_memory(pickle, length + 1, file);
+  for (size_t at = 0; copy && at < length; at++) {
+    copy[at] = ((const char *)text)[at];
+    if (copy[at] == '\0') copy[at] = '?';
+  }
+  return copy;
+}
+
+bool dpf_pickle_append(dpf_pickle *pickle, dpf_py *container, dpf_py *const *items, size_t count,
+                       dpf_reading *file) {
+  const size_t total = container->count + count;
+  if (total > container->capacity) {
+    dpf_py **larger = take_memory(pickle, (total + container->count) * sizeof(dpf_py *), file);
+    if (!larger) return false;
+    for (size_t i = 0; i < container->count; i++) larger[i] = container->items[i];
+    container->items = larger;
+    container->capacity = total + container->count;
+  }
+  for (size_t i = 0; i < count; i++) container->items[container->count++] = items[i];
+  return true;
 }
 
 /* Little-endian, with no sign. */
@@ -71,20 +104,15 @@ static bool take_number(parser *self, size_t width, uint64_t *number) {
 }
 
 static char *take_text(parser *self, uint64_t length) {
-  if (length > self->size - self->at || memchr(self->bytes + self->at, 0, length)) return NULL;
-  char *text = take_memory(self, length + 1);
-  if (text) memcpy(text, self->bytes + self->at, length);
+  if (length > self->size - self->at) return NULL;
   self->at += length;
-  return text;
+  return dpf_pickle_copy(self->pickle, self->bytes + self->at - length, length, self->file);
 }
 
 static bool push(parser *self, dpf_py value) {
-  dpf_py *kept = take_memory(self, sizeof *kept);
-  if (!kept) return false;
-  *kept = value;
-  if (!kept->text) kept->text = "";
-  self->stack[self->depth++] = kept;
-  return true;
+  dpf_py *kept = dpf_pickle_make(self->pickle, value, self->file);
+  if (kept) self->stack[self->depth++] = kept;
+  return kept != NULL;
 }
 
 static dpf_py *top(const parser *self, dpf_py_kind kind) {
@@ -101,8 +129,8 @@ static dpf_py *pop(parser *self, dpf_py_kind kind) {
 static bool pop_items(parser *self, size_t count, dpf_py *list) {
   if (count > self->depth) return false;
   self->depth -= count;
-  *list =
-      (dpf_py){DPF_PY_LIST, .count = count, .items = take_memory(self, count * sizeof(dpf_py *))};
+  *list = (dpf_py){DPF_PY_LIST, .count = count,
+                   .items = take_memory(self->pickle, count * sizeof(dpf_py *), self->file)};
   if (!list->items) return false;
   for (size_t i = 0; i < count; i++) {
     list->items[i] = self->stack[self->depth + i];
@@ -119,14 +147,20 @@ static bool pop_to_mark(parser *self, dpf_py *list) {
   return true;
 }
 
-/* TorchScript fills each container in one step. */
-static bool fill(parser *self, dpf_py_kind kind, const dpf_py *contents) {
+static bool extend(parser *self, dpf_py_kind kind, const dpf_py *contents) {
   dpf_py *container = top(self, kind);
-  if (!contents || !container || container->count > 0 ||
-      (kind != DPF_PY_LIST && contents->count % 2 != 0))
-    return false;
-  container->count = contents->count;
-  container->items = contents->items;
+  return container && (kind == DPF_PY_LIST || contents->count % 2 == 0) &&
+         dpf_pickle_append(self->pickle, container, contents->items, contents->count, self->file);
+}
+
+/* Only a module's state is of use, and not that of a state_dict or of a NumPy type. */
+static bool set_state(parser *self) {
+  dpf_py *state = self->depth > 0 ? self->stack[--self->depth] : NULL;
+  dpf_py *module = top(self, DPF_PY_OBJECT);
+  if (!module) return state && (top(self, DPF_PY_DICT) || top(self, DPF_PY_CALL));
+  if (!state || state->kind != DPF_PY_DICT || module->count > 0) return false;
+  module->count = state->count;
+  module->items = state->items;
   return true;
 }
 
@@ -166,17 +200,19 @@ static bool push_name(parser *self) {
   name[strcspn(name, "\n")] = '.';
   name[length - 1] = '\0';
   const bool known = strstr(name, "__torch__.") == name || strstr(name, "torch.") == name ||
-                     strcmp(name, "collections.OrderedDict") == 0;
+                     strstr(name, "numpy.") == name ||
+                     dpf_is_one_of(name, "collections.OrderedDict _codecs.encode");
   if (!known)
-    return DPF_CORRUPT(self->file, "its pickle names '%.120s', which is no part of TorchScript",
-                       name);
+    return DPF_CORRUPT(self->file, "its pickle names '%.120s', which is no part of a model", name);
   return push(self, (dpf_py){DPF_PY_NAME, .text = name});
 }
 
 static bool push_request(parser *self, dpf_py_kind kind) {
   const dpf_py *arguments = pop(self, DPF_PY_LIST), *name = pop(self, DPF_PY_NAME);
-  return arguments && name && (kind == DPF_PY_CALL || arguments->count == 0) &&
-         push(self, (dpf_py){kind, .text = name->text, .count = arguments->count,
+  if (!arguments || !name || (kind == DPF_PY_OBJECT && arguments->count > 0)) return false;
+  if (arguments->count == 0 && strcmp(name->text, "collections.OrderedDict") == 0)
+    return push(self, (dpf_py){.kind = DPF_PY_DICT});
+  return push(self, (dpf_py){kind, .text = name->text, .count = arguments->count,
                              .items = arguments->items});
 }
 
@@ -234,12 +270,16 @@ static bool step(parser *self, int opcode) {
       return pop_items(self, opcode - OP_TUPLE1 + 1, &list) && push(self, list);
     case OP_TUPLE:
       return pop_to_mark(self, &list) && push(self, list);
+    case OP_APPEND:
+      return pop_items(self, 1, &list) && extend(self, DPF_PY_LIST, &list);
+    case OP_SETITEM:
+      return pop_items(self, 2, &list) && extend(self, DPF_PY_DICT, &list);
     case OP_APPENDS:
-      return pop_to_mark(self, &list) && fill(self, DPF_PY_LIST, &list);
+      return pop_to_mark(self, &list) && extend(self, DPF_PY_LIST, &list);
     case OP_SETITEMS:
-      return pop_to_mark(self, &list) && fill(self, DPF_PY_DICT, &list);
+      return pop_to_mark(self, &list) && extend(self, DPF_PY_DICT, &list);
     case OP_BUILD:
-      return fill(self, DPF_PY_OBJECT, pop(self, DPF_PY_DICT));
+      return set_state(self);
     case OP_REDUCE:
       return push_request(self, DPF_PY_CALL);
     case OP_NEWOBJ:
@@ -259,9 +299,22 @@ static bool step(parser *self, int opcode) {
   }
 }
 
+/* In a checkpoint, the stack then holds a dict, a mark, "model", its value, and this key. */
+static bool is_at_optimizer(const parser *self) {
+  const dpf_py *key = top(self, DPF_PY_TEXT);
+  return self->depth == 5 && key && !self->stack[1] && self->stack[2] &&
+         strcmp(self->stack[2]->text, "model") == 0 && strcmp(key->text, "optimizer") == 0;
+}
+
 static bool parse(parser *self) {
-  while (self->at < self->size && self->bytes[self->at] != OP_STOP)
+  while (self->at < self->size && self->bytes[self->at] != OP_STOP) {
     if (!step(self, self->bytes[self->at++])) return false;
+    if (!is_at_optimizer(self)) continue;
+    self->depth--;
+    self->at = self->size - 1;
+    if (!step(self, OP_SETITEMS)) return false;
+    break;
+  }
   self->pickle->root = self->stack[0];
   return self->at + 1 == self->size && self->depth == 1 && self->pickle->root;
 }

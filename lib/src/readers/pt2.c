@@ -6,7 +6,7 @@
 
 static bool read_documents(dpf_reading *file, const dpf_json *metadata, const dpf_json *whole,
                            dpf_model *model) {
-  dpf_pytorch pytorch = {.view = dpf_json_view(file), .model = model};
+  dpf_pytorch pytorch = {.view = dpf_json_view(file), .model = model, .exportable = true};
   const dpf_view *view = &pytorch.view;
   const dpf_py *input = dpf_field(view, metadata->root, "lower_input_kind");
   pytorch.on_graph = dpf_is_one_of(input->text, "graph dpa1_canonical");
@@ -22,15 +22,11 @@ static bool read_documents(dpf_reading *file, const dpf_json *metadata, const dp
                     input->text);
 }
 
-dpf_status dpf_read_pt2(const uint8_t *bytes, size_t size, dpf_model *model, dpf_error *error) {
-  dpf_reading file = dpf_begin_reading(size, model, error);
-  dpf_archive *archive = dpf_archive_open(bytes, size, &file);
+void dpf_read_pt2(dpf_archive *archive, dpf_reading *file, dpf_model *model) {
   dpf_json metadata = {0}, whole = {0};
-  if (archive && dpf_json_parse(&metadata, archive, "extra/metadata.json", &file) &&
-      dpf_json_parse(&whole, archive, "extra/model.json", &file))
-    (void)read_documents(&file, &metadata, &whole, model);
+  if (dpf_json_parse(&metadata, archive, "extra/metadata.json", file) &&
+      dpf_json_parse(&whole, archive, "extra/model.json", file))
+    (void)read_documents(file, &metadata, &whole, model);
   dpf_json_free(&whole);
   dpf_json_free(&metadata);
-  dpf_archive_close(archive);
-  return file.status;
 }

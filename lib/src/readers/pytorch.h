@@ -1,10 +1,11 @@
-/* Builds a model from DeePMD-kit's PyTorch classes, be they in a .pth or in a .pt2 file.
+/* Builds a model from DeePMD-kit's PyTorch classes, be they in a .pth, a .pt2 or a .pt file.
  *
  * It takes the attributes that the file's code was made from, and never opens that code. The
- * training input that the file also holds may be absent or out of date, and is not used. */
+ * training input that a frozen file also holds may be absent or out of date, and is not used. */
 #ifndef DPF_PYTORCH_H
 #define DPF_PYTORCH_H
 
+#include "archive.h"
 #include "fittings.h"
 #include "parts.h"
 #include "view.h"
@@ -12,6 +13,7 @@
 typedef struct {
   dpf_view view;
   dpf_model *model;
+  bool exportable;     /* the model is one of `dp --pt-expt` */
   bool on_graph;       /* the code takes a list of all pairs, and knows no slots */
   bool ignores_tables; /* the code evaluates the nets, even if the file has tables */
 
@@ -20,12 +22,21 @@ typedef struct {
   dpf_constant_inputs constants[DPF_MAX_PARTS + 1];
 } dpf_pytorch;
 
+/* pth.c, pt2.c and pt.c. They leave their status in `file`. */
+void dpf_read_pth(dpf_archive *archive, dpf_reading *file, dpf_model *model);
+void dpf_read_pt2(dpf_archive *archive, dpf_reading *file, dpf_model *model);
+void dpf_read_pt(dpf_archive *archive, const char *wanted_head, dpf_reading *file,
+                 dpf_model *model);
+
+#define DPF_DATA_MODIFIER "a data modifier, such as a long-range part (DPLR)"
+
 /* pytorch_model.c. `atomic` is the module that gives each atom's energy. */
 bool dpf_build_pytorch_model(dpf_pytorch *self, const dpf_py *atomic);
 
 /* pytorch_classes.c */
 typedef enum {
   DPF_CLASS_ENERGY_MODEL,
+  DPF_CLASS_MODEL_SETTINGS,
   DPF_CLASS_PT2_ROOT,
   DPF_CLASS_PT2_METADATA,
   DPF_CLASS_ATOMIC_MODEL,

@@ -1,9 +1,7 @@
-/* The classes that a .pth or .pt2 model may be made of, and all of their attributes. */
+/* The classes that a PyTorch model may be made of, and all of their attributes. */
 #include <string.h>
 
 #include "pytorch.h"
-
-enum { MAX_ATTRIBUTES = 100 };
 
 /* Lists have spaces between. */
 static const char any_module[] =
@@ -23,7 +21,8 @@ static const char any_module[] =
   "type_embedding tebd_compress geo_compress type_embd_data filter_layers_strip "                  \
   "embeddings_strip dpa1_attention attention_layers attn attn_dim attn_layer attn_dotr "           \
   "scaling_factor normalize temperature trainable_ln ln_eps smooth smooth_type_embedding "         \
-  "is_sorted tebd_dim_input embd_input_dim lmax use_triton_infer se_conv_eligible"
+  "is_sorted tebd_dim_input embd_input_dim lmax use_triton_infer se_conv_eligible "                \
+  "stripped_type_embedding graph_lower_disabled"
 #define BETA_UNSET "old_impl filter_layers_old " /* the 3.0 betas could run other code */
 #define DPA1_UNSET BETA_UNSET "spin attn_mask adam_degree_gain_raw degree_gain_raw"
 #define ANY_ATTENTION "nnei embed_dim hidden_dim dotr scaling_factor normalize temperature "
@@ -41,6 +40,16 @@ static const struct {
          "atomic_model model_def_script min_nbor_dist precision_dict reverse_precision_dict "
          "global_pt_float_precision global_pt_ener_float_precision _hessian_enabled",
          ""},
+    [DPF_CLASS_MODEL_SETTINGS] = {{"Model:standard", NULL},
+                                  0,
+                                  "descriptor fitting_net atom_exclude_types pair_exclude_types "
+                                  "use_srtab smin_alpha sw_rmin "
+                                  "sw_rmax srtab_add_bias bridging_method bridging_r_inner "
+                                  "bridging_r_outer data_stat_nbatch "
+                                  "data_stat_protect data_bias_nsample preset_out_bias "
+                                  "finetune_head model_branch_alias info "
+                                  "hessian_mode compress resuming use_compile enable_tf32",
+                                  "spin modifier type_embedding"},
     [DPF_CLASS_PT2_ROOT] =
         {{NULL, "dict"},
          0,
@@ -164,12 +173,14 @@ static const char *const familiar_names[][2] = {
      "the descriptor DPA-4"},
     {"DescrptHybrid Descriptor:hybrid", "a hybrid within a hybrid"},
     {"SpinEnergyModel dict:spin_ener dict:native_spin Model:native_spin is_spin", "spin"},
-    {"LinearEnergyModel Model:linear", "a linear combination of models (linear_ener)"},
+    {"LinearEnergyModel Model:linear Model:linear_ener",
+     "a linear combination of models (linear_ener)"},
     {"DipoleModel Fitting:dipole", "a dipole fitting"},
     {"PolarModel Fitting:polar", "a polarisability fitting"},
     {"DOSModel Fitting:dos", "a density-of-states fitting"},
     {"PropertyModel Fitting:property", "a property fitting"},
     {"old_impl filter_layers_old", "old_impl"},
+    {"modifier", DPF_DATA_MODIFIER},
     {"do_mask", "attn_mask"},
     {"adam_degree_gain_raw degree_gain_raw", "an lmax above 1"},
 };
@@ -209,8 +220,8 @@ bool dpf_check_class(const dpf_view *view, const dpf_py *module, dpf_class expec
   const char *names = classes[expected].names[view->format], *name = class_name(module);
   if (!names) return true;
   if (!dpf_is_of_class(view, module, expected)) return refuse_class(view, module, names);
-  if (module->count / 2 > MAX_ATTRIBUTES)
-    return DPF_CORRUPT(file, "its %s has over %d attributes", name, MAX_ATTRIBUTES);
+  if (module->count / 2 > DPF_MAX_ATTRIBUTES)
+    return DPF_CORRUPT(file, "its %s has over %d attributes", name, DPF_MAX_ATTRIBUTES);
   const double version = dpf_field(view, module, "@version")->number;
   if (version > classes[expected].version)
     return DPF_REFUSE(

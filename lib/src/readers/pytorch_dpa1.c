@@ -21,7 +21,7 @@ static double *read_type_codes(dpf_pytorch *self, const dpf_py *module, int size
     (void)DPF_CORRUPT(view->file, "its type embedding has %d inputs", size);
     return NULL;
   }
-  if (by_electrons && view->format == DPF_PTH)
+  if (by_electrons && dpf_is_set(dpf_field(view, module, "econf_tebd")))
     return dpf_get_array(view, module, "econf_tebd", (int64_t)types * size);
   double *codes = dpf_keep(view->file, (size_t)types * size, sizeof *codes);
   for (int t = 0; codes && t < types; t++) {

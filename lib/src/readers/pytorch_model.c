@@ -54,8 +54,9 @@ static bool choose_pairs(dpf_pytorch *self, const dpf_py *term) {
   dpf_model *model = self->model;
   const int count = dpf_listed_count(model);
   const double radius = dpf_listed_radius(model);
-  if (dpf_field(&self->view, term, "rcut")->number != radius ||
-      dpf_field(&self->view, term, "sel")->number != count)
+  const dpf_py *own_radius = dpf_field(&self->view, term, "rcut"); /* a checkpoint has none */
+  if (own_radius != &dpf_absent &&
+      (own_radius->number != radius || dpf_field(&self->view, term, "sel")->number != count))
     return DPF_UNSUPPORTED(self->view.file, "a short-range table with an rcut or a sel of its own");
   for (int p = 0; p < model->part_count; p++)
     if (model->parts[p].shares_slots && model->parts[p].slot_count == count) {
@@ -94,7 +95,7 @@ static bool add_zbl_biases(dpf_pytorch *self, const dpf_py *atomic, const dpf_py
   const dpf_view *view = &self->view;
   dpf_net *nets = self->model->fittings;
   double *biases = self->model->short_range.biases;
-  if (view->format == DPF_PT2) return add_out_bias(self, atomic, nets, biases);
+  if (self->exportable) return add_out_bias(self, atomic, nets, biases);
   const bool adds_whole =
       dpf_field(view, learned, "enable_eval_fitting_last_layer_hook") != &dpf_absent ||
       dpf_field(view, learned, "_observed_type") != &dpf_absent;
@@ -109,7 +110,7 @@ static bool read_zbl(dpf_pytorch *self, const dpf_py *atomic, bool *absent_pairs
   const dpf_py *learned = dpf_member(terms, 0), *tabulated = dpf_member(terms, 1);
   if (dpf_member_count(terms) != 2) return DPF_CORRUPT(view->file, "a ZBL model needs two terms");
   table->ignored = absent_pairs;
-  table->least_weight = view->format == DPF_PTH ? 1e-20 : 0;
+  table->least_weight = self->exportable ? 0 : 1e-20;
   return check_term(self, learned, DPF_CLASS_ATOMIC_MODEL) &&
          check_term(self, tabulated, DPF_CLASS_PAIR_MODEL) &&
          read_nets(self, learned, absent_pairs) && choose_pairs(self, tabulated) &&

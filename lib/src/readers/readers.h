@@ -2,6 +2,8 @@
 #ifndef DPF_READERS_H
 #define DPF_READERS_H
 
+#include <stdio.h>
+
 #include "error.h"
 #include "model.h"
 
@@ -14,17 +16,14 @@ enum {
   DPF_MAX_RCUT = 1000 /* A */
 };
 
-/* Fills a zeroed model, which the caller frees even after a failure. The caller puts the file's
- * name before the message. */
-typedef dpf_status dpf_reader(const uint8_t *bytes, size_t size, dpf_model *model,
-                              dpf_error *error);
+/* Each fills a zeroed model, which the caller frees even after a failure. The caller puts the
+ * file's name before the message. */
 
 /* A frozen TensorFlow graph. */
-dpf_reader dpf_read_pb;
-/* A TorchScript archive. */
-dpf_reader dpf_read_pth;
-/* An archive of PyTorch's compiled code. */
-dpf_reader dpf_read_pt2;
+dpf_status dpf_read_pb(const uint8_t *bytes, size_t size, dpf_model *model, dpf_error *error);
+/* Any of PyTorch's formats; it reads only the entries that it needs. `head` may be NULL. */
+dpf_status dpf_read_zip(FILE *stream, size_t size, const char *head, dpf_model *model,
+                        dpf_error *error);
 
 /* Checks a model that a reader has filled against all that model.h promises. */
 dpf_status dpf_check_model(dpf_model *model, dpf_error *error);

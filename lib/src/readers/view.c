@@ -6,7 +6,7 @@
 const dpf_py dpf_absent = {DPF_PY_NONE, .text = ""};
 
 typedef struct {
-  char text[96];
+  char text[160];
 } own_path;
 
 static own_path path_for(const dpf_view *view, const char *path) {
@@ -23,12 +23,17 @@ static const dpf_py *untyped(const dpf_py *value) {
 
 /* As in Python, the last of equal keys counts. */
 static const dpf_py *attribute(const dpf_py *module, const char *key, size_t length) {
-  for (size_t end = module->kind == DPF_PY_OBJECT ? module->count : 0; end > 0; end -= 2) {
+  const bool has_keys = module->kind == DPF_PY_OBJECT || module->kind == DPF_PY_DICT;
+  for (size_t end = has_keys ? module->count : 0; end > 0; end -= 2) {
     const char *name = module->items[end - 2]->text;
     if (strncmp(name, key, length) == 0 && name[length] == '\0')
       return untyped(module->items[end - 1]);
   }
   return &dpf_absent;
+}
+
+const dpf_py *dpf_attribute(const dpf_py *module, const char *key) {
+  return attribute(module, key, strlen(key));
 }
 
 const dpf_py *dpf_field(const dpf_view *view, const dpf_py *module, const char *path) {

@@ -1,4 +1,5 @@
-/* One view of a .pth file's modules and of a .pt2 file's JSON, which describe the same classes.
+/* One view of a .pth file's modules and of a .pt2 file's JSON, which describe the same classes. A
+ * .pt checkpoint is made to look like a .pth (pt_modules.h).
  *
  * A `path` is keys with dots between. Where the formats differ, it is the .pth's path, a bar, and
  * the .pt2's; an empty one leads nowhere else. No lookup returns NULL: what is absent is None. */
@@ -8,6 +9,8 @@
 #include "pickle.h"
 
 typedef enum { DPF_PTH, DPF_PT2 } dpf_view_format;
+
+enum { DPF_MAX_ATTRIBUTES = 100 };
 
 typedef struct {
   int64_t size;          /* -1 if this is no tensor of a sane layout */
@@ -27,7 +30,8 @@ typedef struct dpf_view {
 
 extern const dpf_py dpf_absent;
 
-/* The typed lists of TorchScript come as plain ones. */
+/* Of a module or a dict. The typed lists of TorchScript come as plain ones. */
+const dpf_py *dpf_attribute(const dpf_py *module, const char *key);
 const dpf_py *dpf_field(const dpf_view *view, const dpf_py *module, const char *path);
 /* Of a list, a ModuleList or a ParameterList. */
 const dpf_py *dpf_member(const dpf_py *list, int64_t index);
