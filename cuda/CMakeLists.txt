@@ -4,17 +4,18 @@ find_package(CUDAToolkit 12.0 REQUIRED)
 function(add_cuda_objects name)
   add_library(${name} OBJECT ${ARGN})
   target_compile_features(${name} PRIVATE cuda_std_17)
-  target_include_directories(${name} PRIVATE ../lib/include ../lib/src
+  target_include_directories(${name} PRIVATE . ../lib/include ../lib/src
     "$<$<CUDA_COMPILER_ID:Clang>:${CUDAToolkit_INCLUDE_DIRS}>") # nvcc finds CUB itself
   target_compile_options(${name} PRIVATE
     $<$<CUDA_COMPILER_ID:NVIDIA>:-Xcompiler=-Wall,-Wextra -Xfatbin=-compress-all>)
   target_sources(dpforce PRIVATE $<TARGET_OBJECTS:${name}>)
 endfunction()
 
-add_cuda_objects(cuda_common arrangement.cu atoms.cu backend.cu deferral.cu formatter.cu results.cu runtime.cu)
+add_cuda_objects(cuda_common arrangement.cu atoms.cu backend.cu deferral.cu formatter.cu results.cu runtime.cu
+  graph/edge_finder.cu graph/runner.cu)
 add_cuda_objects(cuda_cell cell_space.cu)
 foreach(real IN ITEMS double float)
-  add_cuda_objects(cuda_${real} curve_route.cu pipeline.cu)
+  add_cuda_objects(cuda_${real} curve_route.cu pipeline.cu graph/kernels.cu)
   target_compile_definitions(cuda_${real} PRIVATE DPF_REAL=${real})
 endforeach()
 set_target_properties(dpforce PROPERTIES LINKER_LANGUAGE CXX)

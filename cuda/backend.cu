@@ -9,6 +9,7 @@
 
 #include "deferral.cuh"
 #include "fp64_fallback.h"
+#include "graph/runner.cuh"
 #include "pipeline.cuh"
 #include "results.cuh"
 
@@ -44,8 +45,6 @@ struct Fallback {
   int trials_left = 0;
 };
 
-using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
-
 class Backend : public dpf_backend {
  public:
   explicit Backend(const dpf_setup &setup)
@@ -59,7 +58,8 @@ class Backend : public dpf_backend {
         arrangement_(atoms_, setup.kinds.kind_count),
         deferral_(atoms_, arrangement_, setup.kinds.kind_count),
         results_(atoms_),
-        clock_(setup.stage_times) {
+        clock_(setup.stage_times),
+        message_passing_(setup, device_, atoms_, clock_) {
     evaluate = [](dpf_backend *self, int model, const dpf_frame *frame, dpf_result *result,
                   dpf_error *error) {
       return guarded(error, [&] { static_cast<Backend *>(self)->run(model, *frame, *result); });
@@ -73,7 +73,9 @@ class Backend : public dpf_backend {
     for (int m = 0; m < setup.model_count; m++) {
       const auto make =
           setup.precisions[m] == DPF_PRECISION_MIXED ? make_pipeline<float> : make_pipeline<double>;
-      pipelines_.push_back(make(device_, *setup.models[m], setup.kinds));
+      const bool local = !setup.models[m]->message_passing;
+      pipelines_.push_back(local ? make(device_, *setup.models[m], setup.kinds) : nullptr);
+      has_local_model_ |= local;
     }
     fallbacks_.resize(setup.model_count);
   }
@@ -81,7 +83,39 @@ class Backend : public dpf_backend {
  private:
   void run(int model, const dpf_frame &frame, dpf_result &result) {
     device_.enter(frame.atoms.on_device);
-    Variant variant = stage(model, frame, result);
+    const Variant variant = stage(model, frame, result);
+    const Report report =
+        pipelines_[model] ? run_local(variant, frame) : pass_messages(variant, frame);
+    results_.deliver(frame, result);
+    read(report, result);
+  }
+
+  Report pass_messages(const Variant &variant, const dpf_frame &frame) {
+    const auto begin_attempt = [&] {
+      use_own_candidates(frame);
+      atoms_.begin_attempt();
+      enqueue_atoms(variant);
+    };
+    message_passing_.run(variant.model, frame,
+                         {begin_attempt, [&](const Report &report) { grow(variant, report); },
+                          fparam_.get(), aparam_.get()});
+    Report report = atoms_.report();
+    for (double &fixed_per_unit = atoms_.step().fixed_per_unit;; fixed_per_unit /= 16) {
+      if (fixed_per_unit < kUsualFixedPerUnit) begin_attempt();
+      message_passing_.enqueue_tally(sums_for(variant));
+      results_.enqueue(device_.stream());
+      clock_.mark("forces out", device_.stream());
+      device_.synchronise();
+      clock_.collect();
+      if (atoms_.report().sound()) break;
+      if (fixed_per_unit <= kLeastFixedPerUnit) atoms_.throw_any_fault(frame.atoms);
+    }
+    std::copy_n(atoms_.report().totals, kTotalCount, report.totals);
+    return report;
+  }
+
+  Report run_local(Variant variant, const dpf_frame &frame) {
+    const int model = variant.model;
     Fallback &fallback = fallbacks_[model];
     const bool skips_mixed = dpf_skips_mixed_pass(&fallback.streak);
     if (skips_mixed) variant.caution = Caution::kAllInDouble;
@@ -102,15 +136,15 @@ class Backend : public dpf_backend {
     fallback.trials_left = atoms_.report().most_deferred > 0
                                ? kCallsWithTrials
                                : std::max(fallback.trials_left - 1, 0);
-    results_.deliver(frame, result);
-    read(atoms_.report(), result);
+    return atoms_.report();
   }
 
   void grow(const Variant &variant, const Report &report) {
     planned_ = false;
     deferral_.make_room(report.most_deferred);
     arrangement_.make_room_for_candidates(report.longest_candidates);
-    if (variant.caution != Caution::kAllInDouble) pipelines_[variant.model]->grow(report);
+    if (variant.caution != Caution::kAllInDouble && pipelines_[variant.model])
+      pipelines_[variant.model]->grow(report);
     if (variant.caution != Caution::kNone) pipelines_[fallbacks_[variant.model].twin]->grow(report);
     for (auto &[other, graph] : graphs_)
       if (other.model == variant.model || other.caution == Caution::kDeferSome ||
@@ -140,6 +174,7 @@ class Backend : public dpf_backend {
     if (new_atoms) {
       replan |= own_candidates_ != !frame.atoms.list;
       own_candidates_ = !frame.atoms.list;
+      message_passing_.forget_owners();
     }
     locks_.offer(frame.lockable);
     replan |= atoms_.stage(frame.atoms, frame.change, locks_);
@@ -147,11 +182,13 @@ class Backend : public dpf_backend {
     replan |= stage_parameters(*setup_.models[model], frame);
     // One close collision would otherwise slow the rest of a run.
     if (++calls_ % kCallsBetweenShrinks == 0) {
-      for (const auto &pipeline : pipelines_) pipeline->shrink();
+      for (const auto &pipeline : pipelines_)
+        if (pipeline) pipeline->shrink();
       replan = true;
     }
     if (replan) {
       graphs_.clear();
+      message_passing_.forget_graphs();
       plan();
     }
     planned_ = true;
@@ -161,7 +198,8 @@ class Backend : public dpf_backend {
     const Virial virial = result.atom_virials  ? Virial::kPerAtom
                           : result.want_virial ? Virial::kTotal
                                                : Virial::kNone;
-    return {model, Caution::kNone, new_atoms && own_candidates_, step.types != nullptr, virial};
+    return {model, Caution::kNone, new_atoms && own_candidates_, step.types && has_local_model_,
+            virial};
   }
 
   bool stage_parameters(const dpf_model &model, const dpf_frame &frame) {
@@ -183,6 +221,7 @@ class Backend : public dpf_backend {
     int most_chunks = 1;
     chunk_rows_.resize(pipelines_.size());
     for (size_t m = 0; m < pipelines_.size(); m++) {
+      if (!pipelines_[m]) continue;
       chunk_rows_[m] = rows_in_chunk(*pipelines_[m], row_count);
       most_chunks = std::max(most_chunks, divide_up(row_count, chunk_rows_[m]));
       lane_bytes = std::max(lane_bytes, pipelines_[m]->workspace_bytes(chunk_rows_[m]));
@@ -203,10 +242,14 @@ class Backend : public dpf_backend {
                             round_up(divide_up(row_count, lanes), tile_rows_));
   }
 
-  void attempt(const Variant &variant, const dpf_frame &frame) {
+  void use_own_candidates(const dpf_frame &frame) {
     if (own_candidates_) atoms_.step().list = arrangement_.candidate_list(frame.atoms.owned_count);
+  }
+
+  void attempt(const Variant &variant, const dpf_frame &frame) {
+    use_own_candidates(frame);
     Graph &graph = graphs_[variant];
-    if (use_graphs_ && !graph) graph = capture(variant);
+    if (use_graphs_ && !graph) graph = capture(device_.stream(), [&] { enqueue(variant); });
     atoms_.begin_attempt();
     if (graph) check(cudaGraphLaunch(graph.get(), device_.stream()), "launching a graph");
     else enqueue(variant);
@@ -214,21 +257,7 @@ class Backend : public dpf_backend {
     clock_.collect();
   }
 
-  Graph capture(const Variant &variant) {
-    check(cudaStreamBeginCapture(device_.stream(), cudaStreamCaptureModeRelaxed), "making a graph");
-    Failure failure;
-    failure.status = guarded(&failure.error, [&] { enqueue(variant); });
-    cudaGraph_t captured = nullptr;
-    const cudaError_t ended = cudaStreamEndCapture(device_.stream(), &captured);
-    const Owned<cudaGraph_t, cudaGraphDestroy> owner(captured);
-    if (failure.status != DPF_OK) throw failure;
-    check(ended, "making a graph");
-    cudaGraphExec_t graph;
-    check(cudaGraphInstantiateWithFlags(&graph, captured, 0), "making a graph");
-    return Graph(graph);
-  }
-
-  void enqueue(const Variant &variant) {
+  void enqueue_atoms(const Variant &variant) {
     const cudaStream_t stream = device_.stream();
     clock_.mark(nullptr, stream);
     atoms_.enqueue_load(stream);
@@ -236,9 +265,18 @@ class Backend : public dpf_backend {
     if (variant.find_candidates) arrangement_.enqueue_candidates(stream);
     if (variant.arrange_rows) arrangement_.enqueue_rows(stream);
     clock_.mark("candidates and rows", stream);
+  }
 
+  Sums sums_for(const Variant &variant) const {
     Sums sums = results_.sums();
     if (variant.virial != Virial::kPerAtom) sums.atom_virials = nullptr;
+    return sums;
+  }
+
+  void enqueue(const Variant &variant) {
+    const cudaStream_t stream = device_.stream();
+    enqueue_atoms(variant);
+    const Sums sums = sums_for(variant);
     Chunk all = {arrangement_.rows(),
                  arrangement_.row_count(),
                  tile_rows_,
@@ -322,7 +360,8 @@ class Backend : public dpf_backend {
   Deferral deferral_;
   Results results_;
   StageClock clock_;
-  std::vector<std::unique_ptr<Pipeline>> pipelines_;  // the models', then twins in double
+  graph::Runner message_passing_;
+  std::vector<std::unique_ptr<Pipeline>> pipelines_;  // the local models', then twins in double
   std::vector<Fallback> fallbacks_;                   // by model
   Buffer<double> fparam_, aparam_;
   Buffer<char> workspaces_[kLanes];
@@ -333,7 +372,7 @@ class Backend : public dpf_backend {
   int tile_rows_ = 0;
   long calls_ = 0;
   bool planned_ = false;  // false while buffers may be half made, in case getting memory fails
-  bool own_candidates_ = false, use_graphs_ = false;
+  bool own_candidates_ = false, use_graphs_ = false, has_local_model_ = false;
 };
 
 }  // namespace

@@ -41,6 +41,14 @@ dpf_status guarded(dpf_error *error, Body body) {
   }
 }
 
+// The other way: `call` takes a dpf_error, and returns a status.
+template <typename Call>
+void throw_unless_ok(Call call) {
+  Failure failure;
+  failure.status = call(&failure.error);
+  if (failure.status != DPF_OK) throw failure;
+}
+
 template <typename Handle, cudaError_t (*destroy)(Handle)>
 struct Destroyer {
   void operator()(Handle handle) const { (void)destroy(handle); }
@@ -53,6 +61,25 @@ inline cudaError_t destroy_stream(cudaStream_t stream) { return cudaStreamDestro
 inline cudaError_t destroy_event(cudaEvent_t event) { return cudaEventDestroy(event); }
 using Stream = Owned<cudaStream_t, destroy_stream>;
 using Event = Owned<cudaEvent_t, destroy_event>;
+
+inline cudaError_t destroy_graph(cudaGraphExec_t graph) { return cudaGraphExecDestroy(graph); }
+using Graph = Owned<cudaGraphExec_t, destroy_graph>;
+
+// What `enqueue` puts in the stream, as a graph.
+template <typename Body>
+Graph capture(cudaStream_t stream, Body enqueue) {
+  check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed), "making a graph");
+  Failure failure;
+  failure.status = guarded(&failure.error, enqueue);
+  cudaGraph_t captured = nullptr;
+  const cudaError_t ended = cudaStreamEndCapture(stream, &captured);
+  const Owned<cudaGraph_t, cudaGraphDestroy> owner(captured);
+  if (failure.status != DPF_OK) throw failure;
+  check(ended, "making a graph");
+  cudaGraphExec_t graph;
+  check(cudaGraphInstantiateWithFlags(&graph, captured, 0), "making a graph");
+  return Graph(graph);
+}
 
 Stream make_stream();
 Event make_event(unsigned flags = cudaEventDisableTiming);

@@ -26,6 +26,7 @@ struct KeySource {
   int overall_sel = 0;  // these two as in dpf_descriptor
   bool shares_slots = false;
   int *marks = nullptr;  // for give_up_on
+  int type_mask = ~0;    // with 0, every key has type 0
 };
 
 struct Keys {
@@ -78,7 +79,8 @@ __device__ inline int gather_keys(const KeySource &source, int centre, dpf_key *
       const unsigned kept = __ballot_sync(kAllLanes, near && apart);
       const int place = count + __popc(kept & lanes_before);
       if (near && apart && place < room)
-        keys[place] = dpf_make_key(sites[i].type, r2, source.steps_per_r2, others[i]);
+        keys[place] =
+            dpf_make_key(sites[i].type & source.type_mask, r2, source.steps_per_r2, others[i]);
       count += __popc(kept);
     }
   }

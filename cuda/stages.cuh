@@ -24,11 +24,13 @@ class StageClock {
   // After synchronising.
   void collect() {
     for (size_t m = 1; m < used_; m++) {
+      if (!marks_[m].name) continue;
       float milliseconds;
       check(cudaEventElapsedTime(&milliseconds, marks_[m - 1].event.get(), marks_[m].event.get()),
             "timing a stage");
       int stage = 0;
       while (stage < times_->count && std::strcmp(times_->names[stage], marks_[m].name)) stage++;
+      if (stage == static_cast<int>(std::size(times_->names))) continue;
       if (stage == times_->count) times_->names[times_->count++] = marks_[m].name;
       times_->seconds[stage] += 1e-3 * milliseconds;
     }

@@ -1,0 +1,230 @@
+// DPF_ATTENTION and its way back. A thread block takes a center. A thread holds one query or one
+// edge in registers, and all of a warp reads the same other row at a time.
+#pragma once
+
+#include "graph/op_rows.cuh"
+#include "model.h"
+
+namespace dpf::graph {
+
+constexpr int kAttentionWarps = 4, kAttentionThreads = kAttentionWarps * kWarp;
+
+// With kExact, the width is kWidth. Otherwise it is at most that, and zeros fill the row up.
+template <typename real, int kWidth, bool kExact>
+struct Features {
+  Piece<real, 4> pieces[kWidth / 4];
+
+  __device__ static Features of(const dpf_input &input, size_t row, int width) {
+    const real *values = data_of<real>(input) + row * (kExact ? kWidth : width);
+    Features features;
+    for (int p = 0; p < kWidth / 4; p++)
+      features.pieces[p] = kExact ? load<4>(values + 4 * p) : load_within(values, 4 * p, width);
+    return features;
+  }
+  __device__ real &operator[](int c) { return pieces[c / 4][c % 4]; }
+  __device__ real operator[](int c) const { return pieces[c / 4][c % 4]; }
+  __device__ real dot(const Features &other) const {
+    real sums[2] = {};
+    for (int c = 0; c < kWidth; c++) sums[c % 2] += (*this)[c] * other[c];
+    return sums[0] + sums[1];
+  }
+  __device__ void add(real factor, const Features &other) {
+    for (int c = 0; c < kWidth; c++) (*this)[c] += factor * other[c];
+  }
+  // `row` counts rows of `width`, also where the output has several heads.
+  __device__ void put(dpf_output out, size_t row, int width, real factor = 1) const {
+    out.width = kExact ? kWidth : width;
+    for (int p = 0; p < kWidth / 4; p++) {
+      Piece<real, 4> piece = pieces[p];
+      for (int i = 0; i < 4; i++) piece[i] *= factor;
+      put_within(out, row, 4 * p, piece);
+    }
+  }
+};
+
+// An edge's VECTOR and WEIGHT, or the gradient by them.
+template <typename real>
+using EdgeFactors = Piece<real, 4>;
+
+template <typename real>
+__device__ EdgeFactors<real> *stage_factors(const dpf_bound_op &op, dpf_span edges) {
+  auto *factors = dynamic_shared<EdgeFactors<real>>();
+  for (int j = threadIdx.x; j < edges.count; j += kAttentionThreads) {
+    const size_t edge = edges.first + j;
+    const real *vector = data_of<real>(op.in[DPF_VECTOR]) + 3 * edge;
+    factors[j] = {{vector[0], vector[1], vector[2], data_of<real>(op.in[DPF_WEIGHT])[edge]}};
+  }
+  __syncthreads();
+  return factors;
+}
+
+// One query with one edge.
+template <typename real>
+struct Score {
+  real p, s, dot, gate, logit;
+
+  __device__ Score(const dpf_bound_op &op, const EdgeFactors<real> &a, const EdgeFactors<real> &b,
+                   real product)
+      : p(a[0] * b[0] + a[1] * b[1] + a[2] * b[2]),
+        s(a[3] * b[3]),
+        dot(product),
+        gate(op.op.gated ? p : 1),
+        logit((dot * gate + DPF_LOGIT_SHIFT) * s) {}
+};
+
+// A softmax's denominator, as its terms come.
+template <typename real>
+struct Denominator {
+  real largest, total;
+
+  __device__ explicit Denominator(int empty_slots)
+      : largest(empty_slots > 0 ? 0 : -INFINITY), total(empty_slots) {}
+  // Returns the new term, and in `earlier` the factor for sums of the earlier terms.
+  __device__ real add(real logit, real &earlier) {
+    const real ratio = exp(-fabs(logit - largest));
+    const bool rises = logit > largest;
+    const real term = rises ? 1 : ratio;
+    earlier = rises ? ratio : 1;
+    largest = rises ? logit : largest;
+    total = fma(total, earlier, term);
+    return term;
+  }
+};
+
+template <typename real, int kWidth, bool kExact>
+__global__ void __launch_bounds__(kAttentionThreads) self_attention(DPF_OP_ARGUMENT op) {
+  using Row = Features<real, kWidth, kExact>;
+  if (static_cast<int>(blockIdx.x) >= item_count(op)) return;
+  const dpf_span edges = edges_of(op, blockIdx.x);
+  const int width = op.in[DPF_X].width, heads = op.in[DPF_Y].width / width;
+  const EdgeFactors<real> *factors = stage_factors<real>(op, edges);
+  for (int q = threadIdx.x; q < edges.count * heads; q += kAttentionThreads) {
+    const size_t row = static_cast<size_t>(edges.first) * heads + q;
+    const Row query = Row::of(op.in[DPF_Y], row, width);
+    const EdgeFactors<real> own = factors[q / heads];
+    Row sum = {};
+    Denominator<real> denominator(op.set.sel - edges.count);
+    for (int k = 0; k < edges.count; k++) {
+      const Row x = Row::of(op.in[DPF_X], edges.first + k, width);
+      const Score<real> score(op, own, factors[k], query.dot(x));
+      real earlier;
+      const real term = denominator.add(score.logit, earlier);
+      if (earlier != 1)
+        for (int c = 0; c < kWidth; c++) sum[c] *= earlier;
+      sum.add(term * score.s * score.p, x);
+    }
+    sum.put(op.out[0], row, width, 1 / denominator.total);
+  }
+}
+
+template <typename real>
+struct alignas(16) QueryRecord {
+  EdgeFactors<real> gradient;
+  real largest, per_total;
+  real mean;  // of the gradient by the softmax, weighted by it
+};
+
+// The way back through one score. `by_weight` is the gradient by the edge's weight in the sum.
+template <typename real>
+struct ScoreGradient {
+  real weight, by_dot, by_p, by_s;
+
+  __device__ ScoreGradient(const dpf_bound_op &op, const Score<real> &score,
+                           const QueryRecord<real> &query, real by_weight) {
+    const real softmax = exp(score.logit - query.largest) * query.per_total;
+    const real by_logit = softmax * (by_weight * score.s * score.p - query.mean);
+    weight = softmax * score.s * score.p;
+    by_dot = by_logit * score.s * score.gate;
+    by_p = score.s * (by_weight * softmax + (op.op.gated ? by_logit * score.dot : 0));
+    by_s = by_weight * score.p * softmax + by_logit * (score.dot * score.gate + DPF_LOGIT_SHIFT);
+  }
+  __device__ void add_to(EdgeFactors<real> &gradient, const EdgeFactors<real> &other) const {
+    for (int c = 0; c < 4; c++) gradient[c] += (c < 3 ? by_p : by_s) * other[c];
+  }
+};
+
+template <typename real, int kWidth, bool kExact>
+__device__ void reverse_queries(const dpf_bound_op &op, dpf_span edges,
+                                const EdgeFactors<real> *factors, QueryRecord<real> *records) {
+  using Row = Features<real, kWidth, kExact>;
+  const int width = op.in[DPF_X].width, heads = op.in[DPF_Y].width / width;
+  for (int q = threadIdx.x; q < edges.count * heads; q += kAttentionThreads) {
+    const size_t row = static_cast<size_t>(edges.first) * heads + q;
+    const Row query = Row::of(op.in[DPF_Y], row, width),
+              by_sum = Row::of(op.in[DPF_GRADIENT], row, width);
+    const EdgeFactors<real> own = factors[q / heads];
+    Denominator<real> denominator(op.set.sel - edges.count);
+    real mean = 0;
+    for (int k = 0; k < edges.count; k++) {
+      const Row x = Row::of(op.in[DPF_X], edges.first + k, width);
+      const Score<real> score(op, own, factors[k], query.dot(x));
+      real earlier;
+      const real term = denominator.add(score.logit, earlier);
+      mean = mean * earlier + term * score.s * score.p * by_sum.dot(x);
+    }
+    QueryRecord<real> record = {
+        {}, denominator.largest, 1 / denominator.total, mean / denominator.total};
+    Row by_query = {};
+    for (int k = 0; k < edges.count; k++) {
+      const Row x = Row::of(op.in[DPF_X], edges.first + k, width);
+      const ScoreGradient<real> back(op, Score<real>(op, own, factors[k], query.dot(x)), record,
+                                     by_sum.dot(x));
+      back.add_to(record.gradient, factors[k]);
+      by_query.add(back.by_dot, x);
+    }
+    by_query.put(op.out[DPF_Y], row, width);
+    records[q] = record;
+  }
+}
+
+// Each lane has an edge, and each warp some of the queries.
+template <typename real, int kWidth, bool kExact>
+__device__ void reverse_edges(const dpf_bound_op &op, dpf_span edges, int first,
+                              const EdgeFactors<real> *factors, const QueryRecord<real> *records) {
+  using Row = Features<real, kWidth, kExact>;
+  __shared__ real handed_on[kWidth + 4][kWarp];
+  const int width = op.in[DPF_X].width, heads = op.in[DPF_Y].width / width, lane = lane_index();
+  const int k = min(first + lane, edges.count - 1);
+  const Row x = Row::of(op.in[DPF_X], edges.first + k, width);
+  const EdgeFactors<real> own = factors[k];
+  Row by_x = {};
+  EdgeFactors<real> by_own = {};
+  for (int head = warp_index(); head < heads; head += kAttentionWarps) {
+    for (int c = 0; c < 4; c++) by_own[c] += records[k * heads + head].gradient[c];
+    for (int j = 0; j < edges.count; j++) {
+      const size_t row = static_cast<size_t>(edges.first + j) * heads + head;
+      const Row query = Row::of(op.in[DPF_Y], row, width),
+                by_sum = Row::of(op.in[DPF_GRADIENT], row, width);
+      const ScoreGradient<real> back(op, Score<real>(op, factors[j], own, query.dot(x)),
+                                     records[j * heads + head], by_sum.dot(x));
+      back.add_to(by_own, factors[j]);
+      by_x.add(back.by_dot, query);
+      by_x.add(back.weight, by_sum);
+    }
+  }
+  for (int warp = 0; warp < kAttentionWarps; warp++) {
+    for (int c = 0; warp == warp_index() && c < kWidth + 4; c++) {
+      real &sum = c < kWidth ? by_x[c] : by_own[c - kWidth];
+      handed_on[c][lane] = sum += warp ? handed_on[c][lane] : 0;
+    }
+    __syncthreads();
+  }
+  if (warp_index() < kAttentionWarps - 1 || first + lane >= edges.count) return;
+  by_x.put(op.out[DPF_X], edges.first + k, width);
+  for (int c = 0; c < 3; c++) dpf_store(&op.out[DPF_VECTOR], edges.first + k, c, by_own[c]);
+  dpf_store(&op.out[DPF_WEIGHT], edges.first + k, 0, by_own[3]);
+}
+
+template <typename real, int kWidth, bool kExact>
+__global__ void __launch_bounds__(kAttentionThreads) self_attention_backward(DPF_OP_ARGUMENT op) {
+  if (static_cast<int>(blockIdx.x) >= item_count(op)) return;
+  const dpf_span edges = edges_of(op, blockIdx.x);
+  EdgeFactors<real> *factors = stage_factors<real>(op, edges);
+  auto *records = reinterpret_cast<QueryRecord<real> *>(factors + edges.count);
+  reverse_queries<real, kWidth, kExact>(op, edges, factors, records);
+  __syncthreads();
+  for (int first = 0; first < edges.count; first += kWarp)
+    reverse_edges<real, kWidth, kExact>(op, edges, first, factors, records);
+}
+
+}  // namespace dpf::graph

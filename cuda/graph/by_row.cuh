@@ -1,0 +1,132 @@
+// The ops that only stream rows. Where `lanes` is an argument, that many threads, a power of two,
+// share a row or a sum.
+#pragma once
+
+#include "graph/op_rows.cuh"
+
+namespace dpf::graph {
+
+constexpr int kRowThreads = 256;
+
+__device__ inline size_t row_of_thread(int lanes) { return thread_in_grid() >> (__ffs(lanes) - 1); }
+
+template <typename real, bool kBackward>
+__global__ void geometry(DPF_OP_ARGUMENT op) {
+  const size_t edge = thread_in_grid();
+  if (edge >= static_cast<size_t>(item_count(op))) return;
+  if constexpr (kBackward) dpf_geometry_backward_row<real>(&op, edge);
+  else dpf_geometry_row<real>(&op, edge);
+}
+
+template <typename real>
+__global__ void look_up(DPF_OP_ARGUMENT op, int lanes) {
+  const size_t row = row_of_thread(lanes);
+  if (row >= static_cast<size_t>(item_count(op))) return;
+  const double *values = dpf_looked_up(&op, row);
+  for (int c = threadIdx.x & (lanes - 1); c < op.out[0].width; c += lanes)
+    dpf_store(op.out, row, c, static_cast<real>(values ? values[c] : 0));
+}
+
+template <typename real, int kSize>
+__global__ void __launch_bounds__(kRowThreads) product(DPF_OP_ARGUMENT op, int lanes) {
+  constexpr int kInFlight = 4;
+  const int side_by_side = kWarp / lanes, pieces = op.out[0].width / kSize;
+  const size_t piece =
+      thread_in_grid() / kWarp * side_by_side + (lane_index() & (side_by_side - 1));
+  const int target = piece >> 32 ? piece / pieces : static_cast<unsigned>(piece) / pieces;
+  const int column = (piece - static_cast<size_t>(target) * pieces) * kSize;
+  const int share = lane_index() / side_by_side;
+  const dpf_map &map = op.edges.maps[op.op.map];
+  const bool exists = target < item_count(op);
+  const dpf_span span = !exists     ? dpf_span{}
+                        : map.spans ? map.spans[target]
+                                    : dpf_span{target, 1, 1};
+  Piece<real, kSize> sum = {};
+#pragma unroll kInFlight
+  for (int m = share; m < span.count; m += lanes) {
+    const size_t row = dpf_row_in_span(&map, span, m);
+    const auto x = load_or<kSize>(dpf_row_of<real>(&op.in[DPF_X], row), column, real{1});
+    const auto y = load_or<kSize>(dpf_row_of<real>(&op.in[DPF_Y], row), column, real{1});
+    const real weight = load_or<1>(data_of<real>(op.in[DPF_WEIGHT]), row, real{1})[0];
+    for (int i = 0; i < kSize; i++) sum[i] += weight * x[i] * y[i];
+  }
+  const auto scale = load_or<kSize>(constant_of<real>(op, DPF_SCALE), column, real{1});
+  for (int i = 0; i < kSize; i++) sum[i] = scale[i] * sum_across(sum[i], side_by_side, kWarp);
+  const bool unchanged = span.count == 0 && op.out[0].data == op.out[0].residual;
+  if (exists && share == 0 && !unchanged) put(op.out[0], piece * kSize, sum);
+}
+
+// A row that several lanes share. Past the last row they take none, but still join in the sums.
+template <int kSize>
+struct SharedRow {
+  size_t row;
+  int first, end, stride, lanes;
+
+  __device__ SharedRow(const dpf_bound_op &op, int lane_count)
+      : row(row_of_thread(lane_count)),
+        first((threadIdx.x & (lane_count - 1)) * kSize),
+        end(row < static_cast<size_t>(item_count(op)) ? op.in[DPF_X].width : 0),
+        stride(lane_count * kSize),
+        lanes(lane_count) {}
+
+  // Of term(column, i) over the row, where the column starts a piece and i lies within it.
+  template <typename Term>
+  __device__ auto sum(Term term) const {
+    decltype(term(0, 0)) total = 0;
+    for (int c = first; c < end; c += stride)
+      for (int i = 0; i < kSize; i++) total += term(c, i);
+    return sum_across(total, 1, lanes);
+  }
+};
+
+template <typename real, int kSize>
+__global__ void __launch_bounds__(kRowThreads) dot(DPF_OP_ARGUMENT op, int lanes) {
+  const SharedRow<kSize> own(op, lanes);
+  const auto factor = [&](const real *row, int c, int i) {
+    return load_or<kSize>(row, c, real{1})[i];
+  };
+  const auto input = [&](int slot) {
+    return own.end ? dpf_row_of<real>(&op.in[slot], own.row) : nullptr;
+  };
+  const real *x = input(DPF_X), *y = input(DPF_Y), *third = input(DPF_GRADIENT);
+  const real *scale = constant_of<real>(op, DPF_SCALE);
+  const real total = own.sum([&](int c, int i) {
+    return factor(scale, c, i) * factor(x, c, i) * factor(y, c, i) * factor(third, c, i);
+  });
+  if (own.end && own.first == 0) dpf_store(op.out, own.row, 0, total);
+}
+
+template <typename real, int kSize, bool kBackward>
+__global__ void __launch_bounds__(kRowThreads) layer_norm(DPF_OP_ARGUMENT op, int lanes) {
+  const SharedRow<kSize> own(op, lanes);
+  const size_t start = own.row * op.in[DPF_X].width;
+  const real per_column = real{1} / op.in[DPF_X].width;
+  const auto x = [&](int c, int i) {
+    return load<kSize>(data_of<real>(op.in[DPF_X]) + start + c)[i];
+  };
+  const auto scale = [&](int c, int i) {
+    return load_or<kSize>(constant_of<real>(op, DPF_SCALE), c, real{1})[i];
+  };
+  const real mean = per_column * own.sum(x);
+  const real variance =
+      per_column * own.sum([&](int c, int i) { return (x(c, i) - mean) * (x(c, i) - mean); });
+  const real per_deviation = 1 / sqrt(variance + static_cast<real>(op.op.factor));
+  const auto normal = [&](int c, int i) { return (x(c, i) - mean) * per_deviation; };
+  const auto gradient = [&](int c, int i) {
+    return scale(c, i) * load<kSize>(data_of<real>(op.in[DPF_GRADIENT]) + start + c)[i];
+  };
+  real level = 0, tilt = 0;
+  if constexpr (kBackward) {
+    level = per_column * own.sum(gradient);
+    tilt = per_column * own.sum([&](int c, int i) { return gradient(c, i) * normal(c, i); });
+  }
+  for (int c = own.first; c < own.end; c += own.stride) {
+    auto piece = load_or<kSize>(kBackward ? nullptr : constant_of<real>(op, DPF_SHIFT), c, real{0});
+    for (int i = 0; i < kSize; i++)
+      piece[i] += kBackward ? (gradient(c, i) - level - normal(c, i) * tilt) * per_deviation
+                            : normal(c, i) * scale(c, i);
+    put(op.out[0], start + c, piece);
+  }
+}
+
+}  // namespace dpf::graph
