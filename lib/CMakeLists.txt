@@ -35,6 +35,8 @@ add_library(dpforce STATIC
   src/graph/adjoint.c
   src/graph/bound_op.c
   src/graph/builder.c
+  src/graph/dpa2.c
+  src/graph/dpa3.c
   src/graph/edges.c
   src/graph/message.c
   src/graph/planner.c

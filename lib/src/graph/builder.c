@@ -139,11 +139,31 @@ dpf_array dpf_linear(dpf_builder *b, dpf_linear_terms terms) {
   return finish(b, op, op.rows, outputs);
 }
 
+/* Weights that copy `width` inputs to the outputs from `first` on, over and over until `end`. */
+static const double *copying(dpf_builder *b, size_t width, size_t outputs, size_t first,
+                             size_t end) {
+  double *weights = dpf_take(b, width * outputs, sizeof *weights);
+  for (size_t n = first; n < end; n++) weights[(n - first) % width * outputs + n] = 1;
+  return weights;
+}
+
 static dpf_array twice_over(dpf_builder *b, dpf_array x) {
-  const size_t width = dpf_width_of(b, x);
-  double *copies = dpf_take(b, 2 * width * width, sizeof *copies);
-  for (size_t i = 0; i < 2 * width; i++) copies[i % width * 2 * width + i] = 1;
-  return dpf_linear(b, (dpf_linear_terms){.x = x, .weights = copies, .outputs = 2 * (int)width});
+  const int width = dpf_width_of(b, x), outputs = 2 * width;
+  return dpf_linear(
+      b, (dpf_linear_terms){
+             .x = x, .weights = copying(b, width, outputs, 0, outputs), .outputs = outputs});
+}
+
+dpf_array dpf_concatenate(dpf_builder *b, dpf_array left, dpf_array right) {
+  const int seam = dpf_width_of(b, left), outputs = seam + dpf_width_of(b, right);
+  const dpf_array padded = dpf_linear(
+      b, (dpf_linear_terms){.x = right,
+                            .weights = copying(b, outputs - seam, outputs, seam, outputs),
+                            .outputs = outputs});
+  return dpf_linear(b, (dpf_linear_terms){.x = left,
+                                          .weights = copying(b, seam, outputs, 0, seam),
+                                          .outputs = outputs,
+                                          .residual = padded});
 }
 
 dpf_array dpf_net_layer(dpf_builder *b, dpf_array x, const dpf_layer *layer, dpf_operand near,
@@ -176,6 +196,11 @@ dpf_array dpf_product(dpf_builder *b, dpf_product_terms terms) {
 dpf_array dpf_dot(dpf_builder *b, int rows, dpf_operand x, dpf_operand y) {
   const dpf_op op = {.kind = DPF_DOT, .rows = rows, .in = {[DPF_X] = x, [DPF_Y] = y}};
   return finish(b, op, rows, 1);
+}
+
+dpf_array dpf_pair_dots(dpf_builder *b, dpf_array x) {
+  return dpf_dot(b, DPF_ANGLES + dpf_edge_set_of(dpf_shape_of(b, x).rows),
+                 (dpf_operand){x, DPF_TO_FIRST}, (dpf_operand){x, DPF_TO_SECOND});
 }
 
 dpf_array dpf_symmetrize(dpf_builder *b, dpf_array vector, dpf_array own, dpf_array of_sources,

@@ -74,6 +74,9 @@ typedef struct {
 
 dpf_array dpf_product(dpf_builder *b, dpf_product_terms terms);
 dpf_array dpf_dot(dpf_builder *b, int rows, dpf_operand x, dpf_operand y);
+/* For each angle, of its two edges' rows. */
+dpf_array dpf_pair_dots(dpf_builder *b, dpf_array x);
+dpf_array dpf_concatenate(dpf_builder *b, dpf_array left, dpf_array right);
 /* `own` is on the edges of `vector`, and `of_sources` on sources. Either may be absent. */
 dpf_array dpf_symmetrize(dpf_builder *b, dpf_array vector, dpf_array own, dpf_array of_sources,
                          int axis, double factor);
