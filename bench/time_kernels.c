@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "candidates.h"
-#include "model.h"
+#include "host/candidates.h"
+#include "model/model.h"
 
 static const double skin = 2;
 

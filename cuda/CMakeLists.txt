@@ -11,11 +11,11 @@ function(add_cuda_objects name)
   target_sources(dpforce PRIVATE $<TARGET_OBJECTS:${name}>)
 endfunction()
 
-add_cuda_objects(cuda_common arrangement.cu atoms.cu backend.cu deferral.cu formatter.cu results.cu runtime.cu
-  graph/edge_finder.cu graph/runner.cu)
-add_cuda_objects(cuda_cell cell_space.cu)
+add_cuda_objects(cuda_common backend.cu frame/atoms.cu frame/centers_by_type.cu frame/formatter.cu
+  frame/results.cu graph/edge_finder.cu graph/runner.cu local/fallback_rows.cu runtime/runtime.cu)
+add_cuda_objects(cuda_cell frame/cell_space.cu)
 foreach(real IN ITEMS double float)
-  add_cuda_objects(cuda_${real} curve_route.cu pipeline.cu graph/kernels.cu)
+  add_cuda_objects(cuda_${real} graph/kernels.cu local/descriptor/poly_methods.cu local/pipeline.cu)
   target_compile_definitions(cuda_${real} PRIVATE DPF_REAL=${real})
 endforeach()
 set_target_properties(dpforce PROPERTIES LINKER_LANGUAGE CXX)

@@ -7,11 +7,11 @@
 #include <map>
 #include <tuple>
 
-#include "deferral.cuh"
-#include "fp64_fallback.h"
+#include "formulas/fp64_fallback.h"
+#include "frame/results.cuh"
 #include "graph/runner.cuh"
-#include "pipeline.cuh"
-#include "results.cuh"
+#include "local/fallback_rows.cuh"
+#include "local/pipeline.cuh"
 
 namespace dpf {
 namespace {

@@ -11,27 +11,23 @@ find_library(ZLIB_LIBRARY NAMES libz.a z REQUIRED)
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 add_custom_command(
-  OUTPUT ${generated}/graph.pb-c.c ${generated}/graph.pb-c.h
-  COMMAND ${PROTOC_C} --c_out=${generated} graph.proto
-  DEPENDS src/readers/graph.proto
-  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/src/readers
+  OUTPUT ${generated}/tf_graph.pb-c.c ${generated}/tf_graph.pb-c.h
+  COMMAND ${PROTOC_C} --c_out=${generated} tf_graph.proto
+  DEPENDS src/readers/tensorflow/tf_graph.proto
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/src/readers/tensorflow
   VERBATIM)
 
 add_library(dpforce STATIC
-  ${generated}/graph.pb-c.c
-  src/active_types.c
-  src/attention.c
-  src/blend.c
-  src/candidates.c
-  src/cell.c
-  src/cell_space.c
-  src/centre.c
-  src/curve.c
-  src/descriptor.c
-  src/embedding.c
-  src/engine.c
-  src/error.c
-  src/formatter.c
+  ${generated}/tf_graph.pb-c.c
+  src/api/cell.c
+  src/api/engine.c
+  src/api/formatter.c
+  src/api/images.c
+  src/api/type_tracker.c
+  src/api/watch.c
+  src/backend/cell_space.c
+  src/base/error.c
+  src/base/pool.c
   src/graph/adjoint.c
   src/graph/bound_op.c
   src/graph/builder.c
@@ -42,62 +38,66 @@ add_library(dpforce STATIC
   src/graph/planner.c
   src/graph/program.c
   src/graph/recompute.c
+  src/host/candidates.c
   src/host/edges.c
   src/host/graph_runner.c
-  src/images.c
-  src/key_sort.c
-  src/model.c
-  src/neighbours.c
-  src/net.c
-  src/pair_spline.c
-  src/pool.c
-  src/readers/archive.c
-  src/readers/electrons.c
-  src/readers/fittings.c
-  src/readers/graph.c
-  src/readers/graph_pattern.c
-  src/readers/json.c
+  src/host/host_frame.c
+  src/host/key_sort.c
+  src/host/neighbors.c
+  src/host/soft_min_switch.c
+  src/model/embedding.c
+  src/model/model.c
+  src/model/net.c
+  src/model/stored_table.c
+  src/readers/common/fittings.c
+  src/readers/common/parts.c
+  src/readers/common/reading.c
+  src/readers/common/validate.c
   src/readers/load.c
-  src/readers/parts.c
-  src/readers/pb.c
-  src/readers/pb_angular.c
-  src/readers/pb_attention.c
-  src/readers/pb_derivatives.c
-  src/readers/pb_descriptor.c
-  src/readers/pb_environment.c
-  src/readers/pb_features.c
-  src/readers/pb_fitting.c
-  src/readers/pb_net.c
-  src/readers/pb_short_range.c
-  src/readers/pb_slices.c
-  src/readers/pb_triplets.c
-  src/readers/pb_types.c
-  src/readers/pickle.c
-  src/readers/promises.c
-  src/readers/pt.c
-  src/readers/pt2.c
-  src/readers/pt_modules.c
-  src/readers/pth.c
-  src/readers/pytorch_classes.c
-  src/readers/pytorch_descriptor.c
-  src/readers/pytorch_dpa1.c
-  src/readers/pytorch_exclusions.c
-  src/readers/pytorch_fitting.c
-  src/readers/pytorch_model.c
-  src/readers/pytorch_net.c
-  src/readers/reading.c
-  src/readers/state_dict.c
-  src/readers/storages.c
-  src/readers/view.c
-  src/readers/zip_formats.c
-  src/reference.c
-  src/ripple.c
-  src/scene.c
-  src/sensitivity.c
-  src/spline_fit.c
-  src/stored_table.c
-  src/tables.c
-  src/watch.c)
+  src/readers/pytorch/container/archive.c
+  src/readers/pytorch/container/json.c
+  src/readers/pytorch/container/module_view.c
+  src/readers/pytorch/container/pickle.c
+  src/readers/pytorch/container/state_dict.c
+  src/readers/pytorch/container/storages.c
+  src/readers/pytorch/modules/classes.c
+  src/readers/pytorch/modules/descriptor.c
+  src/readers/pytorch/modules/dpa1.c
+  src/readers/pytorch/modules/electrons.c
+  src/readers/pytorch/modules/exclusions.c
+  src/readers/pytorch/modules/fitting.c
+  src/readers/pytorch/modules/model.c
+  src/readers/pytorch/modules/net.c
+  src/readers/pytorch/pt.c
+  src/readers/pytorch/pt2.c
+  src/readers/pytorch/pt_modules.c
+  src/readers/pytorch/pth.c
+  src/readers/pytorch/zip_formats.c
+  src/readers/tensorflow/pb.c
+  src/readers/tensorflow/pb_angular.c
+  src/readers/tensorflow/pb_attention.c
+  src/readers/tensorflow/pb_derivatives.c
+  src/readers/tensorflow/pb_descriptor.c
+  src/readers/tensorflow/pb_environment.c
+  src/readers/tensorflow/pb_features.c
+  src/readers/tensorflow/pb_fitting.c
+  src/readers/tensorflow/pb_net.c
+  src/readers/tensorflow/pb_short_range.c
+  src/readers/tensorflow/pb_slices.c
+  src/readers/tensorflow/pb_triplets.c
+  src/readers/tensorflow/pb_types.c
+  src/readers/tensorflow/tf_graph.c
+  src/readers/tensorflow/tf_graph_pattern.c
+  src/reference/attention.c
+  src/reference/backend.c
+  src/reference/center.c
+  src/reference/descriptor.c
+  src/tables/pair_spline.c
+  src/tables/piecewise_poly.c
+  src/tables/sensitivity.c
+  src/tables/slope_correction.c
+  src/tables/spline_fit.c
+  src/tables/tables.c)
 add_subdirectory(src/cpu)
 target_include_directories(dpforce PUBLIC include PRIVATE src)
 target_include_directories(dpforce SYSTEM PRIVATE

@@ -7,7 +7,7 @@ set_target_properties(pair_class PROPERTIES CXX_STANDARD_REQUIRED on CXX_EXTENSI
 target_compile_definitions(pair_class PRIVATE DPFORCE_VERSION="${PROJECT_VERSION}")
 # LAMMPS prints the source file with each error.
 target_compile_options(pair_class PRIVATE -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
-target_include_directories(pair_class PRIVATE ${PROJECT_SOURCE_DIR}/lib/include)
+target_include_directories(pair_class PRIVATE . ${PROJECT_SOURCE_DIR}/lib/include)
 # LAMMPS's symbols, and MPI's, come from the program that loads the plugin; see missing_symbol.h.
 target_link_libraries(pair_class PUBLIC lammps_headers)
 add_custom_command(TARGET pair_class POST_BUILD
@@ -15,14 +15,16 @@ add_custom_command(TARGET pair_class POST_BUILD
   VERBATIM)
 
 # The tests call these too.
-add_library(plugin_parts STATIC census.c elements.c placement.c text.c type_map.c)
-target_include_directories(plugin_parts INTERFACE .)
+add_library(plugin_parts STATIC
+  setup/census.c setup/placement.c setup/type_map.c support/elements.c support/text.c)
+target_include_directories(plugin_parts PUBLIC .)
 target_link_libraries(plugin_parts PUBLIC dpforce m)
 
 add_library(dpforceplugin MODULE
-  accents.c buffer.c close_pair.c committee.c deviation.c deviation_file.c electron_grid.c
-  force_call.c host.c keywords.c lammps_build.c missing_symbol.c style.c units.c warnings.c)
-set_source_files_properties(missing_symbol.c PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
+  electron_grid.c force_call.c loading/lammps_build.c loading/missing_symbol.c output/close_pair.c
+  output/deviation.c output/deviation_file.c output/warnings.c setup/committee.c setup/keywords.c
+  style.c support/accents.c support/buffer.c support/host.c support/units.c)
+set_source_files_properties(loading/missing_symbol.c PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(dpforceplugin PROPERTIES PREFIX "" LINK_DEPENDS ${exports})
 target_link_libraries(dpforceplugin PRIVATE

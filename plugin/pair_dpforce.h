@@ -10,7 +10,7 @@
 
 extern "C" {
 #include "force_call.h"
-#include "placement.h"
+#include "setup/placement.h"
 }
 
 namespace LAMMPS_NS {

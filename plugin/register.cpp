@@ -7,7 +7,7 @@
 #include "pair_dpforce.h"
 
 extern "C" {
-#include "lammps_build.h"
+#include "loading/lammps_build.h"
 }
 
 using namespace LAMMPS_NS;

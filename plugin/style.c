@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "placement.h"
+#include "setup/placement.h"
 
 static void stop_engine(dpp_style *style) {
   dpf_engine_free(style->engine);

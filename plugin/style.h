@@ -3,14 +3,14 @@
 #ifndef DPP_STYLE_H
 #define DPP_STYLE_H
 
-#include "census.h"
-#include "close_pair.h"
-#include "committee.h"
-#include "deviation_file.h"
-#include "keywords.h"
-#include "type_map.h"
-#include "units.h"
-#include "warnings.h"
+#include "output/close_pair.h"
+#include "output/deviation_file.h"
+#include "output/warnings.h"
+#include "setup/census.h"
+#include "setup/committee.h"
+#include "setup/keywords.h"
+#include "setup/type_map.h"
+#include "support/units.h"
 
 /* Start from {0} with `host` set. */
 typedef struct {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "graph/op_rows.cuh"
-#include "model.h"
+#include "model/model.h"
 
 namespace dpf::graph {
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cub/block/block_scan.cuh>
 
+#include "frame/sorted_keys.cuh"
 #include "graph/edge_finder.cuh"
-#include "sorted_keys.cuh"
 
 namespace dpf::graph {
 namespace {

@@ -1,7 +1,7 @@
 // Finds a call's edges and angles, and the maps between them, from sorted keys.
 #pragma once
 
-#include "atoms.cuh"
+#include "frame/atoms.cuh"
 #include "graph/kernels.cuh"
 
 namespace dpf::graph {

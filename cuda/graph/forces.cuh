@@ -1,8 +1,8 @@
 // From a program's last arrays to energies and forces. A warp takes a center.
 #pragma once
 
+#include "frame/tally.cuh"
 #include "graph/edges.h"
-#include "tally.cuh"
 
 namespace dpf::graph {
 

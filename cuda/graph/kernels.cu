@@ -1,13 +1,13 @@
 // Compiled once for each precision, as DPF_REAL.
 #include <deque>
 
+#include "gemm/weights.cuh"
 #include "graph/attention.cuh"
 #include "graph/by_row.cuh"
 #include "graph/kernels.cuh"
 #include "graph/linear.cuh"
 #include "graph/message.cuh"
 #include "graph/symmetrize.cuh"
-#include "weights.cuh"
 
 namespace dpf::graph {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/bound_op.h"
-#include "runtime.cuh"
+#include "runtime/runtime.cuh"
 
 namespace dpf::graph {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/row_ops.h"
-#include "step.cuh"
+#include "runtime/step.cuh"
 
 // Lets a kernel point into its argument without a copy for each thread.
 #ifdef __clang__

@@ -5,10 +5,10 @@
 #include <functional>
 #include <map>
 
-#include "atoms.cuh"
+#include "frame/atoms.cuh"
 #include "graph/ops.h"
-#include "stages.cuh"
-#include "sums.cuh"
+#include "runtime/stages.cuh"
+#include "runtime/sums.cuh"
 
 namespace dpf::graph {
 

@@ -1,8 +1,8 @@
 // Sixteen rows of an array in a warp's registers, times weights, and through an activation.
 #pragma once
 
+#include "gemm/mma.cuh"
 #include "graph/op_rows.cuh"
-#include "mma.cuh"
 
 namespace dpf::graph {
 

@@ -9,12 +9,13 @@ if(NOT LAMMPS_LIBRARY)
   return()
 endif()
 
-add_library(lammps_test_support STATIC files.c record.c)
+add_library(lammps_test_support STATIC support/files.c support/record.c)
+target_include_directories(lammps_test_support PUBLIC .)
 target_include_directories(lammps_test_support SYSTEM PUBLIC ${GREATEST_DIR})
 target_link_libraries(lammps_test_support PUBLIC m)
 target_compile_definitions(lammps_test_support PUBLIC GREATEST_USE_LONGJMP=0)
 
-add_executable(lammps_tests main.c session.c test_bonds.c test_deviation.c test_endurance.c
+add_executable(lammps_tests main.c support/session.c test_bonds.c test_deviation.c test_endurance.c
   test_extremes.c test_identities.c test_lifecycle.c test_list_users.c test_messages.c
   test_monte_carlo.c test_neighbors.c test_parameters.c test_paths.c test_references.c test_types.c)
 target_link_libraries(lammps_tests PRIVATE lammps_test_support lammps_headers ${LAMMPS_LIBRARY}
@@ -22,7 +23,7 @@ target_link_libraries(lammps_tests PRIVATE lammps_test_support lammps_headers ${
 
 add_executable(lmp_program_tests test_census.c test_program.c)
 target_link_libraries(lmp_program_tests PRIVATE lammps_test_support plugin_parts)
-add_library(old_driver SHARED old_driver.c)
+add_library(old_driver SHARED support/old_driver.c)
 set_target_properties(old_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/old_driver)
 target_compile_definitions(lmp_program_tests PRIVATE OLD_DRIVER="$<TARGET_FILE:old_driver>")

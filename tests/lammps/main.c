@@ -1,6 +1,6 @@
 /* The pair style's tests inside LAMMPS, on any number of ranks. */
 #include "library.h"
-#include "session.h"
+#include "support/session.h"
 
 SUITE_EXTERN(trajectories);
 SUITE_EXTERN(drop_in);

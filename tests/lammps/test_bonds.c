@@ -1,5 +1,5 @@
 /* The model sees bonded neighbors, and everything else follows special_bonds as before. */
-#include "session.h"
+#include "support/session.h"
 
 /* bonds.in, with bonds that add no energy. */
 #define IDLE_BONDS "include " PARTS "bonds.in\nbond_coeff 1 0 1\n"

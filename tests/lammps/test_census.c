@@ -1,7 +1,7 @@
 /* A rank must take up the types that only other ranks hold, which few models' results would show.
  */
-#include "census.h"
-#include "record.h"
+#include "setup/census.h"
+#include "support/record.h"
 
 /* Another rank holds atoms of the type that `context` points to. */
 static void merge_with_other_rank(void *context, double *present, int count) {

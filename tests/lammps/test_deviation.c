@@ -1,7 +1,7 @@
 /* The deviation file where DeePMD-kit is at fault or gives no reference. */
 #include <math.h>
 
-#include "session.h"
+#include "support/session.h"
 
 static bool prepare_overflowing_model(void) {
   return session_rank() != 0 || write_overflowing_model(WATER, scratch("overflowing.pb"));

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "../shortening.h"
-#include "session.h"
+#include "support/session.h"
 
 #define KIB 1024.0
 

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "../shortening.h"
-#include "session.h"
+#include "support/session.h"
 
 #define WITH_TABLE "pair_style deepmd " MODELS "short-range.pb\npair_coeff * * O H"
 #define WITH_ZBL                              \

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "library.h"
-#include "session.h"
+#include "support/session.h"
 
 #define ATOM_COUNT 24
 

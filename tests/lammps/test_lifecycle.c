@@ -1,5 +1,5 @@
 /* Restart files, a second pair_style or pair_coeff, and clear. */
-#include "session.h"
+#include "support/session.h"
 
 #define COMMITTEE "deepmd " TWO_WATERS " out_freq 5 out_file ${out}.devi"
 #define RECORDER "include " PARTS "recorder.in\n"

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "library.h"
-#include "session.h"
+#include "support/session.h"
 
 #define BONDS "include " PARTS "bonds.in\n"
 #define ORTHOGONAL "variable triclinic index 0\n"

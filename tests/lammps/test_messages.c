@@ -1,6 +1,6 @@
 /* The banner, warnings and errors. */
 #include "library.h"
-#include "session.h"
+#include "support/session.h"
 
 TEST banner_names_the_setup(void) {
   session_start();

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "library.h"
-#include "session.h"
+#include "support/session.h"
 
 /* Monte Carlo fixes call post_force after each trial's energy, so fix external can watch them. */
 typedef struct {

@@ -1,5 +1,5 @@
 /* The two routes to neighbor candidates, and ghosts under newton off. */
-#include "session.h"
+#include "support/session.h"
 
 TEST route_matches_deepmd(const char *wish, const char *deck, const char *banner) {
   setenv("DPFORCE_NEIGHBORS", wish, 1);

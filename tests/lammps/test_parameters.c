@@ -1,7 +1,7 @@
 /* Sources of fparam and aparam that DeePMD-kit gives no reference for. */
 #include <math.h>
 
-#include "session.h"
+#include "support/session.h"
 
 /* DeePMD-kit refreshes the compute only after thermo output. */
 TEST compute_is_fresh_without_thermo_output(void) {

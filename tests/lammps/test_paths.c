@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "session.h"
+#include "support/session.h"
 
 #define FOLDER "données d'été 水"
 

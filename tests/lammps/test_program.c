@@ -1,8 +1,8 @@
 /* What needs the lmp program itself: partitions, and failures that end all ranks. */
 #include <sys/wait.h>
 
-#include "placement.h"
-#include "record.h"
+#include "setup/placement.h"
+#include "support/record.h"
 
 #define TIMED_OUT 124 /* the status of timeout(1) */
 

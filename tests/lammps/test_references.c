@@ -1,5 +1,5 @@
 /* Each deck must write what it wrote in DeePMD-kit's LAMMPS; see make_references.sh. */
-#include "session.h"
+#include "support/session.h"
 
 TEST matches_deepmd(const char *deck, double slack) {
   session_start();

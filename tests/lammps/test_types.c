@@ -1,5 +1,5 @@
 /* Atom types that have no atoms at first, and atoms that no pair style acts on. */
-#include "session.h"
+#include "support/session.h"
 
 #define THREE_TYPES "variable types index 3\nvariable triclinic index 0\n" CELL
 #define WITH_A_THIRD THREE_TYPES "set atom 4 type 3\n"

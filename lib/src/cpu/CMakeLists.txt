@@ -1,4 +1,5 @@
-target_sources(dpforce PRIVATE backend.c geometry.c pieces.c rotation.c settings.c)
+target_sources(dpforce PRIVATE backend.c local/geometry.c local/rotation.c local/spline_poly.c
+  settings.c)
 
 find_package(OpenMP REQUIRED COMPONENTS C)
 target_link_libraries(dpforce PRIVATE OpenMP::OpenMP_C)
@@ -7,7 +8,7 @@ target_link_libraries(dpforce PRIVATE OpenMP::OpenMP_C)
 function(add_instruction_set name)
   foreach(precision IN ITEMS double mixed)
     set(target dpf_kernels_${name}_${precision})
-    add_library(${target} OBJECT kernels.c)
+    add_library(${target} OBJECT local/kernels.c)
     target_include_directories(${target} PRIVATE .. ../../include)
     target_compile_definitions(${target} PRIVATE
       DPF_KERNELS=${target} $<$<STREQUAL:${precision},mixed>:DPF_SINGLE>)

@@ -3,10 +3,10 @@
 #include <omp.h>
 #include <stdio.h>
 
-#include "float_traps.h"
-#include "fp64_fallback.h"
-#include "settings.h"
-#include "tally.h"
+#include "base/float_traps.h"
+#include "cpu/settings.h"
+#include "formulas/fp64_fallback.h"
+#include "host/tally.h"
 
 typedef struct {
   dpf_workspace *work;

@@ -1,4 +1,4 @@
-#include "settings.h"
+#include "cpu/settings.h"
 
 #include <omp.h>
 #include <pthread.h>

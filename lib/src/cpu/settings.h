@@ -2,7 +2,7 @@
 #ifndef DPF_CPU_SETTINGS_H
 #define DPF_CPU_SETTINGS_H
 
-#include "kernels.h"
+#include "cpu/local/kernels.h"
 
 typedef struct {
   const char *name;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "graph/builder.h"
-#include "net.h"
+#include "model/net.h"
 
 static int sel_of(const dpf_builder *b, int edge_set) {
   return b->model->message_passing->edge_sets[edge_set].sel;

@@ -12,7 +12,7 @@
 #ifndef DPF_GRAPH_DPA2_H
 #define DPF_GRAPH_DPA2_H
 
-#include "model.h"
+#include "model/model.h"
 
 /* G from one number and two types. Type vectors follow the number into `net` or, if there is a
  * `gate`, go into that, and G is multiplied by 1 + gate w. The neighbor's comes first and then,

@@ -13,7 +13,7 @@
 #ifndef DPF_GRAPH_DPA3_H
 #define DPF_GRAPH_DPA3_H
 
-#include "model.h"
+#include "model/model.h"
 
 typedef struct {
   dpf_layer node_self, node_sym, node_edge, edge_self, edge_angle_1, edge_angle_2, angle_self;

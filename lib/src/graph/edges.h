@@ -2,8 +2,8 @@
 #ifndef DPF_GRAPH_EDGES_H
 #define DPF_GRAPH_EDGES_H
 
+#include "formulas/keys.h"
 #include "graph/program.h"
-#include "keys.h"
 
 DPF_BEGIN_C
 

@@ -6,8 +6,8 @@
 
 #include <stddef.h>
 
-#include "activation.h"
-#include "message_passing.h"
+#include "formulas/activation.h"
+#include "model/message_passing.h"
 
 typedef int dpf_array;
 

@@ -2,8 +2,10 @@
 #ifndef DPF_GRAPH_PROGRAM_H
 #define DPF_GRAPH_PROGRAM_H
 
-#include "backend.h"
+#include "base/error.h"
 #include "graph/ops.h"
+#include "model/active_types.h"
+#include "model/model.h"
 
 DPF_BEGIN_C
 

@@ -3,7 +3,7 @@
 #ifndef DPF_GRAPH_RANKS_H
 #define DPF_GRAPH_RANKS_H
 
-#include "error.h"
+#include "base/error.h"
 
 /* The highest vote wins. */
 typedef enum { DPF_GO_ON, DPF_REDO_IN_DOUBLE, DPF_GIVE_UP } dpf_vote;

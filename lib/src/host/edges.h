@@ -3,7 +3,7 @@
 #define DPF_HOST_EDGES_H
 
 #include "graph/edges.h"
-#include "neighbours.h"
+#include "host/neighbors.h"
 
 /* All zeros is empty. */
 typedef struct {

@@ -3,7 +3,7 @@
 #include <omp.h>
 
 #include "graph/ranks.h"
-#include "tally.h"
+#include "host/tally.h"
 
 enum { CACHE_LINE = 64, SHARES_PER_THREAD = 4 };
 

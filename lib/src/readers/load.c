@@ -6,9 +6,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "arguments.h"
-#include "float_traps.h"
-#include "readers.h"
+#include "base/arguments.h"
+#include "base/float_traps.h"
+#include "readers/common/readers.h"
 
 static bool holds_at(const uint8_t *bytes, size_t size, size_t offset, const char *text) {
   const size_t length = strlen(text);

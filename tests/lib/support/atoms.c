@@ -1,4 +1,4 @@
-#include "atoms.h"
+#include "support/atoms.h"
 
 sample new_sample(int count) {
   sample atoms = {.owned_count = count,

@@ -2,7 +2,7 @@
 #ifndef ATOMS_H
 #define ATOMS_H
 
-#include "harness.h"
+#include "support/harness.h"
 
 typedef double vector[3];
 

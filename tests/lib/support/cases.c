@@ -1,4 +1,4 @@
-#include "cases.h"
+#include "support/cases.h"
 
 #include <glob.h>
 #include <libgen.h>

@@ -2,7 +2,7 @@
 #ifndef CASES_H
 #define CASES_H
 
-#include "outcome.h"
+#include "support/outcome.h"
 
 #define FIXTURES "tests/fixtures/"
 

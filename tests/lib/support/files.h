@@ -2,7 +2,7 @@
 #ifndef FILES_H
 #define FILES_H
 
-#include "cases.h"
+#include "support/cases.h"
 
 typedef struct {
   char *bytes;

@@ -1,9 +1,9 @@
-#include "harness.h"
+#include "support/harness.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "backend.h"
+#include "backend/backend.h"
 
 enum { EXIT_SKIPPED = 77 };
 

@@ -1,4 +1,4 @@
-#include "outcome.h"
+#include "support/outcome.h"
 
 static void release_model(void *model) { dpf_model_free(model); }
 static void release_engine(void *engine) { dpf_engine_free(engine); }

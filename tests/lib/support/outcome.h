@@ -2,7 +2,7 @@
 #ifndef OUTCOME_H
 #define OUTCOME_H
 
-#include "atoms.h"
+#include "support/atoms.h"
 
 /* A result with all its arrays, and their lengths. */
 typedef struct {

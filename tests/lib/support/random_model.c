@@ -1,7 +1,7 @@
-#include "random_model.h"
+#include "support/random_model.h"
 
-#include "centre.h"
-#include "random_parts.h"
+#include "reference/center.h"
+#include "support/random_parts.h"
 
 static void default_to(int *value, int otherwise) { *value = *value ? *value : otherwise; }
 

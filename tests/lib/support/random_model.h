@@ -3,8 +3,8 @@
 #ifndef RANDOM_MODEL_H
 #define RANDOM_MODEL_H
 
-#include "model.h"
-#include "outcome.h"
+#include "model/model.h"
+#include "support/outcome.h"
 
 #define RANDOM_RCUT 5.0 /* A: the default, and the largest */
 

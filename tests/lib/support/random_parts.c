@@ -1,4 +1,4 @@
-#include "random_parts.h"
+#include "support/random_parts.h"
 
 enum { TYPE_VECTOR_SIZE = 3 };
 

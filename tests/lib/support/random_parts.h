@@ -2,7 +2,7 @@
 #ifndef RANDOM_PARTS_H
 #define RANDOM_PARTS_H
 
-#include "random_model.h"
+#include "support/random_model.h"
 
 double *random_values(size_t count, double low, double high);
 

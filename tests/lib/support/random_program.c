@@ -1,4 +1,4 @@
-#include "random_program.h"
+#include "support/random_program.h"
 
 enum { FITTING_WIDTH = 24, FPARAM_COUNT = 2, APARAM_COUNT = 3 };
 #define SPACING 2.2 /* A */

@@ -3,7 +3,7 @@
 #define RANDOM_PROGRAM_H
 
 #include "graph/message.h"
-#include "outcome.h"
+#include "support/outcome.h"
 
 enum { PROGRAM_TYPES = 3 };
 

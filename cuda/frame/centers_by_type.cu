@@ -1,0 +1,179 @@
+#include <algorithm>
+#include <cub/device/device_radix_sort.cuh>
+
+#include "formulas/columns.h"
+#include "frame/centers_by_type.cuh"
+
+namespace dpf {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kColumnKeyBits = 2 * DPF_COLUMN_BITS + DPF_COLUMN_X_BITS;
+
+// Entries past the count get the largest key, and so end up last.
+__global__ void make_column_keys(const Step *step, const dpf_site *sites, int capacity,
+                                 uint64_t *keys, int *order) {
+  const int atom = blockIdx.x * kThreads + threadIdx.x;
+  if (atom >= capacity) return;
+  keys[atom] = atom < step->count ? dpf_column_key(sites[atom].x, step->reach) : UINT64_MAX;
+  order[atom] = atom;
+}
+
+struct CandidateRows {
+  int *entries, *counts;
+  const int **rows;
+  int room;
+};
+
+// One warp for each owned atom.
+__global__ void find_candidates(const Step *step, const dpf_site *sites, const uint64_t *keys,
+                                const int *order, CandidateRows out) {
+  const int centre = blockIdx.x * (kThreads / kWarp) + warp_index(), lane = lane_index();
+  if (centre >= step->owned_count) return;
+  const dpf_site origin = load_site(sites, centre);
+  const double reach = step->reach;
+  int bound = 0;
+  if (lane < 2 * DPF_COLUMN_RUNS)
+    bound = dpf_column_run_bound(keys, step->count, origin.x, reach, lane / 2, lane % 2);
+  // Lane 2 r keeps how many atoms lie in the runs up to r, so that all nine form one sequence.
+  const int end = __shfl_down_sync(kAllLanes, bound, 1);
+  int passed = lane % 2 ? 0 : end - bound;
+  for (int gap = 2; gap < 2 * DPF_COLUMN_RUNS; gap *= 2) {
+    const int before = __shfl_up_sync(kAllLanes, passed, gap);
+    if (lane >= gap) passed += before;
+  }
+  int limits[DPF_COLUMN_RUNS], shifts[DPF_COLUMN_RUNS];
+#pragma unroll
+  for (int run = 0; run < DPF_COLUMN_RUNS; run++) {
+    limits[run] = __shfl_sync(kAllLanes, passed, 2 * run);
+    shifts[run] = __shfl_sync(kAllLanes, end - passed, 2 * run);
+  }
+
+  constexpr int kInFlight = 4;
+  const int total = limits[DPF_COLUMN_RUNS - 1];
+  int *row = out.entries + static_cast<size_t>(centre) * out.room, count = 0;
+  for (int first = 0; first < total; first += kInFlight * kWarp) {
+    int others[kInFlight];
+    bool near[kInFlight];
+#pragma unroll
+    for (int i = 0; i < kInFlight; i++) {
+      const int place = first + i * kWarp + lane;
+      int shift = shifts[0];
+#pragma unroll
+      for (int run = 1; run < DPF_COLUMN_RUNS; run++)
+        if (place >= limits[run - 1]) shift = shifts[run];
+      others[i] = place < total ? __ldg(order + place + shift) : centre;
+    }
+#pragma unroll
+    for (int i = 0; i < kInFlight; i++) {
+      const dpf_site other = load_site(sites, others[i]);
+      double d[3];
+      near[i] = dpf_separation(&origin, &other, d) <= reach * reach && others[i] != centre;
+    }
+#pragma unroll
+    for (int i = 0; i < kInFlight; i++) {
+      const unsigned kept = __ballot_sync(kAllLanes, near[i]);
+      const int place = count + __popc(kept & ((1u << lane) - 1));
+      if (near[i] && place < out.room) row[place] = others[i];
+      count += __popc(kept);
+    }
+  }
+  if (lane > 0) return;
+  out.rows[centre] = row;
+  out.counts[centre] = min(count, out.room);
+  Report &report = step->tallies->report;
+  if (count > out.room) report.ask_for(&report.longest_candidates, count);
+}
+
+// A centre that the model does not see gets the key kind_count, and so no row.
+__global__ void make_kind_keys(const Step *step, const dpf_site *sites, int kind_count,
+                               int capacity, uint64_t *keys, int *order) {
+  const int c = blockIdx.x * kThreads + threadIdx.x;
+  if (c >= capacity) return;
+  int atom = -1, kind = -1;
+  if (c < step->list.centre_count) {
+    atom = step->list.centres ? step->list.centres[c] : c;
+    if (atom >= 0 && atom < step->owned_count) kind = sites[atom].type;
+    else step->tallies->report.blame(DPF_FAULT_LIST, atom);
+  }
+  keys[c] = kind < 0 ? kind_count : kind;
+  order[c] = atom;
+}
+
+__global__ void place_rows(const uint64_t *kinds, const int *order, int capacity, int kind_count,
+                           int tile_rows, Row *rows, int row_count) {
+  __shared__ int starts[DPF_MAX_TYPES + 1];
+  if (static_cast<int>(threadIdx.x) <= kind_count)
+    starts[threadIdx.x] = dpf_count_below(kinds, capacity, threadIdx.x);
+  __syncthreads();
+  const int row = blockIdx.x * kThreads + threadIdx.x;
+  if (row >= row_count) return;
+  Row placed = {-1, -1};
+  for (int kind = 0, place = row; kind < kind_count && place >= 0; kind++) {
+    const int size = starts[kind + 1] - starts[kind], padded = round_up(size, tile_rows);
+    if (place < padded) placed = {place < size ? order[starts[kind] + place] : -1, kind};
+    place -= padded;
+  }
+  rows[row] = placed;
+}
+
+}  // namespace
+
+void Arrangement::reserve(int tile_rows, bool own_candidates) {
+  const size_t capacity = atoms_.capacity(), owned = atoms_.owned_capacity();
+  tile_rows_ = tile_rows;
+  row_count_ = static_cast<int>(round_up(owned, tile_rows)) + (kind_count_ - 1) * tile_rows;
+  rows_.reserve(row_count_);
+  for (KeyedAtoms *atoms : {&unsorted_, &sorted_}) {
+    atoms->keys.reserve(capacity);
+    atoms->order.reserve(capacity);
+  }
+  sort_scratch_.reserve(
+      std::max(sort(nullptr, atoms_.capacity(), kColumnKeyBits, nullptr),
+               sort(nullptr, atoms_.owned_capacity(), DPF_KEY_TYPE_BITS, nullptr)));
+  if (!own_candidates) return;
+  candidates_.reserve(owned * candidate_room_);
+  candidate_counts_.reserve(owned);
+  candidate_rows_.reserve(owned);
+}
+
+void Arrangement::make_room_for_candidates(int longest) {
+  if (longest > candidate_room_) candidate_room_ = round_up(longest + longest / 16, 8);
+}
+
+dpf_list Arrangement::candidate_list(int owned_count) const {
+  return {owned_count, nullptr, candidate_counts_.get(), candidate_rows_.get(), 0};
+}
+
+// Not DeviceMergeSort, which has a data race from sm_90 on in CUDA 12.9 and 13.0 (NVIDIA/cccl
+// #5297).
+size_t Arrangement::sort(void *scratch, int count, int key_bits, cudaStream_t stream) const {
+  size_t bytes = sort_scratch_.capacity();
+  check(cub::DeviceRadixSort::SortPairs(scratch, bytes, unsorted_.keys.get(), sorted_.keys.get(),
+                                        unsorted_.order.get(), sorted_.order.get(), count, 0,
+                                        key_bits, stream),
+        "sorting atoms");
+  return bytes;
+}
+
+void Arrangement::enqueue_candidates(cudaStream_t stream) const {
+  const int capacity = atoms_.capacity();
+  launch(make_column_keys, divide_up(capacity, kThreads), kThreads, stream, atoms_.device_step(),
+         atoms_.sites(), capacity, unsorted_.keys.get(), unsorted_.order.get());
+  sort(sort_scratch_.get(), capacity, kColumnKeyBits, stream);
+  launch(find_candidates, divide_up(atoms_.owned_capacity(), kThreads / kWarp), kThreads, stream,
+         atoms_.device_step(), atoms_.sites(), sorted_.keys.get(), sorted_.order.get(),
+         CandidateRows{candidates_.get(), candidate_counts_.get(), candidate_rows_.get(),
+                       candidate_room_});
+}
+
+void Arrangement::enqueue_rows(cudaStream_t stream) const {
+  const int capacity = atoms_.owned_capacity();
+  launch(make_kind_keys, divide_up(capacity, kThreads), kThreads, stream, atoms_.device_step(),
+         atoms_.sites(), kind_count_, capacity, unsorted_.keys.get(), unsorted_.order.get());
+  sort(sort_scratch_.get(), capacity, DPF_KEY_TYPE_BITS, stream);
+  launch(place_rows, divide_up(row_count_, kThreads), kThreads, stream, sorted_.keys.get(),
+         sorted_.order.get(), capacity, kind_count_, tile_rows_, rows_.get(), row_count_);
+}
+
+}  // namespace dpf

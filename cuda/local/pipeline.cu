@@ -1,0 +1,261 @@
+// The stages of a model, in order. Compiled once for each precision, with DPF_REAL as double or
+// float.
+#include <numeric>
+
+#include "local/descriptor/spline_moments.cuh"
+#include "local/descriptor_gradient.cuh"
+#include "local/fitting.cuh"
+#include "local/pipeline.cuh"
+#include "local/short_range_arrays.cuh"
+
+namespace dpf {
+namespace {
+
+using real = DPF_REAL;
+constexpr bool kMixed = sizeof(real) == sizeof(float);
+
+// A chunk's arrays, laid out one after another.
+class Carver {
+ public:
+  Carver(char *workspace, int row_count) : workspace_(workspace), row_count_(row_count) {}
+  template <typename T>
+  T *take(size_t per_row) {
+    const size_t start = used_;
+    used_ = round_up(start + per_row * row_count_ * sizeof(T), 256);
+    return workspace_ ? reinterpret_cast<T *>(workspace_ + start) : nullptr;
+  }
+  Dense<real> dense(int width) { return {take<real>(width), width, 0}; }
+  Interleaved<real> interleaved(int width) { return {take<real>(4 * width), 4 * width, 0}; }
+  size_t used() const { return used_; }
+
+ private:
+  char *const workspace_;
+  const int row_count_;
+  size_t used_ = 0;
+};
+
+struct Arrays {
+  std::vector<PartArrays<real>> parts;
+  std::vector<Dense<real>> outputs, gains;  // by hidden layer; each later holds a gradient
+  Dense<real> by_descriptor;                // of one part at a time
+  real *shares;                             // by row: the nets' share of the energy
+  float *squares;                           // these two as in CrowdingGauge; NULL in double
+  dpf_crowding *crowdings;
+};
+
+struct OwnedTables : dpf_tables {
+  OwnedTables(const dpf_model &model, const dpf_kinds &kinds) : dpf_tables{} {
+    const dpf_precision precision = kMixed ? DPF_PRECISION_MIXED : DPF_PRECISION_DOUBLE;
+    Failure failure;
+    failure.status = dpf_tables_build(&model, &kinds, precision, this, &failure.error);
+    if (failure.status == DPF_OK) return;
+    dpf_tables_free(this);
+    throw failure;
+  }
+  OwnedTables(const OwnedTables &) = delete;
+  ~OwnedTables() { dpf_tables_free(this); }
+};
+
+struct Part {
+  std::unique_ptr<Route<real>> route;
+  Buffer<int> sel;  // by kind
+  int slot_count = 0;
+};
+
+class ModelPipeline : public Pipeline {
+ public:
+  ModelPipeline(const Device &device, const dpf_model &model, const dpf_kinds &kinds)
+      : device_(device),
+        model_(model),
+        tables_(model, kinds),
+        parts_(model.part_count),
+        fitting_(model, kinds, tables_, device.stream()),
+        short_range_(model, kinds, device.stream()) {
+    for (int p = 0; p < model.part_count; p++) {
+      const bool by_moments = tables_.parts[p].route == DPF_BY_MOMENTS;
+      if (by_moments) parts_[p].route = std::make_unique<MomentRoute<real>>(device, tables_, p);
+      else parts_[p].route = make_curve_route<real>(device, tables_, p);
+      if (by_moments && !model.short_range.cubics) energy_part_ = p;
+      std::vector<int> sel;
+      for (int kind = 0; kind < kinds.kind_count; kind++)
+        sel.push_back(model.parts[p].sel[kinds.type_of_kind[kind]]);
+      parts_[p].sel.upload(sel, device.stream());
+      parts_[p].slot_count =
+          std::min(std::reduce(sel.begin(), sel.end()), model.parts[p].slot_count);
+    }
+  }
+
+  size_t workspace_bytes(int row_count) const override {
+    Carver carver(nullptr, row_count);
+    carve(carver, Chunk{});
+    return carver.used();
+  }
+
+  void grow(const Report &report) override {
+    if (report.longest_keys > spill_size_) spill_size_ = report.longest_keys * 9 / 8;
+    for (Part &part : parts_) part.route->grow(report);
+  }
+  void shrink() override {
+    for (Part &part : parts_) part.route->shrink();
+  }
+
+  void enqueue(const Chunk &chunk) const override {
+    Carver carver(chunk.workspace, chunk.row_count);
+    const Arrays arrays = carve(carver, chunk);
+    for (int p = 0; p < model_.part_count; p++) parts_[p].route->describe(chunk, arrays.parts[p]);
+    fit(chunk, arrays);
+    Chunk first = chunk;
+    first.sums.trial = chunk.sums.marks != nullptr;
+    add_energies(first, arrays);
+    fit_back(chunk, arrays);
+    for (int p = 0; p < model_.part_count; p++) describe_back(chunk, arrays, p);
+    add_forces(first, arrays);
+    if (!first.sums.trial) return;
+    add_energies(chunk, arrays);
+    add_forces(chunk, arrays);
+  }
+
+ private:
+  OutputLayer<real> output_layer(const Arrays &arrays) const {
+    return {arrays.outputs.back(), fitting_.output_weights.get(), fitting_.output_biases.get()};
+  }
+
+  void add_energies(const Chunk &chunk, const Arrays &arrays) const {
+    if (energy_part_ >= 0) return;
+    launch_by_rows(chunk, "energies", 1, blend_energies<real>, chunk.step, chunk.sites, chunk.rows,
+                   arrays.parts[model_.short_range.part].kept, short_range_.on_device,
+                   output_layer(arrays), arrays.shares, chunk.sums);
+  }
+
+  void add_forces(Chunk chunk, const Arrays &arrays) const {
+    chunk.sums.crowdings = arrays.crowdings;
+    for (int p = 0; p < model_.part_count; p++)
+      parts_[p].route->add_forces(chunk, arrays.parts[p],
+                                  p == energy_part_ ? output_layer(arrays) : OutputLayer<real>{});
+  }
+
+  Arrays carve(Carver &carver, const Chunk &chunk) const {
+    Arrays arrays;
+    dpf_key *spill = carver.take<dpf_key>(size_t{2} * spill_size_);
+    int most_blocks = 0;
+    for (int p = 0; p < model_.part_count; p++) {
+      const dpf_descriptor &part = model_.parts[p];
+      const double rcut2 = part.cutoff.radius * part.cutoff.radius;
+      const int most_kept = std::min(parts_[p].slot_count, std::max(kTileKeys, spill_size_));
+      const int width = padded_width(tables_.parts[p]);
+      arrays.parts.push_back({{chunk.step, chunk.sites, parts_[p].sel.get(), tables_.kind_count,
+                               rcut2, DPF_KEY_STEPS / rcut2, spill, spill_size_, part.overall_sel,
+                               part.shares_slots, chunk.sums.marks},
+                              {carver.take<Neighbor>(most_kept), most_kept, carver.take<int>(1)},
+                              carver.interleaved(width),
+                              carver.interleaved(width),
+                              carver.take<char>(parts_[p].route->bytes_per_row(most_kept))});
+      most_blocks = std::max(most_blocks, fitting_.inlets[p].blocks.count());
+    }
+    for (const auto &layer : fitting_.layers) {
+      arrays.outputs.push_back(carver.dense(layer.padded_width));
+      arrays.gains.push_back(carver.dense(layer.padded_width));
+    }
+    arrays.by_descriptor = carver.dense(kBlock * most_blocks);
+    arrays.shares = energy_part_ < 0 ? carver.take<real>(1) : nullptr;
+    arrays.squares = kMixed ? carver.take<float>(fitting_.layers[0].padded_width / 4) : nullptr;
+    arrays.crowdings = kMixed ? carver.take<dpf_crowding>(1) : nullptr;
+    return arrays;
+  }
+
+  // Each part but the last leaves its sums as the next one's bias.
+  void apply_first_layer(const Chunk &chunk, const Arrays &arrays, Activate<real> sink) const {
+    if (fitting_.parameter_weights.get()) {
+      sink.bias = sink.gain;
+      launch_by_rows(chunk, "parameters", 1, add_parameters<real>, chunk.rows,
+                     fitting_.parameter_weights.get(), chunk.fparam, model_.fparam_count,
+                     chunk.aparam, model_.aparam_count, sink.bias);
+    }
+    const bool is_tanh = sink.is_tanh;
+    for (int p = 0; p < model_.part_count; p++) {
+      const Interleaved<real> &t = arrays.parts[p].t;
+      const auto &inlet = fitting_.inlets[p];
+      sink.is_tanh = is_tanh && p == model_.part_count - 1;
+      multiply<real>(device_, chunk, "first layer",
+                     Descriptor<real>{{t.data, t.row_stride, 0}, inlet.blocks, kScale},
+                     inlet.weights.forward.matrix, sink);
+      sink.bias = sink.gain;
+    }
+  }
+
+  void fit(const Chunk &chunk, const Arrays &arrays) const {
+    for (size_t l = 0; l < fitting_.layers.size(); l++) {
+      const auto &layer = fitting_.layers[l];
+      const Activate<real> sink = {layer.bias.dense(),
+                                   layer.idt.dense(),
+                                   layer.gain_factor.dense(),
+                                   layer.residual ? arrays.outputs[l - 1] : Dense<real>{},
+                                   arrays.outputs[l],
+                                   arrays.gains[l],
+                                   layer.activation.kind == DPF_TANH,
+                                   l == 0 ? arrays.squares : nullptr};
+      if (l == 0) apply_first_layer(chunk, arrays, sink);
+      else
+        multiply<real>(device_, chunk, "hidden layers",
+                       Stored<real, Dense>{arrays.outputs[l - 1], kScale},
+                       layer.weights.forward.matrix, sink);
+      if (sink.is_tanh) continue;
+      const dim3 blocks(chunk.row_count / kBlock,
+                        divide_up(layer.padded_width / kBlock, kRowsPerBlock));
+      launch(activate<real>, blocks, kRowsPerBlock * kWarp, chunk.stream, chunk.rows,
+             layer.activation, sink);
+      chunk.clock->mark("activations", chunk.stream);
+    }
+  }
+
+  void fit_back(const Chunk &chunk, const Arrays &arrays) const {
+    Dense<real> by_output = fitting_.output_gradient.dense();
+    for (size_t l = fitting_.layers.size() - 1; l > 0; l--) {
+      const PassBack<real> sink = {
+          fitting_.layers[l].residual ? by_output : Dense<real>{},
+          fitting_.layers[l - 1].residual ? arrays.outputs[l - 1] : Dense<real>{},
+          arrays.gains[l - 1]};
+      multiply<real>(device_, chunk, "hidden layers, back",
+                     Stored<real, Dense>{arrays.gains[l], kScale},
+                     fitting_.layers[l].weights.back.matrix, sink);
+      by_output = sink.out;
+    }
+  }
+
+  void describe_back(const Chunk &chunk, const Arrays &arrays, int part) const {
+    const auto &inlet = fitting_.inlets[part];
+    const Dense<real> by_entries = {arrays.by_descriptor.data, kBlock * inlet.blocks.count(), 0};
+    multiply<real>(device_, chunk, "first layer, back",
+                   Stored<real, Dense>{arrays.gains[0], kScale}, inlet.weights.back.matrix,
+                   PassBack<real>{{}, by_entries, {}});
+    const CrowdingGauge gauge = {arrays.squares,
+                                 fitting_.layers[0].padded_width / 4,
+                                 1.0f / model_.fittings[0].layers[0].outputs,
+                                 arrays.parts[part].kept.counts,
+                                 arrays.crowdings,
+                                 part == 0};
+    launch_by_rows(chunk, "descriptor, back", 1, descriptor_gradient<real>, chunk.rows,
+                   arrays.parts[part].t, inlet.blocks, by_entries, arrays.shares,
+                   arrays.parts[part].by_t, gauge);
+    parts_[part].route->describe_back(chunk, arrays.parts[part]);
+  }
+
+  const Device &device_;
+  const dpf_model &model_;
+  const OwnedTables tables_;
+  std::vector<Part> parts_;
+  const Fitting<real> fitting_;
+  const ShortRangeArrays short_range_;
+  int energy_part_ = -1;  // whose kernel for forces adds the energy too, if any
+  int spill_size_ = 0;
+};
+
+}  // namespace
+
+template <>
+std::unique_ptr<Pipeline> make_pipeline<real>(const Device &device, const dpf_model &model,
+                                              const dpf_kinds &kinds) {
+  return std::make_unique<ModelPipeline>(device, model, kinds);
+}
+
+}  // namespace dpf

@@ -1,0 +1,25 @@
+// One model on the device: its weights and tables, and the kernels that take a chunk of rows from
+// candidates to forces.
+#pragma once
+
+#include "runtime/chunk.cuh"
+
+namespace dpf {
+
+class Pipeline {
+ public:
+  virtual ~Pipeline() = default;
+  virtual size_t workspace_bytes(int row_count) const = 0;
+  virtual void enqueue(const Chunk &chunk) const = 0;
+  // Makes the room that a report asks for.
+  virtual void grow(const Report &report) = 0;
+  // Drops the parts of the tables that are in use, so that the next call finds them afresh.
+  virtual void shrink() = 0;
+};
+
+// `real` is double, or float for mixed precision.
+template <typename real>
+std::unique_ptr<Pipeline> make_pipeline(const Device &device, const dpf_model &model,
+                                        const dpf_kinds &kinds);
+
+}  // namespace dpf

@@ -1,0 +1,191 @@
+/* One batch, from candidates to forces. The build names each copy through DPF_KERNELS. */
+#include "cpu/local/kernels.h"
+
+#include "cpu/local/fitting.h"
+#include "cpu/local/part.h"
+#include "formulas/fp64_fallback.h"
+#include "host/soft_min_switch.h"
+
+struct dpf_plan {
+  const dpf_model *model;
+  const dpf_kinds *kinds;
+  double closest; /* A: the tables end here */
+  part_plan parts[DPF_MAX_PARTS];
+  t_layout layout;
+  fitting_plan *fittings; /* by centre kind */
+};
+
+struct dpf_workspace {
+  const dpf_plan *plan;
+  dpf_pool *pool;
+  bool deferred[LINE_LANES]; /* by centre */
+  dpf_centre_sums sums[LINE_LANES];
+  dpf_blend blends[LINE_LANES]; /* by centre, with a short-range table */
+  dpf_result overflow;          /* only what dpf_note_overflow sets is used */
+  part_work *parts;
+  fitting_work fitting;
+};
+
+static dpf_plan *make_plan(const dpf_model *model, const dpf_kinds *kinds, const dpf_tables *tables,
+                           dpf_pool *pool) {
+  dpf_plan *plan = dpf_pool_take(pool, 1, sizeof *plan);
+  if (!plan) return NULL;
+  *plan = (dpf_plan){.model = model,
+                     .kinds = kinds,
+                     .closest = 1 / tables->largest_inverse_r,
+                     .layout = lay_out_t(tables),
+                     .fittings = dpf_pool_take(pool, kinds->kind_count, sizeof *plan->fittings)};
+  bool ok = plan->fittings;
+  for (int p = 0; ok && p < model->part_count; p++)
+    ok = plan_part(&plan->parts[p], &tables->parts[p], kinds, pool);
+  for (int kind = 0; ok && kind < kinds->kind_count; kind++) {
+    plan->fittings[kind] = (fitting_plan){.model = model,
+                                          .net = &model->fittings[kinds->type_of_kind[kind]],
+                                          .layout = &plan->layout};
+    ok = plan_fitting(&plan->fittings[kind], plan->fittings, tables, pool);
+  }
+  return ok ? plan : NULL;
+}
+
+/* With attention, what a centre keeps for the way back is large, and a batch's should stay in the
+ * last-level cache. */
+static int batch_capacity(const dpf_plan *plan) {
+  for (int p = 0; p < plan->model->part_count; p++)
+    if (plan->model->parts[p].attention.layer_count > 0) return LINE_LANES / 4;
+  return LINE_LANES;
+}
+
+static dpf_workspace *make_workspace(const dpf_plan *plan, dpf_pool *pool) {
+  dpf_workspace *work = dpf_pool_take(pool, 1, sizeof *work);
+  part_work *parts = dpf_pool_take(pool, plan->model->part_count, sizeof *parts);
+  if (pool->exhausted) return NULL;
+  *work = (dpf_workspace){.plan = plan, .pool = pool, .parts = parts};
+  for (int p = 0; p < plan->model->part_count; p++)
+    allocate_part_work(&parts[p], &plan->parts[p], pool);
+  allocate_fitting_work(&work->fitting, plan->fittings, pool);
+  return pool->exhausted ? NULL : work;
+}
+
+static dpf_status list_batch(dpf_workspace *work, const dpf_batch *batch,
+                             dpf_neighbours *neighbours, dpf_error *error) {
+  const dpf_plan *plan = work->plan;
+  const int kind_count = plan->kinds->kind_count;
+  work->overflow = (dpf_result){0};
+  for (int i = 0; i < batch->count; i++) {
+    const int centre = batch->centres[i];
+    work->deferred[i] = false;
+    for (int p = 0; p < plan->model->part_count; p++) {
+      DPF_TRY(dpf_select_neighbours(batch->scene, &plan->parts[p].selection, centre, neighbours,
+                                    error));
+      dpf_note_overflow(neighbours, plan->kinds, &work->overflow);
+      work->deferred[i] |= neighbours->nearest_r2 < plan->closest * plan->closest;
+      /* A deferred centre keeps its lane, as a lone atom. */
+      for (int kind = 0; work->deferred[i] && kind < kind_count; kind++)
+        neighbours->of_type[kind].count = 0;
+      if (!list_pairs(&work->parts[p].pairs[i], batch->scene->sites, centre, neighbours, kind_count,
+                      work->pool))
+        return DPF_OUT_OF_MEMORY(error);
+    }
+  }
+  return DPF_OK;
+}
+
+static bool run_nets(dpf_workspace *work, const dpf_batch *batch) {
+  const dpf_plan *plan = work->plan;
+  const int *first_columns = plan->layout.first_columns;
+  for (int p = 0; p < plan->model->part_count; p++)
+    if (!part_forward(&plan->parts[p], &work->parts[p], batch, work->fitting.t + first_columns[p],
+                      work->pool))
+      return false;
+  fit_forward(&plan->fittings[batch->kind], &work->fitting, batch);
+  fit_backward(&plan->fittings[batch->kind], &work->fitting, batch);
+  for (int p = 0; p < plan->model->part_count; p++)
+    if (!part_back(&plan->parts[p], &work->parts[p], batch, work->fitting.by_t + first_columns[p],
+                   work->pool))
+      return false;
+  return true;
+}
+
+/* After any blend, since only the nets' share of the energy is in float32. */
+static void defer_steep_and_crowded(dpf_workspace *work, const dpf_batch *batch) {
+  const dpf_plan *plan = work->plan;
+  line responses2 = {0}, steepnesses2 = {0};
+  for (int p = 0; p < plan->model->part_count; p++) {
+    const line own = by_log_t2(&plan->layout, &work->fitting, p);
+    for (int i = 0; i < batch->count; i++) {
+      const pair_list *pairs = &work->parts[p].pairs[i];
+      responses2.lanes[i] += (real)pairs->count * own.lanes[i];
+      steepnesses2.lanes[i] += steepness2(pairs);
+    }
+  }
+  const real neurons = (real)plan->fittings->net->layers[0].outputs;
+  for (int i = 0; i < batch->count; i++) {
+    const double share = 1 - work->blends[i].share;
+    const dpf_crowding crowding = {(float)(work->fitting.sums2.lanes[i] / neurons),
+                                   (float)(share * share * responses2.lanes[i])};
+    work->deferred[i] |=
+        dpf_needs_double((float)steepnesses2.lanes[i], crowding, batch->scene->list.centre_count);
+  }
+}
+
+static dpf_close_range close_range_of(const dpf_workspace *work, const dpf_batch *batch, int i) {
+  const dpf_model *model = work->plan->model;
+  const pair_list *pairs = &work->parts[model->short_range.part].pairs[i];
+  return (dpf_close_range){model,        work->plan->kinds, batch->scene, batch->centres[i],
+                           pairs->count, pairs->neighbours};
+}
+
+static dpf_status blend_centre(dpf_workspace *work, const dpf_batch *batch, int i,
+                               dpf_error *error) {
+  const dpf_close_range close = close_range_of(work, batch, i);
+  dpf_blend *blend = &work->blends[i];
+  DPF_TRY(dpf_find_blend(&close, work->fitting.energies[i], blend, error));
+  work->fitting.energies[i] = blend->energy;
+  for (int p = 0; blend->share > 0 && p < work->plan->model->part_count; p++)
+    scale_pair_forces(&work->parts[p].pairs[i], (real)(1 - blend->share));
+  return DPF_OK;
+}
+
+static dpf_status evaluate_batch(dpf_workspace *work, const dpf_batch *batch,
+                                 dpf_neighbours *neighbours, dpf_error *error) {
+  work->pool->exhausted = false; /* an earlier call may have asked for too much */
+  DPF_TRY(list_batch(work, batch, neighbours, error));
+  if (!run_nets(work, batch)) return DPF_OUT_OF_MEMORY(error);
+  for (int i = 0; i < batch->count; i++) {
+    if (!work->deferred[i] && work->plan->model->short_range.cubics)
+      DPF_TRY(blend_centre(work, batch, i, error));
+    work->sums[i] = (dpf_centre_sums){0};
+    for (int p = 0; p < work->plan->model->part_count; p++)
+      sum_pairs(&work->parts[p].pairs[i], batch->want_virial, &work->sums[i]);
+  }
+  if (sizeof(real) == sizeof(float)) defer_steep_and_crowded(work, batch);
+  return DPF_OK;
+}
+
+static dpf_status tally_batch(const dpf_workspace *work, const dpf_batch *batch, dpf_result *result,
+                              dpf_centres *deferred, dpf_error *error) {
+  const dpf_model *model = work->plan->model;
+  for (int type = 0; type < model->type_count; type++)
+    result->sel_needed[type] = larger(result->sel_needed[type], work->overflow.sel_needed[type]);
+  result->shared_sel_needed = larger(result->shared_sel_needed, work->overflow.shared_sel_needed);
+  dpf_note_close_pair(work->overflow.closest_distance, work->overflow.closest_centre, result);
+  for (int i = 0; i < batch->count; i++) {
+    const int centre = batch->centres[i];
+    if (work->deferred[i]) {
+      deferred->centres[deferred->count++] = centre;
+      continue;
+    }
+    dpf_centre_sums sums = work->sums[i];
+    if (model->short_range.cubics) {
+      const dpf_close_range close = close_range_of(work, batch, i);
+      dpf_tally_blend(&close, &work->blends[i], &sums, result);
+    }
+    for (int p = 0; p < model->part_count; p++) tally_neighbours(&work->parts[p].pairs[i], result);
+    if (!dpf_tally_centre(result, &sums, centre, work->fitting.energies[i]))
+      return dpf_scene_fault(batch->scene, DPF_FAULT_FORCE, centre, error);
+  }
+  return DPF_OK;
+}
+
+const dpf_kernels DPF_KERNELS = {LANES,          make_plan,      batch_capacity,
+                                 make_workspace, evaluate_batch, tally_batch};

@@ -1,0 +1,46 @@
+/* What the CPU back end asks of kernels.c, which is compiled for each instruction set and
+ * precision. An atom's result does not depend on the batch that it is in, to the last bit. */
+#ifndef DPF_CPU_LOCAL_KERNELS_H
+#define DPF_CPU_LOCAL_KERNELS_H
+
+#include "base/pool.h"
+#include "host/neighbors.h"
+#include "tables/tables.h"
+
+/* A model's tables and nets, laid out for the kernels. Threads share it. */
+typedef struct dpf_plan dpf_plan;
+/* One thread's arrays for one plan. */
+typedef struct dpf_workspace dpf_workspace;
+
+/* Centres of one kind. */
+typedef struct {
+  const dpf_scene *scene;
+  const dpf_frame *frame;
+  int kind, count;
+  const int *centres;
+  bool want_virial;
+} dpf_batch;
+
+typedef struct {
+  int count;
+  int *centres;
+} dpf_centres;
+
+typedef struct {
+  int lanes; /* a batch costs as much as the next multiple of this */
+  /* A plan or a workspace lies in the pool, and is NULL if memory has run out. */
+  dpf_plan *(*plan)(const dpf_model *model, const dpf_kinds *kinds, const dpf_tables *tables,
+                    dpf_pool *pool);
+  int (*batch_capacity)(const dpf_plan *plan); /* a multiple of `lanes` */
+  /* It goes on taking from the pool, so each thread needs its own. */
+  dpf_workspace *(*workspace)(const dpf_plan *plan, dpf_pool *pool);
+  /* Leaves the batch's energies and pair forces in the workspace. `neighbours` is scratch. */
+  dpf_status (*evaluate)(dpf_workspace *work, const dpf_batch *batch, dpf_neighbours *neighbours,
+                         dpf_error *error);
+  /* Adds them to the result, centre by centre. A centre that is beyond this precision
+   * (fp64_fallback.h) is appended to `deferred` instead. */
+  dpf_status (*tally)(const dpf_workspace *work, const dpf_batch *batch, dpf_result *result,
+                      dpf_centres *deferred, dpf_error *error);
+} dpf_kernels;
+
+#endif

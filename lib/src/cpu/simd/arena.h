@@ -1,0 +1,35 @@
+/* Memory for arrays whose sizes follow a centre's neighbours. Use it as
+ *
+ *     do { first = carve(room, ...); second = carve(room, ...); } while (outgrows(room, pool));
+ *
+ * Then the arrays are valid unless the pool is exhausted. They hold rubbish, and last until the
+ * room is carved again. */
+#ifndef DPF_CPU_SIMD_ARENA_H
+#define DPF_CPU_SIMD_ARENA_H
+
+#include "base/pool.h"
+#include "cpu/simd/vectors.h"
+
+/* All zeros is empty. */
+typedef struct {
+  char *start;
+  size_t capacity, used; /* bytes */
+} room;
+
+static inline void *carve(room *from, size_t count, size_t item_size) {
+  const size_t offset = from->used;
+  from->used += (count * item_size / CACHE_LINE + 1) * CACHE_LINE;
+  return from->used <= from->capacity ? from->start + offset : NULL;
+}
+
+/* The pool keeps outgrown memory, which comes to at most twice the room's own. */
+static inline bool outgrows(room *carved, dpf_pool *pool) {
+  const size_t used = carved->used, capacity = used + used / 2;
+  carved->used = 0;
+  if (used <= carved->capacity) return false;
+  char *start = dpf_pool_take(pool, capacity, 1);
+  if (start) *carved = (room){start, capacity, 0};
+  return start;
+}
+
+#endif

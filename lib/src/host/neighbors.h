@@ -1,0 +1,43 @@
+/* From one centre's candidates to its neighbours, as sorted keys: the host's twin of the GPU's
+ * formatter. */
+#ifndef DPF_HOST_NEIGHBORS_H
+#define DPF_HOST_NEIGHBORS_H
+
+#include "host/host_frame.h"
+
+/* Which neighbours to keep. "Type" here is a site's, so for a back end it is a kind. */
+typedef struct {
+  int type_count;
+  int sel[DPF_MAX_TYPES];
+  int overall_sel; /* these two as in dpf_descriptor */
+  bool shares_slots;
+  bool ignores_types; /* every key has type 0 */
+  double rcut;
+} dpf_selection;
+
+dpf_selection dpf_selection_by_kind(const dpf_descriptor *part, const dpf_kinds *kinds);
+
+/* All zeros is empty. Each thread needs its own. Release it with free(buffer.data). */
+typedef struct {
+  struct {
+    const dpf_key *keys; /* nearest first */
+    int count;           /* at most sel */
+    int needed;          /* how many are within rcut, if that is over sel; else 0 */
+  } of_type[DPF_MAX_TYPES];
+  int all_needed;    /* the same, in place of those, where types share their slots */
+  double nearest_r2; /* of all within rcut; rcut^2 if there are none */
+  int centre;
+  dpf_buffer buffer;
+} dpf_neighbours;
+
+dpf_status dpf_select_neighbours(const dpf_scene *scene, const dpf_selection *selection, int centre,
+                                 dpf_neighbours *neighbours, dpf_error *error);
+
+/* Raises the result's counts for sel, where this centre's neighbours overflow it, and notes a
+ * neighbour that is close. */
+void dpf_note_overflow(const dpf_neighbours *neighbours, const dpf_kinds *kinds,
+                       dpf_result *result);
+/* Keeps the closer pair. A distance of 0 stands for none. */
+void dpf_note_close_pair(double distance, int centre, dpf_result *result);
+
+#endif

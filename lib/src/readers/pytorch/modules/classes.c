@@ -1,0 +1,241 @@
+/* The classes that a PyTorch model may be made of, and all of their attributes. */
+#include <string.h>
+
+#include "readers/pytorch/modules/pytorch.h"
+
+/* Lists have spaces between. */
+static const char any_module[] =
+    "training _is_full_backward_hook trainable seed ntypes type_map precision prec @version";
+#define ANY_ATOMIC_MODEL                                                                   \
+  "out_bias out_std bias_keys max_out_size n_out rcond preset_out_bias data_stat_protect " \
+  "_observed_type atom_excl pair_excl atom_exclude_types pair_exclude_types rcut sel "
+#define ANY_DESCRIPTOR "compress lower upper table_config "
+#define ANY_BLOCK                                                                                \
+  ANY_DESCRIPTOR                                                                                 \
+  "mean stddev davg dstd rcut rcut_smth neuron filter_neuron set_davg_zero activation_function " \
+  "resnet_dt sel sec split_sel nnei ndescrpt stats emask exclude_types env_protection env_mat "  \
+  "filter_layers embeddings compress_info compress_data type_one_side "
+#define ANY_DPA1                                                                                   \
+  ANY_BLOCK                                                                                        \
+  "se_atten axis_neuron tebd_input_mode use_econf_tebd use_tebd_bias tebd_dim concat_output_tebd " \
+  "type_embedding tebd_compress geo_compress type_embd_data filter_layers_strip "                  \
+  "embeddings_strip dpa1_attention attention_layers attn attn_dim attn_layer attn_dotr "           \
+  "scaling_factor normalize temperature trainable_ln ln_eps smooth smooth_type_embedding "         \
+  "is_sorted tebd_dim_input embd_input_dim lmax use_triton_infer se_conv_eligible "                \
+  "stripped_type_embedding graph_lower_disabled"
+#define BETA_UNSET "old_impl filter_layers_old " /* the 3.0 betas could run other code */
+#define DPA1_UNSET BETA_UNSET "spin attn_mask adam_degree_gain_raw degree_gain_raw"
+#define ANY_ATTENTION "nnei embed_dim hidden_dim dotr scaling_factor normalize temperature "
+#define ANY_NET "layers in_dim neuron activation_function resnet_dt bias "
+
+static const struct {
+  const char *names[2]; /* by format; NULL if that has no such class, or it needs no check */
+  int version;          /* the latest in a .pt2 */
+  const char *harmless; /* read, or of no effect on the energy */
+  const char *unset;    /* options that must be off */
+} classes[] = {
+    [DPF_CLASS_ENERGY_MODEL] =
+        {{"EnergyModel DPZBLModel", NULL},
+         0,
+         "atomic_model model_def_script min_nbor_dist precision_dict reverse_precision_dict "
+         "global_pt_float_precision global_pt_ener_float_precision _hessian_enabled",
+         ""},
+    [DPF_CLASS_MODEL_SETTINGS] = {{"Model:standard", NULL},
+                                  0,
+                                  "descriptor fitting_net atom_exclude_types pair_exclude_types "
+                                  "use_srtab smin_alpha sw_rmin "
+                                  "sw_rmax srtab_add_bias bridging_method bridging_r_inner "
+                                  "bridging_r_outer data_stat_nbatch "
+                                  "data_stat_protect data_bias_nsample preset_out_bias "
+                                  "finetune_head model_branch_alias info "
+                                  "hessian_mode compress resuming use_compile enable_tf32",
+                                  "spin modifier type_embedding"},
+    [DPF_CLASS_PT2_ROOT] =
+        {{NULL, "dict"},
+         0,
+         "model model_def_script min_nbor_dist backend software version time pt_version tf_version "
+         "jax_version pd_version",
+         ""},
+    [DPF_CLASS_PT2_METADATA] =
+        {{NULL, "dict"},
+         0,
+         "rcut sel nnei dim_fparam dim_aparam mixed_types has_default_fparam default_fparam "
+         "fitting_output_defs sel_type lower_input_kind graph_edge_dtype canonical_index_dtype "
+         "pair_exclude_types do_atomic_virial output_keys",
+         "is_spin dim_chg_spin has_chg_spin_ebd has_default_chg_spin default_chg_spin "
+         "chg_spin_table_ranges has_comm_artifact has_message_passing"},
+    [DPF_CLASS_ATOMIC_MODEL] =
+        {{"DPEnergyAtomicModel DPAtomicModel", "Model:standard"},
+         2,
+         ANY_ATOMIC_MODEL
+         "descriptor fitting_net fitting enable_eval_descriptor_hook "
+         "eval_descriptor_list enable_eval_fitting_last_layer_hook eval_fitting_last_layer_list",
+         "add_chg_spin_ebd"},
+    [DPF_CLASS_ZBL] = {{"DPZBLLinearEnergyAtomicModel", "Model:zbl"},
+                       2,
+                       ANY_ATOMIC_MODEL
+                       "models mapping_list mixed_types_list rcuts nsels weights sw_rmin sw_rmax "
+                       "smin_alpha zbl_weight",
+                       ""},
+    [DPF_CLASS_PAIR_MODEL] = {{"PairTabAtomicModel", "Model:pairtab"},
+                              2,
+                              ANY_ATOMIC_MODEL "tab tab_info tab_data tab_file bias_atom_e",
+                              ""},
+    [DPF_CLASS_PAIR_TABLE] = {{NULL, "PairTab"},
+                              1,
+                              "rmin rmax hh rcut nspline vdata tab_info tab_data",
+                              ""},
+    [DPF_CLASS_HYBRID] = {{"DescrptHybrid", "Descriptor:hybrid"},
+                          1,
+                          "descrpt_list list numb_descrpt nlist_cut_idx sel_no_mixed_types",
+                          ""},
+    [DPF_CLASS_SE_A] = {{"DescrptSeA", NULL}, 0, ANY_DESCRIPTOR "sea", ""},
+    [DPF_CLASS_SE_A_BLOCK] = {{"DescrptBlockSeA", "Descriptor:se_e2_a Descriptor:se_a"},
+                              3,
+                              ANY_BLOCK "axis_neuron",
+                              BETA_UNSET "spin"},
+    [DPF_CLASS_SE_R] = {{"DescrptSeR", "Descriptor:se_e2_r Descriptor:se_r"},
+                        3,
+                        ANY_BLOCK,
+                        BETA_UNSET "spin"},
+    [DPF_CLASS_SE_T] = {{"DescrptSeT", NULL}, 0, ANY_DESCRIPTOR "seat", ""},
+    [DPF_CLASS_SE_T_BLOCK] = {{"DescrptBlockSeT", "Descriptor:se_e3"}, 3, ANY_BLOCK, ""},
+    [DPF_CLASS_DPA1] = {{"DescrptDPA1", "Descriptor:dpa1 Descriptor:se_atten"},
+                        4,
+                        ANY_DPA1,
+                        DPA1_UNSET},
+    [DPF_CLASS_DPA1_V2] = {{"DescrptSeAttenV2", "Descriptor:se_atten_v2"}, 4, ANY_DPA1, DPA1_UNSET},
+    [DPF_CLASS_DPA1_BLOCK] = {{"DescrptBlockSeAtten", NULL}, 0, ANY_DPA1, DPA1_UNSET},
+    [DPF_CLASS_ENVIRONMENT] = {{NULL, "dict"}, 0, "rcut rcut_smth protection", "use_exp_switch"},
+    [DPF_CLASS_COMPRESSION] = {{NULL, "dict"},
+                               0,
+                               "compress_data compress_info geo_compress type_embd_data",
+                               ""},
+    [DPF_CLASS_TYPE_EMBEDDING_HOLDER] =
+        {{"TypeEmbedNet", NULL},
+         0,
+         "embedding type_nums embed_dim bavg stddev use_econf_tebd use_tebd_bias",
+         ""},
+    [DPF_CLASS_TYPE_EMBEDDING] =
+        {{"TypeEmbedNetConsistent", "TypeEmbedNet"},
+         2,
+         "embedding_net embedding neuron resnet_dt activation_function padding use_econf_tebd "
+         "use_tebd_bias econf_tebd",
+         ""},
+    [DPF_CLASS_ATTENTION] = {{"NeighborGatedAttention", "NeighborGatedAttention"},
+                             1,
+                             ANY_ATTENTION "attention_layers layer_num trainable_ln ln_eps smooth",
+                             "do_mask"},
+    [DPF_CLASS_ATTENTION_ROUND] = {{"NeighborGatedAttentionLayer", "dict"},
+                                   0,
+                                   ANY_ATTENTION
+                                   "attention_layer attn_layer_norm trainable_ln ln_eps",
+                                   "do_mask"},
+    [DPF_CLASS_GATED_ATTENTION] = {{"GatedAttentionLayer", "dict"},
+                                   0,
+                                   ANY_ATTENTION
+                                   "in_proj out_proj num_heads head_dim bias smooth scaling",
+                                   "do_mask"},
+    [DPF_CLASS_LAYER_NORM] = {{"LayerNorm", "LayerNorm"},
+                              1,
+                              "matrix bias w b eps uni_init num_in",
+                              ""},
+    [DPF_CLASS_FITTING] =
+        {{"EnergyFittingNet", "Fitting:ener"},
+         4,
+         "filter_layers nets bias_atom_e dim_out var_name dim_descrpt neuron resnet_dt "
+         "activation_function numb_fparam fparam_avg fparam_inv_std numb_aparam aparam_avg "
+         "aparam_inv_std rcond md emask exclude_types atom_ener remove_vaccum_contribution "
+         "eval_return_middle_output mixed_types dim_case_embd case_embd default_fparam "
+         "default_fparam_tensor",
+         BETA_UNSET "use_aparam_as_mask tot_ener_zero layer_name spin"},
+    [DPF_CLASS_NETS] = {{"NetworkCollection", "NetworkCollection"},
+                        1,
+                        "networks _networks ndim network_type",
+                        ""},
+    [DPF_CLASS_EMBEDDING_NET] = {{"EN", "EmbeddingNetwork"}, 2, ANY_NET, ""},
+    [DPF_CLASS_FITTING_NET] = {{"FN", "FittingNetwork"}, 1, ANY_NET "out_dim bias_out", ""},
+    [DPF_CLASS_LAYER] = {{"MLPLayer", "Layer"},
+                         2,
+                         "matrix bias w b idt resnet activate activate_name activation_function "
+                         "use_timestep num_in "
+                         "num_out",
+                         ""},
+    [DPF_CLASS_ACTIVATION] = {{"ActivationFn", NULL}, 0, "activation silut", ""},
+};
+
+/* What users call some classes and attributes. */
+static const char *const familiar_names[][2] = {
+    {"DescrptSeTTebd Descriptor:se_e3_tebd", "the descriptor se_e3_tebd"},
+    {"DescrptDPA2 Descriptor:dpa2", "the descriptor DPA-2"},
+    {"DescrptDPA3 Descriptor:dpa3", "the descriptor DPA-3"},
+    {"SeZMModel DescrptSeZM Model:SeZM Model:dpa4 Descriptor:SeZM Descriptor:dpa4 Descriptor:dpa4c",
+     "the descriptor DPA-4"},
+    {"DescrptHybrid Descriptor:hybrid", "a hybrid within a hybrid"},
+    {"SpinEnergyModel dict:spin_ener dict:native_spin Model:native_spin is_spin", "spin"},
+    {"LinearEnergyModel Model:linear Model:linear_ener",
+     "a linear combination of models (linear_ener)"},
+    {"DipoleModel Fitting:dipole", "a dipole fitting"},
+    {"PolarModel Fitting:polar", "a polarisability fitting"},
+    {"DOSModel Fitting:dos", "a density-of-states fitting"},
+    {"PropertyModel Fitting:property", "a property fitting"},
+    {"old_impl filter_layers_old", "old_impl"},
+    {"modifier", DPF_DATA_MODIFIER},
+    {"do_mask", "attn_mask"},
+    {"adam_degree_gain_raw degree_gain_raw", "an lmax above 1"},
+};
+
+static const char *familiar_name(const char *name) {
+  for (size_t n = 0; n < sizeof familiar_names / sizeof *familiar_names; n++)
+    if (dpf_is_one_of(name, familiar_names[n][0])) return familiar_names[n][1];
+  return name;
+}
+
+/* Without its package, if that is DeePMD-kit. */
+static const char *class_name(const dpf_py *module) {
+  const char *package = "__torch__.deepmd.";
+  return strncmp(module->text, package, strlen(package)) == 0 ? strrchr(module->text, '.') + 1
+                                                              : module->text;
+}
+
+bool dpf_is_of_class(const dpf_view *view, const dpf_py *module, dpf_class expected) {
+  const char *names = classes[expected].names[view->format];
+  return names && module->kind == DPF_PY_OBJECT && dpf_is_one_of(class_name(module), names);
+}
+
+static bool refuse_class(const dpf_view *view, const dpf_py *module, const char *names) {
+  const char *found = class_name(module);
+  const int length = (int)strcspn(names, " ");
+  if (module->kind != DPF_PY_OBJECT)
+    return DPF_CORRUPT(view->file, "it has no %.*s", length, names);
+  if (familiar_name(found) != found) return DPF_UNSUPPORTED(view->file, familiar_name(found));
+  return DPF_REFUSE(
+      view->file, DPF_ERROR_UNSUPPORTED,
+      "the model is not supported: it has the class %.160s in place of DeePMD-kit's %.*s", found,
+      length, names);
+}
+
+bool dpf_check_class(const dpf_view *view, const dpf_py *module, dpf_class expected) {
+  dpf_reading *file = view->file;
+  const char *names = classes[expected].names[view->format], *name = class_name(module);
+  if (!names) return true;
+  if (!dpf_is_of_class(view, module, expected)) return refuse_class(view, module, names);
+  if (module->count / 2 > DPF_MAX_ATTRIBUTES)
+    return DPF_CORRUPT(file, "its %s has over %d attributes", name, DPF_MAX_ATTRIBUTES);
+  const double version = dpf_field(view, module, "@version")->number;
+  if (version > classes[expected].version)
+    return DPF_REFUSE(
+        file, DPF_ERROR_UNSUPPORTED,
+        "the model is not supported: its %s has version %g, and the latest known is %d", name,
+        version, classes[expected].version);
+  for (size_t i = 0; i < module->count; i += 2) {
+    const char *key = module->items[i]->text;
+    if (dpf_is_one_of(key, any_module) || dpf_is_one_of(key, classes[expected].harmless)) continue;
+    if (!dpf_is_one_of(key, classes[expected].unset))
+      return DPF_REFUSE(file, DPF_ERROR_UNSUPPORTED,
+                        "the model is not supported: its %s has the unknown attribute '%.120s'",
+                        name, key);
+    if (dpf_is_set(dpf_field(view, module, key))) return DPF_UNSUPPORTED(file, familiar_name(key));
+  }
+  return true;
+}

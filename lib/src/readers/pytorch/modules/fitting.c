@@ -1,0 +1,122 @@
+/* Reads the fitting nets from PyTorch's files. */
+#include "readers/pytorch/modules/pytorch.h"
+
+/* The inputs after the descriptor's are fparam, aparam and the case embedding. */
+typedef struct {
+  const dpf_py *module;
+  int count; /* 1 if all types share a net */
+  dpf_net *nets;
+  dpf_constant_inputs case_embedding;
+} fitting;
+
+static bool read_sizes(dpf_pytorch *self, fitting *given) {
+  const dpf_view *view = &self->view;
+  dpf_model *model = self->model;
+  dpf_constant_inputs *cases = &given->case_embedding;
+  bool shared;
+  if (!dpf_get_flag(view, given->module, "mixed_types", &shared) ||
+      !dpf_get_count(view, given->module, "numb_fparam", &model->fparam_count) ||
+      !dpf_get_count(view, given->module, "numb_aparam", &model->aparam_count) ||
+      (dpf_is_set(dpf_field(view, given->module, "dim_case_embd")) &&
+       !dpf_get_count(view, given->module, "dim_case_embd", &cases->count)))
+    return false;
+  given->count = shared ? 1 : model->type_count;
+  cases->first = self->input_count + model->fparam_count + model->aparam_count;
+  if (cases->count > 0) {
+    cases->values = dpf_get_array(view, given->module, "case_embd", cases->count);
+    self->constants[self->constant_count++] = *cases;
+  }
+  const char *default_path = "default_fparam_tensor|default_fparam";
+  if (model->fparam_count > 0 && dpf_is_set(dpf_field(view, given->module, default_path)))
+    model->default_fparam = dpf_get_array(view, given->module, default_path, model->fparam_count);
+  return view->file->status == DPF_OK;
+}
+
+static bool read_nets(dpf_pytorch *self, fitting *given) {
+  dpf_reading *file = self->view.file;
+  const dpf_py *list = dpf_list_nets(
+      self, dpf_field(&self->view, given->module, "filter_layers|nets"), given->count);
+  given->nets = dpf_keep(file, (size_t)given->count, sizeof *given->nets);
+  if (!list || !given->nets) return false;
+  for (int n = 0; n < given->count; n++) {
+    dpf_net *net = &given->nets[n];
+    if (!dpf_read_dense_net(self, dpf_member(list, n), DPF_CLASS_FITTING_NET, net)) return false;
+    if (net->layers[0].inputs != given->case_embedding.first + given->case_embedding.count)
+      return DPF_CORRUPT(file, "a fitting net does not fit its descriptor, fparam and aparam");
+    if (!dpf_undo_doubling(file, net)) return false;
+  }
+  return true;
+}
+
+/* The `count` parameters are each net's inputs from `first` on. */
+static bool fold_parameters(const dpf_view *view, const fitting *given, const char *avg_path,
+                            const char *inverse_std_path, int first, int count) {
+  if (count == 0) return true;
+  const double *avg = dpf_get_array(view, given->module, avg_path, count);
+  const double *inverse_std = dpf_get_array(view, given->module, inverse_std_path, count);
+  for (int n = 0; avg && inverse_std && n < given->count; n++)
+    dpf_fold_normalisation(given->nets[n].layers, first, count, avg, inverse_std);
+  return avg && inverse_std;
+}
+
+/* Whether atom_ener has a value for this type. */
+static bool names_energy(const dpf_view *view, const dpf_py *list, int64_t type) {
+  const dpf_py *member = dpf_member(list, type);
+  return view->format == DPF_PTH ? dpf_is_set(member) : member->kind != DPF_PY_NONE;
+}
+
+/* With any value in atom_ener, a net gives its energy less that for a descriptor of zeros. Only a
+ * net for one type is spared, and only if the list has a gap at that type. */
+static bool subtract_vacuum(dpf_pytorch *self, const fitting *given) {
+  const dpf_view *view = &self->view;
+  const dpf_py *list = dpf_field(view, given->module, "remove_vaccum_contribution|atom_ener");
+  const int64_t listed = dpf_member_count(list);
+  if (list->kind != DPF_PY_LIST && list->kind != DPF_PY_NONE)
+    return DPF_CORRUPT(view->file, "atom_ener is not a list");
+  bool any = false;
+  for (int64_t t = 0; t < listed; t++) any |= names_energy(view, list, t);
+  if (!any) return true;
+  if (self->model->fparam_count + self->model->aparam_count > 0)
+    return DPF_UNSUPPORTED(view->file, "atom_ener together with fparam or aparam");
+  const dpf_constant_inputs *cases = &given->case_embedding;
+  double *inputs = dpf_keep(view->file, (size_t)cases->first + cases->count, sizeof *inputs);
+  if (!inputs) return false;
+  for (int c = 0; c < cases->count; c++) inputs[cases->first + c] = cases->values[c];
+  const bool shared = dpf_is_set(dpf_field(view, given->module, "mixed_types"));
+  for (int n = 0; n < given->count; n++)
+    if ((shared || n >= listed || names_energy(view, list, n)) &&
+        !dpf_subtract_energy_of(view->file, &given->nets[n], inputs))
+      return false;
+  return true;
+}
+
+static bool shift_and_mask(dpf_pytorch *self, const fitting *given) {
+  const dpf_view *view = &self->view;
+  dpf_model *model = self->model;
+  const double *shifts = dpf_get_array(view, given->module, "bias_atom_e", model->type_count);
+  const bool *excluded =
+      dpf_read_excluded_types(self, given->module, "emask.type_mask|exclude_types");
+  if (!shifts || !excluded) return false;
+  const bool rounded =
+      dpf_is_one_of(dpf_field(view, given->module, "precision")->text, "float32 single");
+  for (int t = 0; t < model->type_count; t++) {
+    dpf_add_energy(&model->fittings[t], rounded ? (float)shifts[t] : shifts[t]);
+    if (excluded[t] && !dpf_silence(view->file, &model->fittings[t])) return false;
+  }
+  return true;
+}
+
+bool dpf_read_pytorch_fitting(dpf_pytorch *self, const dpf_py *module) {
+  const dpf_view *view = &self->view;
+  dpf_model *model = self->model;
+  fitting given = {.module = module};
+  return dpf_check_class(view, module, DPF_CLASS_FITTING) && read_sizes(self, &given) &&
+         read_nets(self, &given) && subtract_vacuum(self, &given) &&
+         fold_parameters(view, &given, "fparam_avg", "fparam_inv_std", self->input_count,
+                         model->fparam_count) &&
+         fold_parameters(view, &given, "aparam_avg", "aparam_inv_std",
+                         self->input_count + model->fparam_count, model->aparam_count) &&
+         dpf_make_fittings(view->file, given.nets, given.count, self->constants,
+                           self->constant_count, model) &&
+         shift_and_mask(self, &given);
+}

@@ -1,0 +1,148 @@
+/* Reads a whole model from PyTorch's files: types, energy shifts, and a short-range table. */
+#include <string.h>
+
+#include "readers/pytorch/modules/pytorch.h"
+
+#define EXCLUDED_TYPES "atom_excl.type_mask|atom_exclude_types"
+#define EXCLUDED_PAIRS "pair_excl.type_mask|pair_exclude_types"
+
+static bool read_type_names(dpf_pytorch *self, const dpf_py *atomic) {
+  dpf_reading *file = self->view.file;
+  dpf_model *model = self->model;
+  const dpf_py *names = dpf_field(&self->view, atomic, "type_map");
+  if (!dpf_set_type_count(file, dpf_member_count(names), model)) return false;
+  model->type_names = dpf_keep(file, (size_t)model->type_count, sizeof(char *));
+  for (int t = 0; model->type_names && t < model->type_count; t++) {
+    const dpf_py *name = dpf_member(names, t);
+    if (name->kind != DPF_PY_TEXT || name->text[0] == '\0')
+      return DPF_CORRUPT(file, "its type map has no name for type %d", t);
+    model->type_names[t] = dpf_copy_text(file, name->text, strlen(name->text));
+  }
+  return file->status == DPF_OK;
+}
+
+static bool read_nets(dpf_pytorch *self, const dpf_py *atomic, const bool *absent_pairs) {
+  return dpf_read_pytorch_descriptor(self, dpf_field(&self->view, atomic, "descriptor"),
+                                     absent_pairs) &&
+         dpf_read_pytorch_fitting(self, dpf_field(&self->view, atomic, "fitting_net|fitting"));
+}
+
+/* Adds a module's out_bias to the nets' energy, to the table's, or to both. out_std is unused. */
+static bool add_out_bias(dpf_pytorch *self, const dpf_py *atomic, dpf_net *nets, double *biases) {
+  const double *shifts = dpf_get_array(&self->view, atomic, "out_bias", self->model->type_count);
+  for (int t = 0; shifts && t < self->model->type_count; t++) {
+    if (nets) dpf_add_energy(&nets[t], shifts[t]);
+    if (biases) biases[t] += shifts[t];
+  }
+  return shifts != NULL;
+}
+
+static bool check_term(dpf_pytorch *self, const dpf_py *term, dpf_class expected) {
+  const dpf_view *view = &self->view;
+  if (!dpf_check_class(view, term, expected)) return false;
+  const dpf_py *names = dpf_field(view, term, "type_map");
+  bool same = dpf_member_count(names) == self->model->type_count;
+  for (int t = 0; same && t < self->model->type_count; t++)
+    same = strcmp(dpf_member(names, t)->text, self->model->type_names[t]) == 0;
+  return (same && !dpf_is_set(dpf_field(view, term, EXCLUDED_TYPES)) &&
+          !dpf_is_set(dpf_field(view, term, EXCLUDED_PAIRS))) ||
+         DPF_UNSUPPORTED(view->file, "types or exclusions that hold for one term of a ZBL model");
+}
+
+/* The table takes the descriptor's whole list, so some part must keep all of that. */
+static bool choose_pairs(dpf_pytorch *self, const dpf_py *term) {
+  dpf_model *model = self->model;
+  const int count = dpf_listed_count(model);
+  const double radius = dpf_listed_radius(model);
+  const dpf_py *own_radius = dpf_field(&self->view, term, "rcut"); /* a checkpoint has none */
+  if (own_radius != &dpf_absent &&
+      (own_radius->number != radius || dpf_field(&self->view, term, "sel")->number != count))
+    return DPF_UNSUPPORTED(self->view.file, "a short-range table with an rcut or a sel of its own");
+  for (int p = 0; p < model->part_count; p++)
+    if (model->parts[p].shares_slots && model->parts[p].slot_count == count) {
+      model->parts[p].cutoff.radius = radius;
+      model->short_range.part = p;
+      return true;
+    }
+  return DPF_UNSUPPORTED(self->view.file,
+                         "a short-range table on a hybrid whose largest sel is not an se_atten's");
+}
+
+static bool read_pair_table(dpf_pytorch *self, const dpf_py *term) {
+  enum { START, STEP, ROWS, TYPES, INFO_SIZE };
+  const dpf_view *view = &self->view;
+  const int64_t types = self->model->type_count;
+  dpf_short_range *table = &self->model->short_range;
+  const dpf_py *holder = dpf_field(view, term, "|tab");
+  if (!dpf_check_class(view, holder, DPF_CLASS_PAIR_TABLE)) return false;
+  const double *info = dpf_get_array(view, holder, "tab_info", INFO_SIZE);
+  if (!info) return false;
+  if (info[TYPES] != (double)types || !(info[ROWS] >= 1 && info[ROWS] <= DPF_MAX_FILE_BYTES))
+    return DPF_CORRUPT(view->file, "its short-range table has %g rows for %g types", info[ROWS],
+                       info[TYPES]);
+  table->start = info[START];
+  table->step = info[STEP];
+  table->row_count = (int)info[ROWS];
+  table->cubics = dpf_get_array(view, holder, "tab_data", types * types * table->row_count * 4);
+  table->biases = dpf_keep(view->file, (size_t)types, sizeof *table->biases);
+  return table->cubics && table->biases;
+}
+
+/* A .pt2 adds only the whole model's out_bias. A .pth adds each term's before the blend, and since
+ * 3.1.1, which also brought one of these attributes, the whole model's after it. */
+static bool add_zbl_biases(dpf_pytorch *self, const dpf_py *atomic, const dpf_py *learned,
+                           const dpf_py *tabulated) {
+  const dpf_view *view = &self->view;
+  dpf_net *nets = self->model->fittings;
+  double *biases = self->model->short_range.biases;
+  if (self->exportable) return add_out_bias(self, atomic, nets, biases);
+  const bool adds_whole =
+      dpf_field(view, learned, "enable_eval_fitting_last_layer_hook") != &dpf_absent ||
+      dpf_field(view, learned, "_observed_type") != &dpf_absent;
+  return add_out_bias(self, learned, nets, NULL) && add_out_bias(self, tabulated, NULL, biases) &&
+         (!adds_whole || add_out_bias(self, atomic, nets, biases));
+}
+
+static bool read_zbl(dpf_pytorch *self, const dpf_py *atomic, bool *absent_pairs) {
+  const dpf_view *view = &self->view;
+  dpf_short_range *table = &self->model->short_range;
+  const dpf_py *terms = dpf_field(view, atomic, "models");
+  const dpf_py *learned = dpf_member(terms, 0), *tabulated = dpf_member(terms, 1);
+  if (dpf_member_count(terms) != 2) return DPF_CORRUPT(view->file, "a ZBL model needs two terms");
+  table->ignored = absent_pairs;
+  table->least_weight = self->exportable ? 0 : 1e-20;
+  return check_term(self, learned, DPF_CLASS_ATOMIC_MODEL) &&
+         check_term(self, tabulated, DPF_CLASS_PAIR_MODEL) &&
+         read_nets(self, learned, absent_pairs) && choose_pairs(self, tabulated) &&
+         read_pair_table(self, tabulated) &&
+         dpf_get_number(view, atomic, "smin_alpha", &table->softness) &&
+         dpf_get_number(view, atomic, "sw_rmin", &table->blend_start) &&
+         dpf_get_number(view, atomic, "sw_rmax", &table->blend_end) &&
+         add_zbl_biases(self, atomic, learned, tabulated);
+}
+
+/* Such an atom has no energy of its own, but is still a neighbour of others. */
+static bool exclude_atoms(dpf_pytorch *self, const dpf_py *atomic) {
+  dpf_model *model = self->model;
+  const bool *excluded = dpf_read_excluded_types(self, atomic, EXCLUDED_TYPES);
+  for (int t = 0; excluded && t < model->type_count; t++) {
+    if (!excluded[t]) continue;
+    if (!dpf_silence(self->view.file, &model->fittings[t])) return false;
+    for (int other = 0; model->short_range.cubics && other < model->type_count; other++)
+      model->short_range.ignored[t * model->type_count + other] = true;
+  }
+  return excluded != NULL;
+}
+
+bool dpf_build_pytorch_model(dpf_pytorch *self, const dpf_py *atomic) {
+  const bool zbl = dpf_is_of_class(&self->view, atomic, DPF_CLASS_ZBL);
+  if (!dpf_check_class(&self->view, atomic, zbl ? DPF_CLASS_ZBL : DPF_CLASS_ATOMIC_MODEL) ||
+      !read_type_names(self, atomic))
+    return false;
+  bool *absent_pairs = dpf_read_excluded_pairs(self, atomic, EXCLUDED_PAIRS);
+  if (!absent_pairs) return false;
+  const bool ok = zbl ? read_zbl(self, atomic, absent_pairs)
+                      : read_nets(self, atomic, absent_pairs) &&
+                            add_out_bias(self, atomic, self->model->fittings, NULL);
+  return ok && exclude_atoms(self, atomic);
+}

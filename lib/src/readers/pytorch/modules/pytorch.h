@@ -1,0 +1,101 @@
+/* Builds a model from DeePMD-kit's PyTorch classes, be they in a .pth, a .pt2 or a .pt file.
+ *
+ * It takes the attributes that the file's code was made from, and never opens that code. The
+ * training input that a frozen file also holds may be absent or out of date, and is not used. */
+#ifndef DPF_READERS_PYTORCH_MODULES_PYTORCH_H
+#define DPF_READERS_PYTORCH_MODULES_PYTORCH_H
+
+#include "readers/common/fittings.h"
+#include "readers/common/parts.h"
+#include "readers/pytorch/container/archive.h"
+#include "readers/pytorch/container/module_view.h"
+
+typedef struct {
+  dpf_view view;
+  dpf_model *model;
+  bool exportable;     /* the model is one of `dp --pt-expt` */
+  bool on_graph;       /* the code takes a list of all pairs, and knows no slots */
+  bool ignores_tables; /* the code evaluates the nets, even if the file has tables */
+
+  /* Of a fitting net as the file has it, so far. */
+  int input_count, constant_count;
+  dpf_constant_inputs constants[DPF_MAX_PARTS + 1];
+} dpf_pytorch;
+
+/* pth.c, pt2.c and pt.c. They leave their status in `file`. */
+void dpf_read_pth(dpf_archive *archive, dpf_reading *file, dpf_model *model);
+void dpf_read_pt2(dpf_archive *archive, dpf_reading *file, dpf_model *model);
+void dpf_read_pt(dpf_archive *archive, const char *wanted_head, dpf_reading *file,
+                 dpf_model *model);
+
+#define DPF_DATA_MODIFIER "a data modifier, such as a long-range part (DPLR)"
+
+/* model.c. `atomic` is the module that gives each atom's energy. */
+bool dpf_build_pytorch_model(dpf_pytorch *self, const dpf_py *atomic);
+
+/* classes.c */
+typedef enum {
+  DPF_CLASS_ENERGY_MODEL,
+  DPF_CLASS_MODEL_SETTINGS,
+  DPF_CLASS_PT2_ROOT,
+  DPF_CLASS_PT2_METADATA,
+  DPF_CLASS_ATOMIC_MODEL,
+  DPF_CLASS_ZBL,
+  DPF_CLASS_PAIR_MODEL,
+  DPF_CLASS_PAIR_TABLE,
+  DPF_CLASS_HYBRID,
+  DPF_CLASS_SE_A,
+  DPF_CLASS_SE_A_BLOCK,
+  DPF_CLASS_SE_R,
+  DPF_CLASS_SE_T,
+  DPF_CLASS_SE_T_BLOCK,
+  DPF_CLASS_DPA1,
+  DPF_CLASS_DPA1_V2,
+  DPF_CLASS_DPA1_BLOCK,
+  DPF_CLASS_ENVIRONMENT,
+  DPF_CLASS_COMPRESSION,
+  DPF_CLASS_TYPE_EMBEDDING_HOLDER,
+  DPF_CLASS_TYPE_EMBEDDING,
+  DPF_CLASS_ATTENTION,
+  DPF_CLASS_ATTENTION_ROUND,
+  DPF_CLASS_GATED_ATTENTION,
+  DPF_CLASS_LAYER_NORM,
+  DPF_CLASS_FITTING,
+  DPF_CLASS_NETS,
+  DPF_CLASS_EMBEDDING_NET,
+  DPF_CLASS_FITTING_NET,
+  DPF_CLASS_LAYER,
+  DPF_CLASS_ACTIVATION
+} dpf_class;
+
+bool dpf_is_of_class(const dpf_view *view, const dpf_py *module, dpf_class expected);
+/* Refuses, by name, a module that is of another class or a later version, or that has an attribute
+ * which is unknown or turns on something that is not evaluated. Passes anything for a class that
+ * the format lacks. */
+bool dpf_check_class(const dpf_view *view, const dpf_py *module, dpf_class expected);
+
+/* net.c. The list of a NetworkCollection's `count` nets, or NULL after a failure. */
+const dpf_py *dpf_list_nets(dpf_pytorch *self, const dpf_py *collection, int count);
+bool dpf_read_dense_net(dpf_pytorch *self, const dpf_py *module, dpf_class kind, dpf_net *net);
+bool dpf_read_dense_layer(dpf_pytorch *self, const dpf_py *module, dpf_layer *layer);
+
+/* exclusions.c. Flags by type, or by centre type * type_count + type; NULL after a failure.
+ * `path` leads to the .pth's mask or the .pt2's list. */
+bool *dpf_read_excluded_types(dpf_pytorch *self, const dpf_py *module, const char *path);
+bool *dpf_read_excluded_pairs(dpf_pytorch *self, const dpf_py *module, const char *path);
+
+/* descriptor.c. Adds the parts. `absent_pairs` are the model's pair_exclude_types. */
+bool dpf_read_pytorch_descriptor(dpf_pytorch *self, const dpf_py *module, const bool *absent_pairs);
+bool dpf_counts_empty_slots(const dpf_model *model, const dpf_descriptor *part);
+/* How many neighbours, and out to where, DeePMD-kit finds for the whole descriptor. */
+int dpf_listed_count(const dpf_model *model);
+double dpf_listed_radius(const dpf_model *model);
+
+/* dpa1.c. Completes a part that has its statistics, its embedding and its axis. */
+bool dpf_read_dpa1(dpf_pytorch *self, const dpf_py *module, const dpf_py *block,
+                   dpf_descriptor *part);
+
+/* fitting.c */
+bool dpf_read_pytorch_fitting(dpf_pytorch *self, const dpf_py *module);
+
+#endif

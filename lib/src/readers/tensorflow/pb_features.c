@@ -1,0 +1,52 @@
+/* Names the unsupported features of a graph. This only improves the message: what is not listed
+ * here still fails to match the data flow that the reader knows. */
+#include <string.h>
+
+#include "readers/tensorflow/pb.h"
+
+/* A feature shows in one of the ops, or in part of a node's name. The first that fits is named. */
+static const struct {
+  const char *ops, *name_part, *feature;
+} marks[] = {
+    {"", "modifier_attr/", "a long-range part (DPLR, dipole_charge)"},
+    {"", "spin_attr/", "spin"},
+    {"DprcPairwiseIdx", NULL, "pairwise DPRc (pairwise_dprc)"},
+    {"", "_model0", "a linear combination of models (linear_ener)"},
+    {"Descrpt", NULL, "the descriptor loc_frame"},
+    {"DescrptSeAMask", NULL, "the descriptor se_a_mask"},
+    {"DescrptSeAEf DescrptSeAEfPara DescrptSeAEfVert", NULL, "the descriptor se_a_ef"},
+    {"", "_amplify/", "the descriptor se_a_tpe"},
+    {"ProdEnvMatANvnmdQuantize ProdEnvMatAMixNvnmdQuantize", NULL, "NVNMD"},
+};
+
+static bool has_mark(const dpf_graph *graph, const char *ops, const char *name_part) {
+  for (size_t n = 0; n < graph->message->n_nodes; n++) {
+    const dpf_node *node = graph->message->nodes[n];
+    if (dpf_node_is(node, ops) || (name_part && strstr(node->name, name_part))) return true;
+  }
+  return false;
+}
+
+static bool check_model_type(dpf_graph *graph) {
+  const ProtobufCBinaryData type =
+      dpf_constant_text(dpf_graph_find(graph, "model_attr/model_type"));
+  if (type.len == 0 || (type.len == 4 && memcmp(type.data, "ener", 4) == 0)) return true;
+  return DPF_REFUSE(graph->file, DPF_ERROR_UNSUPPORTED,
+                    "this is a '%.*s' model, and only energy models are supported",
+                    type.len < 40 ? (int)type.len : 40, (const char *)type.data);
+}
+
+bool dpf_pb_check_features(dpf_graph *graph) {
+  if (!check_model_type(graph)) return false;
+  bool half_precision = false;
+  for (size_t n = 0; n < graph->message->n_nodes; n++) {
+    const dpf_node *node = graph->message->nodes[n];
+    const int cast_to = dpf_node_attribute(node, "DstT")->type;
+    half_precision |= cast_to == DPF_TF_HALF || cast_to == DPF_TF_BFLOAT16;
+  }
+  for (size_t m = 0; m < sizeof marks / sizeof *marks; m++)
+    if (has_mark(graph, marks[m].ops, marks[m].name_part))
+      return DPF_UNSUPPORTED(graph->file, marks[m].feature);
+  return !half_precision ||
+         DPF_UNSUPPORTED(graph->file, "16-bit floats (mixed_precision or precision)");
+}

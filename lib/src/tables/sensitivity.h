@@ -1,0 +1,16 @@
+/* How strongly a centre's energy answers to an error in T. */
+#ifndef DPF_TABLES_SENSITIVITY_H
+#define DPF_TABLES_SENSITIVITY_H
+
+#include "model/model.h"
+
+/* The RMS of dE/dT / divisor, in T's radial row and in its angular rows. */
+typedef struct {
+  double radial, angular;
+} dpf_sensitivity;
+
+/* Fills `by_part`. Tables may not depend on a frame, so this is a mean over made-up neighbourhoods.
+ * False if memory has run out. */
+bool dpf_estimate_sensitivity(const dpf_model *model, int centre_type, dpf_sensitivity *by_part);
+
+#endif

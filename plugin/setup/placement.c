@@ -1,0 +1,55 @@
+#include "setup/placement.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+int dpp_node_rank(int universe_rank) {
+  /* MPI launchers come before batch systems: under sbatch, mpirun's ranks share a SLURM_LOCALID. */
+  static const char *const variables[] = {"OMPI_COMM_WORLD_LOCAL_RANK",
+                                          "MV2_COMM_WORLD_LOCAL_RANK",
+                                          "MVP_COMM_WORLD_LOCAL_RANK",
+                                          "MPI_LOCALRANKID",
+                                          "MPT_LRANK",
+                                          "PALS_LOCAL_RANKID",
+                                          "PMI_LOCAL_RANK",
+                                          "FLUX_TASK_LOCAL_ID",
+                                          "SLURM_LOCALID"};
+  for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
+    const char *word = getenv(variables[i]);
+    if (!word) continue;
+    char *end = NULL;
+    const long rank = strtol(word, &end, 10);
+    if (end != word && !*end && rank >= 0 && rank <= INT_MAX) return (int)rank;
+  }
+  return universe_rank;
+}
+
+dpp_text dpp_describe_gpus(const double gpus[DPP_SHOWN_RANKS], int rank_count, int gpu_count) {
+  dpp_text line = {0};
+  dpp_append(&line, "GPU of each rank:");
+  for (int rank = 0; rank < rank_count && rank < DPP_SHOWN_RANKS; rank++) {
+    if (gpus[rank] < 0) dpp_append(&line, " none");
+    else dpp_append(&line, " %.0f", gpus[rank]);
+  }
+  dpp_append(&line, "%s, of %d", rank_count > DPP_SHOWN_RANKS ? " ..." : "", gpu_count);
+  if (rank_count < gpu_count)
+    dpp_append(&line, "; a rank drives one GPU, so it takes %d ranks to use them all", gpu_count);
+  return line;
+}
+
+#define NO_LIST "; LAMMPS has no list of them unless DPFORCE_NEIGHBORS=lammps"
+
+dpp_route dpp_choose_route(dpp_list_facts facts, dpp_neighbors wish, dpf_device device) {
+  if (facts.exclusions) return (dpp_route){true, "LAMMPS's list, because pairs are excluded"};
+  if (facts.include_group)
+    return (dpp_route){true, "LAMMPS's list, because of neigh_modify include"};
+  if (facts.skips_types) return (dpp_route){true, "LAMMPS's list, because hybrid skips some types"};
+  if (facts.edited_by_bonds)
+    return (dpp_route){true, "LAMMPS's list, because a bond style edits it"};
+  if (wish == DPP_NEIGHBORS_LAMMPS)
+    return (dpp_route){true, "LAMMPS's list, because of DPFORCE_NEIGHBORS"};
+  if (device == DPF_DEVICE_GPU) return (dpp_route){false, "found on the GPU" NO_LIST};
+  if (device == DPF_DEVICE_CPU || wish == DPP_NEIGHBORS_OWN)
+    return (dpp_route){false, "found by dpforce" NO_LIST};
+  return (dpp_route){true, "LAMMPS's list, because of device reference"};
+}

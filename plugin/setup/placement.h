@@ -1,0 +1,29 @@
+/* Which GPU a rank takes, and who finds its neighbour candidates. */
+#ifndef DPP_SETUP_PLACEMENT_H
+#define DPP_SETUP_PLACEMENT_H
+
+#include "setup/keywords.h"
+
+/* This process's place on its node, among all partitions. It takes no MPI call, because partitions
+ * reach pair_style at different times or never. */
+int dpp_node_rank(int universe_rank);
+
+enum { DPP_SHOWN_RANKS = 32 };
+
+/* The banner's line for a node with several GPUs. `gpus` is by rank, with -1 for none. */
+dpp_text dpp_describe_gpus(const double gpus[DPP_SHOWN_RANKS], int rank_count, int gpu_count);
+
+/* What LAMMPS's list knows that distances do not tell, and who else needs it. */
+typedef struct {
+  bool exclusions, include_group, skips_types;
+  bool edited_by_bonds; /* BPM's bond styles walk the rows of every list, built or not */
+} dpp_list_facts;
+
+typedef struct {
+  bool lammps_list;
+  const char *description; /* a literal: which route, and why */
+} dpp_route;
+
+dpp_route dpp_choose_route(dpp_list_facts facts, dpp_neighbors wish, dpf_device device);
+
+#endif
