@@ -16,33 +16,35 @@
 namespace dpf {
 namespace {
 
-// Chunks alternate between lanes, each a stream with a workspace, so that one's last blocks overlap
+// Chunks alternate between streams, each with a workspace, so that one's last blocks overlap
 // the next one's first.
-constexpr int kLanes = 2;
-constexpr size_t kLaneBytes = size_t{1} << 30;
+constexpr int kStreams = 2;
+constexpr size_t kWorkspaceBytes = size_t{1} << 30;
 constexpr int kMostChunksInGraph = 32;  // past that, launches hide behind the kernels anyway
 constexpr long kCallsBetweenShrinks = 20000;
-constexpr int kCallsWithTrials = 50;  // after the last that deferred a centre
+constexpr int kCallsWithDryRuns = 50;  // after the last that handed a center over
 constexpr int kMostTileRows = 128;
 
-// What is done about centres that fp64_fallback.h hands over to double.
-enum class Caution { kNone, kDeferSome, kAllInDouble };
+// What is done about centers that fp64_fallback.h hands over to double.
+enum class FallbackMode { kNone, kSomeInDouble, kAllInDouble };
 
 // What a call's kernels do. Each variant has its own graph.
 struct Variant {
   int model;
-  Caution caution;
-  bool find_candidates, arrange_rows;
+  FallbackMode fallback_mode;
+  bool find_candidates, group_centers;
   Virial virial;
 
-  auto key() const { return std::tie(model, caution, find_candidates, arrange_rows, virial); }
+  auto key() const {
+    return std::tie(model, fallback_mode, find_candidates, group_centers, virial);
+  }
   bool operator<(const Variant &other) const { return key() < other.key(); }
 };
 
 struct Fallback {
-  int twin = 0;  // the pipeline in double, once it has been needed
+  int fp64_pipeline = 0;  // the pipeline in double, once it has been needed
   dpf_fp64_streak streak = {};
-  int trials_left = 0;
+  int dry_runs_left = 0;
 };
 
 class Backend : public dpf_backend {
@@ -52,11 +54,11 @@ class Backend : public dpf_backend {
         setup_(setup),
         device_(setup.gpu_slot, setup.stream),
         atoms_(device_,
-               {setup.kinds.kind_of_caller_type,
-                setup.kinds.kind_of_caller_type + setup.kinds.map_size},
+               {setup.active_types.active_of_caller_type,
+                setup.active_types.active_of_caller_type + setup.active_types.map_size},
                false, false),
-        arrangement_(atoms_, setup.kinds.kind_count),
-        deferral_(atoms_, arrangement_, setup.kinds.kind_count),
+        centers_by_type_(atoms_, setup.active_types.active_count),
+        fallback_rows_(atoms_, centers_by_type_, setup.active_types.active_count),
         results_(atoms_),
         clock_(setup.stage_times),
         message_passing_(setup, device_, atoms_, clock_) {
@@ -64,7 +66,7 @@ class Backend : public dpf_backend {
                   dpf_error *error) {
       return guarded(error, [&] { static_cast<Backend *>(self)->run(model, *frame, *result); });
     };
-    unlock_arrays = [](dpf_backend *self) { static_cast<Backend *>(self)->locks_.release(); };
+    unlock_arrays = [](dpf_backend *self) { static_cast<Backend *>(self)->pinned_.release(); };
     destroy = [](dpf_backend *self) { delete static_cast<Backend *>(self); };
     std::snprintf(hardware, sizeof hardware, "GPU %d, %.100s", device_.index,
                   device_.properties.name);
@@ -74,7 +76,7 @@ class Backend : public dpf_backend {
       const auto make =
           setup.precisions[m] == DPF_PRECISION_MIXED ? make_pipeline<float> : make_pipeline<double>;
       const bool local = !setup.models[m]->message_passing;
-      pipelines_.push_back(local ? make(device_, *setup.models[m], setup.kinds) : nullptr);
+      pipelines_.push_back(local ? make(device_, *setup.models[m], setup.active_types) : nullptr);
       has_local_model_ |= local;
     }
     fallbacks_.resize(setup.model_count);
@@ -118,53 +120,55 @@ class Backend : public dpf_backend {
     const int model = variant.model;
     Fallback &fallback = fallbacks_[model];
     const bool skips_mixed = dpf_skips_mixed_pass(&fallback.streak);
-    if (skips_mixed) variant.caution = Caution::kAllInDouble;
-    else if (fallback.trials_left > 0) variant.caution = Caution::kDeferSome;
+    if (skips_mixed) variant.fallback_mode = FallbackMode::kAllInDouble;
+    else if (fallback.dry_runs_left > 0) variant.fallback_mode = FallbackMode::kSomeInDouble;
     for (attempt(variant, frame); !atoms_.report().sound(); attempt(variant, frame)) {
       const Report &report = atoms_.report();
       double &fixed_per_unit = atoms_.step().fixed_per_unit;
       if (report.fault_kind() != DPF_FAULT_FORCE || fixed_per_unit <= kLeastFixedPerUnit)
         atoms_.throw_any_fault(frame.atoms);
       const bool mixed = setup_.precisions[model] == DPF_PRECISION_MIXED &&
-                         variant.caution != Caution::kAllInDouble;
+                         variant.fallback_mode != FallbackMode::kAllInDouble;
       if (report.retry) grow(variant, report);
-      else if (mixed) variant.caution = take_more_care(variant);
+      else if (mixed) variant.fallback_mode = next_fallback_mode(variant);
       else fixed_per_unit /= 16;
     }
     if (!skips_mixed)
-      dpf_note_mixed_pass(&fallback.streak, variant.caution == Caution::kAllInDouble);
-    fallback.trials_left = atoms_.report().most_deferred > 0
-                               ? kCallsWithTrials
-                               : std::max(fallback.trials_left - 1, 0);
+      dpf_note_mixed_pass(&fallback.streak, variant.fallback_mode == FallbackMode::kAllInDouble);
+    fallback.dry_runs_left = atoms_.report().most_fallbacks > 0
+                                 ? kCallsWithDryRuns
+                                 : std::max(fallback.dry_runs_left - 1, 0);
     return atoms_.report();
   }
 
   void grow(const Variant &variant, const Report &report) {
     planned_ = false;
-    deferral_.make_room(report.most_deferred);
-    arrangement_.make_room_for_candidates(report.longest_candidates);
-    if (variant.caution != Caution::kAllInDouble && pipelines_[variant.model])
+    fallback_rows_.ensure_capacity(report.most_fallbacks);
+    centers_by_type_.ensure_candidate_capacity(report.longest_candidates);
+    if (variant.fallback_mode != FallbackMode::kAllInDouble && pipelines_[variant.model])
       pipelines_[variant.model]->grow(report);
-    if (variant.caution != Caution::kNone) pipelines_[fallbacks_[variant.model].twin]->grow(report);
+    if (variant.fallback_mode != FallbackMode::kNone)
+      pipelines_[fallbacks_[variant.model].fp64_pipeline]->grow(report);
     for (auto &[other, graph] : graphs_)
-      if (other.model == variant.model || other.caution == Caution::kDeferSome ||
+      if (other.model == variant.model || other.fallback_mode == FallbackMode::kSomeInDouble ||
           report.longest_candidates > 0)
         graph.reset();
     plan();
   }
 
   // In a small system a second pass costs more than doing it all in double.
-  Caution take_more_care(const Variant &variant) {
+  FallbackMode next_fallback_mode(const Variant &variant) {
     Fallback &fallback = fallbacks_[variant.model];
-    if (fallback.twin == 0) {
+    if (fallback.fp64_pipeline == 0) {
       planned_ = false;
       pipelines_.push_back(
-          make_pipeline<double>(device_, *setup_.models[variant.model], setup_.kinds));
-      fallback.twin = static_cast<int>(pipelines_.size()) - 1;
+          make_pipeline<double>(device_, *setup_.models[variant.model], setup_.active_types));
+      fallback.fp64_pipeline = static_cast<int>(pipelines_.size()) - 1;
       plan();
     }
-    const bool defers = variant.caution == Caution::kNone && tile_rows_ == kMostTileRows;
-    return defers ? Caution::kDeferSome : Caution::kAllInDouble;
+    const bool only_some =
+        variant.fallback_mode == FallbackMode::kNone && tile_rows_ == kMostTileRows;
+    return only_some ? FallbackMode::kSomeInDouble : FallbackMode::kAllInDouble;
   }
 
   Variant stage(int model, const dpf_frame &frame, const dpf_result &result) {
@@ -176,9 +180,9 @@ class Backend : public dpf_backend {
       own_candidates_ = !frame.atoms.list;
       message_passing_.forget_owners();
     }
-    locks_.offer(frame.lockable);
-    replan |= atoms_.stage(frame.atoms, frame.change, locks_);
-    replan |= results_.stage(frame, result, locks_, device_.stream());
+    pinned_.offer(frame.lockable);
+    replan |= atoms_.stage(frame.atoms, frame.change, pinned_);
+    replan |= results_.stage(frame, result, pinned_, device_.stream());
     replan |= stage_parameters(*setup_.models[model], frame);
     // One close collision would otherwise slow the rest of a run.
     if (++calls_ % kCallsBetweenShrinks == 0) {
@@ -198,8 +202,8 @@ class Backend : public dpf_backend {
     const Virial virial = result.atom_virials  ? Virial::kPerAtom
                           : result.want_virial ? Virial::kTotal
                                                : Virial::kNone;
-    return {model, Caution::kNone, new_atoms && own_candidates_, step.types && has_local_model_,
-            virial};
+    return {model, FallbackMode::kNone, new_atoms && own_candidates_,
+            step.types && has_local_model_, virial};
   }
 
   bool stage_parameters(const dpf_model &model, const dpf_frame &frame) {
@@ -210,40 +214,42 @@ class Backend : public dpf_backend {
   }
 
   // Sizes rows, chunks and workspaces for the present capacities. Rows are padded by the atoms'
-  // capacity alone, so they need arranging again only with new atoms.
+  // capacity alone, so they need grouping again only with new atoms.
   void plan() {
     const int sms = device_.properties.multiProcessorCount, owned = atoms_.owned_capacity();
     tile_rows_ = owned < 4 * sms ? 16 : owned < 32 * sms ? 64 : kMostTileRows;
-    arrangement_.reserve(tile_rows_, own_candidates_);
-    if (pipelines_.size() > fallbacks_.size()) deferral_.reserve();
-    const int row_count = arrangement_.row_count();
-    size_t lane_bytes = 0;
+    centers_by_type_.reserve(tile_rows_, own_candidates_);
+    if (pipelines_.size() > fallbacks_.size()) fallback_rows_.reserve();
+    const int row_count = centers_by_type_.row_count();
+    size_t workspace_bytes = 0;
     int most_chunks = 1;
     chunk_rows_.resize(pipelines_.size());
     for (size_t m = 0; m < pipelines_.size(); m++) {
       if (!pipelines_[m]) continue;
       chunk_rows_[m] = rows_in_chunk(*pipelines_[m], row_count);
       most_chunks = std::max(most_chunks, divide_up(row_count, chunk_rows_[m]));
-      lane_bytes = std::max(lane_bytes, pipelines_[m]->workspace_bytes(chunk_rows_[m]));
+      workspace_bytes = std::max(workspace_bytes, pipelines_[m]->workspace_bytes(chunk_rows_[m]));
     }
-    for (int lane = 0; lane < std::min(kLanes, most_chunks); lane++)
-      if (workspaces_[lane].reserve(lane_bytes)) graphs_.clear();
+    for (int s = 0; s < std::min(kStreams, most_chunks); s++)
+      if (workspaces_[s].reserve(workspace_bytes)) graphs_.clear();
     use_graphs_ = most_chunks <= kMostChunksInGraph && !clock_.running();
     planned_ = true;
   }
 
-  // Whole waves of thread blocks, if a wave fits in a lane and there are rows for every lane.
+  // Whole waves of thread blocks, if a wave fits in a workspace and every stream gets rows.
   int rows_in_chunk(const Pipeline &pipeline, int row_count) const {
     const size_t wave = 128 * device_.properties.multiProcessorCount;
-    const size_t tiles = std::max<size_t>(kLaneBytes / pipeline.workspace_bytes(tile_rows_), 1);
+    const size_t tiles =
+        std::max<size_t>(kWorkspaceBytes / pipeline.workspace_bytes(tile_rows_), 1);
     const size_t rows = std::min(tiles * tile_rows_, 2 * wave);
-    const int lanes = row_count < static_cast<int>(wave / 16) ? 1 : kLanes;
+    const int stream_count = row_count < static_cast<int>(wave / 16) ? 1 : kStreams;
     return std::min<size_t>(rows < wave ? rows : rows - rows % wave,
-                            round_up(divide_up(row_count, lanes), tile_rows_));
+                            round_up(divide_up(row_count, stream_count), tile_rows_));
   }
 
   void use_own_candidates(const dpf_frame &frame) {
-    if (own_candidates_) atoms_.step().list = arrangement_.candidate_list(frame.atoms.owned_count);
+    if (own_candidates_)
+      atoms_.step().list = centers_by_type_.candidate_list(frame.atoms.owned_count);
   }
 
   void attempt(const Variant &variant, const dpf_frame &frame) {
@@ -262,8 +268,8 @@ class Backend : public dpf_backend {
     clock_.mark(nullptr, stream);
     atoms_.enqueue_load(stream);
     clock_.mark("positions in", stream);
-    if (variant.find_candidates) arrangement_.enqueue_candidates(stream);
-    if (variant.arrange_rows) arrangement_.enqueue_rows(stream);
+    if (variant.find_candidates) centers_by_type_.enqueue_candidates(stream);
+    if (variant.group_centers) centers_by_type_.enqueue_rows(stream);
     clock_.mark("candidates and rows", stream);
   }
 
@@ -277,8 +283,8 @@ class Backend : public dpf_backend {
     const cudaStream_t stream = device_.stream();
     enqueue_atoms(variant);
     const Sums sums = sums_for(variant);
-    Chunk all = {arrangement_.rows(),
-                 arrangement_.row_count(),
+    Chunk all = {centers_by_type_.rows(),
+                 centers_by_type_.row_count(),
                  tile_rows_,
                  1,
                  atoms_.device_step(),
@@ -290,45 +296,47 @@ class Backend : public dpf_backend {
                  nullptr,
                  stream,
                  &clock_};
-    const int twin = fallbacks_[variant.model].twin;
-    if (variant.caution == Caution::kDeferSome) {
-      deferral_.enqueue_clearing(stream);
-      all.sums.marks = deferral_.marks();
+    const int fp64_pipeline = fallbacks_[variant.model].fp64_pipeline;
+    if (variant.fallback_mode == FallbackMode::kSomeInDouble) {
+      fallback_rows_.enqueue_clearing(stream);
+      all.sums.marks = fallback_rows_.marks();
     }
-    enqueue_chunks(variant.caution == Caution::kAllInDouble ? twin : variant.model, all, kLanes);
-    if (variant.caution == Caution::kDeferSome) {
-      deferral_.enqueue_rows(stream);
-      all.rows = deferral_.rows();
-      all.row_count = deferral_.row_count();
-      all.tile_rows = std::min(tile_rows_, Deferral::kTileRows);
+    enqueue_chunks(
+        variant.fallback_mode == FallbackMode::kAllInDouble ? fp64_pipeline : variant.model, all,
+        kStreams);
+    if (variant.fallback_mode == FallbackMode::kSomeInDouble) {
+      fallback_rows_.enqueue_rows(stream);
+      all.rows = fallback_rows_.rows();
+      all.row_count = fallback_rows_.row_count();
+      all.tile_rows = std::min(tile_rows_, FallbackRows::kTileRows);
       all.sums = sums;
-      enqueue_chunks(twin, all, 1);
+      enqueue_chunks(fp64_pipeline, all, 1);
     }
     results_.enqueue(stream);
     clock_.mark("forces out", stream);
   }
 
-  void enqueue_chunks(int pipeline, const Chunk &all, int most_lanes) {
+  void enqueue_chunks(int pipeline, const Chunk &all, int most_streams) {
     const int chunk_rows = chunk_rows_[pipeline];
-    const int lanes =
-        clock_.running() ? 1 : std::min(most_lanes, divide_up(all.row_count, chunk_rows));
-    cudaStream_t streams[kLanes] = {all.stream};
-    for (int lane = 1; lane < lanes; lane++) {
-      if (!lane_streams_[lane]) lane_streams_[lane] = make_stream();
-      streams[lane] = lane_streams_[lane].get();
-      join(streams[lane], all.stream);
+    const int stream_count =
+        clock_.running() ? 1 : std::min(most_streams, divide_up(all.row_count, chunk_rows));
+    cudaStream_t streams[kStreams] = {all.stream};
+    for (int s = 1; s < stream_count; s++) {
+      if (!side_streams_[s]) side_streams_[s] = make_stream();
+      streams[s] = side_streams_[s].get();
+      join(streams[s], all.stream);
     }
-    for (int first = 0, lane = 0; first < all.row_count;
-         first += chunk_rows, lane = (lane + 1) % lanes) {
+    for (int first = 0, s = 0; first < all.row_count;
+         first += chunk_rows, s = (s + 1) % stream_count) {
       Chunk chunk = all;
       chunk.rows += first;
       chunk.row_count = std::min(chunk_rows, all.row_count - first);
-      chunk.lane_count = lanes;
-      chunk.workspace = workspaces_[lane].get();
-      chunk.stream = streams[lane];
+      chunk.stream_count = stream_count;
+      chunk.workspace = workspaces_[s].get();
+      chunk.stream = streams[s];
       pipelines_[pipeline]->enqueue(chunk);
     }
-    for (int lane = 1; lane < lanes; lane++) join(all.stream, streams[lane]);
+    for (int s = 1; s < stream_count; s++) join(all.stream, streams[s]);
   }
 
   void join(cudaStream_t waiter, cudaStream_t worker) const {
@@ -340,8 +348,9 @@ class Backend : public dpf_backend {
     result.energy = report.totals[0].value();
     for (int a = 0; result.want_virial && a < 3; a++)
       for (int b = 0; b < 3; b++) result.virial[a][b] = report.totals[1 + 3 * a + b].value();
-    for (int kind = 0; kind < setup_.kinds.kind_count; kind++)
-      result.sel_needed[setup_.kinds.type_of_kind[kind]] = report.sel_needed[kind];
+    for (int active_type = 0; active_type < setup_.active_types.active_count; active_type++)
+      result.sel_needed[setup_.active_types.model_type_of[active_type]] =
+          report.sel_needed[active_type];
     result.shared_sel_needed = report.shared_sel_needed;
     result.moved_past_half_skin = report.moved_past_half_skin;
     if (!report.closest) return;
@@ -354,18 +363,19 @@ class Backend : public dpf_backend {
 
   const dpf_setup &setup_;
   Device device_;
-  Locks locks_;
+  PinnedArrays pinned_;
   Atoms atoms_;
-  Arrangement arrangement_;
-  Deferral deferral_;
+  CentersByType centers_by_type_;
+  FallbackRows fallback_rows_;
   Results results_;
   StageClock clock_;
   graph::Runner message_passing_;
-  std::vector<std::unique_ptr<Pipeline>> pipelines_;  // the local models', then twins in double
-  std::vector<Fallback> fallbacks_;                   // by model
+  std::vector<std::unique_ptr<Pipeline>>
+      pipelines_;                    // the local models', then their copies in double
+  std::vector<Fallback> fallbacks_;  // by model
   Buffer<double> fparam_, aparam_;
-  Buffer<char> workspaces_[kLanes];
-  Stream lane_streams_[kLanes];  // but the first, which is the device's
+  Buffer<char> workspaces_[kStreams];
+  Stream side_streams_[kStreams];  // but the first, which is the device's
   Event joined_ = make_event();
   std::map<Variant, Graph> graphs_;
   std::vector<int> chunk_rows_;  // by pipeline

@@ -16,12 +16,12 @@ using namespace LAMMPS_NS;
 // A rank's weight is a mean over its atoms, which this many give to a percent or two.
 constexpr int most_samples = 256;
 
-static int count_neighbors(const Atom &atom, int centre, double reach) {
-  const double *from = atom.x[centre], *to = atom.x[0];
+static int count_neighbors(const Atom &atom, int center, double reach) {
+  const double *from = atom.x[center], *to = atom.x[0];
   int count = 0;
   for (int j = 0; j < atom.nlocal + atom.nghost; j++, to += 3) {
     const double x = to[0] - from[0], y = to[1] - from[1], z = to[2] - from[2];
-    count += j != centre && x * x + y * y + z * z <= reach * reach;
+    count += j != center && x * x + y * y + z * z <= reach * reach;
   }
   return count;
 }

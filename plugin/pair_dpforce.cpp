@@ -86,7 +86,7 @@ void PairDPForce::settings(int count, char **arguments) {
                                   : continues_hybrid ? DPP_FILE_CONTINUE
                                                      : DPP_FILE_REPLACE;
   require(dpp_style_configure(&style, arguments, count, file_mode, &failure));
-  logged_route = nullptr;
+  logged_source = nullptr;
   comm_reverse = comm_reverse_off = std::max(9, 3 * style.committee.count);
 }
 
@@ -175,7 +175,7 @@ void PairDPForce::compute(int eflag, int vflag) {
   call.atoms.types = atom->type;
   call.atoms.ids = atom->tag_enable ? atom->tag : nullptr;
   call.atoms.id_size = sizeof(tagint);
-  call.atoms.list = route.lammps_list ? &rows : nullptr;
+  call.atoms.list = neighbor_source.lammps_list ? &rows : nullptr;
   call.allocations[0] = {flat(atom->x), 3 * sizeof(double) * atom->nmax};
   call.allocations[1] = {flat(atom->f), 3 * sizeof(double) * atom->nmax};
   call.allocations[2] = {eatom, sizeof(double) * maxeatom};

@@ -56,10 +56,10 @@ class PairDPForce : public Pair {
   dpp_host make_host();
 
   // pair_neighbors.cpp
-  dpp_route route{};
-  const char *logged_route = nullptr;
+  dpp_neighbor_source neighbor_source{};
+  const char *logged_source = nullptr;
   dpf_list rows{};
-  std::vector<int> centres;
+  std::vector<int> centers;
   bigint last_build = -1;
   bool list_is_built = false;
   void request_list();
@@ -67,7 +67,7 @@ class PairDPForce : public Pair {
   bool list_lacks_bonded_pairs() const;
   void build_list();
   void read_list();
-  void choose_route();
+  void choose_neighbor_source();
   bool update_neighbors();
 
   // pair_balance.cpp

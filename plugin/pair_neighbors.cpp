@@ -1,4 +1,4 @@
-// LAMMPS's neighbor list, which is built only when the route needs it.
+// LAMMPS's neighbor list, which is built only when it is the source of candidates.
 #include <algorithm>
 #include <array>
 #include <iterator>
@@ -75,7 +75,7 @@ static void build_with_bonded_pairs(Neighbor &neighbor, NeighList *list) {
 
 void PairDPForce::build_list() {
   // The build belongs under Neigh in the timing table. With `timer sync` a stamp is a barrier,
-  // which a rank on the other route would never reach.
+  // which a rank with the other source would never reach.
   const bool timed = !timer->has_sync();
   if (timed) timer->stamp(Timer::PAIR);
   build_with_bonded_pairs(*neighbor, list);
@@ -91,26 +91,26 @@ void PairDPForce::read_list() {
         "pairs; use special_bonds with weights that are not 0, such as 1e-20");
   rows = {list->inum, list->ilist, list->numneigh, list->firstneigh, ~NEIGHMASK};
   if (neighbor->nex_group == 0) return;
-  // Monte Carlo fixes try a deletion by taking the atom out of the group `all`. As a centre with
+  // Monte Carlo fixes try a deletion by taking the atom out of the group `all`. As a center with
   // no neighbors it would keep the energy of a lone atom, which can be thousands of eV.
   constexpr int group_all = 1;
-  centres.clear();
-  std::copy_if(list->ilist, list->ilist + list->inum, std::back_inserter(centres),
+  centers.clear();
+  std::copy_if(list->ilist, list->ilist + list->inum, std::back_inserter(centers),
                [this](int i) { return atom->mask[i] & group_all; });
-  rows.centre_count = static_cast<int>(centres.size());
-  rows.centres = centres.data();
+  rows.centre_count = static_cast<int>(centers.size());
+  rows.centres = centers.data();
 }
 
 // This cannot be done in init_style, because fix gcmc adds its exclusion later.
-void PairDPForce::choose_route() {
+void PairDPForce::choose_neighbor_source() {
   const dpp_list_facts facts = {neighbor->exclude != 0, neighbor->includegroup != 0,
                                 list->listskip != nullptr,
                                 !modify->get_fix_by_style("^UPDATE_SPECIAL_BONDS").empty()};
-  route = dpp_choose_route(facts, style.keywords.neighbors,
-                           dpf_engine_describe(style.engine, 0).device);
-  if (route.description == logged_route) return;
-  logged_route = route.description;
-  style.host.log(this, (std::string("neighbors: ") + logged_route).c_str());
+  neighbor_source = dpp_choose_neighbor_source(facts, style.keywords.neighbors,
+                                               dpf_engine_describe(style.engine, 0).device);
+  if (neighbor_source.description == logged_source) return;
+  logged_source = neighbor_source.description;
+  style.host.log(this, (std::string("neighbors: ") + logged_source).c_str());
 }
 
 // Returns whether LAMMPS has reneighbored.
@@ -118,9 +118,9 @@ bool PairDPForce::update_neighbors() {
   if (neighbor->ago != 0 && neighbor->lastcall == last_build && !first_of_run) return false;
   last_build = neighbor->lastcall;
   distrust_stencils(*neighbor);
-  if (first_of_run) choose_route();
+  if (first_of_run) choose_neighbor_source();
   // A copy of another style's list costs nothing.
-  if (route.lammps_list || list->copy) build_list();
-  if (route.lammps_list) read_list();
+  if (neighbor_source.lammps_list || list->copy) build_list();
+  if (neighbor_source.lammps_list) read_list();
   return true;
 }

@@ -53,7 +53,7 @@ static bool evaluate(dpf_engine *engine, const dpf_cell *cell, double *forces, d
   return ok;
 }
 
-/* Of calls that keep their neighbour candidates, as most steps of a run do. */
+/* Of calls that keep their neighbor candidates, as most steps of a run do. */
 static bool time_calls(dpf_engine *engine, dpf_cell cell, double *forces, double *us_per_atom,
                        dpf_error *error) {
   double energy, atoms_done = 0;

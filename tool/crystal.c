@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define FILLED_SHARE 0.5  /* of the neighbour slots */
+#define FILLED_SHARE 0.5  /* of the neighbor slots */
 #define MOST_DENSITY 0.08 /* atoms per cubic angstrom, as in a dense metal */
 #define SHAKE 0.05        /* of a cube's edge, either way along each axis */
 

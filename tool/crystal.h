@@ -1,4 +1,4 @@
-/* A made-up frame for any model: a shaken face-centred cubic crystal of randomly mixed types. */
+/* A made-up frame for any model: a shaken face-centered cubic crystal of randomly mixed types. */
 #ifndef TOOL_CRYSTAL_H
 #define TOOL_CRYSTAL_H
 

@@ -11,7 +11,7 @@ constexpr int kLoadThreads = 256;
 struct LoadArguments {
   const Step *host_step;
   Step *device_step;
-  const int *kind_of_type;
+  const int *active_of_type;
   int type_count;
   bool negative_types_hide;
   dpf_site *sites;
@@ -63,7 +63,7 @@ __global__ void load_sites(LoadArguments in) {
     dpf_site site = before;
     if (step.types) {
       const bool known = type >= 0 && type < in.type_count;
-      site.type = known ? in.kind_of_type[type] : -1;
+      site.type = known ? in.active_of_type[type] : -1;
       if (!known && !(type < 0 && in.negative_types_hide))
         step.tallies->report.blame(DPF_FAULT_TYPE, atom);
     }
@@ -81,13 +81,13 @@ __global__ void load_sites(LoadArguments in) {
 
 }  // namespace
 
-Atoms::Atoms(const Device &device, const std::vector<int> &kind_of_type, bool negative_types_hide,
+Atoms::Atoms(const Device &device, const std::vector<int> &active_of_type, bool negative_types_hide,
              bool float32)
     : device_(device),
       negative_types_hide_(negative_types_hide),
       float32_(float32),
-      type_count_(static_cast<int>(kind_of_type.size())) {
-  kind_of_type_.upload(kind_of_type, device.stream());
+      type_count_(static_cast<int>(active_of_type.size())) {
+  active_of_type_.upload(active_of_type, device.stream());
   tallies_.upload(std::vector<Tallies>(2), device.stream());
   device_step_.reserve(1);
   host_report_.reserve(1);
@@ -100,13 +100,13 @@ Atoms::Atoms(const Device &device, const std::vector<int> &kind_of_type, bool ne
 bool Atoms::reserve(const dpf_atoms &atoms) {
   if (capacity_ > 0 && atoms.count <= capacity_ && atoms.owned_count <= owned_capacity_)
     return false;
-  const auto with_room = [](int count, int spare) {
+  const auto with_spare = [](int count, int spare) {
     return static_cast<int>(std::min<int64_t>(int64_t{count} + spare, INT32_MAX));
   };
   // Ghosts come and go at every rebuild. Owned atoms may never, so they get room only once they do.
   const int owned = atoms.owned_count;
-  const int owned_wanted = with_room(owned, owned_capacity_ > 0 ? owned / 64 + 16 : owned == 0);
-  const int wanted = with_room(atoms.count, (atoms.count - owned) / 8 + owned / 64 + 32);
+  const int owned_wanted = with_spare(owned, owned_capacity_ > 0 ? owned / 64 + 16 : owned == 0);
+  const int wanted = with_spare(atoms.count, (atoms.count - owned) / 8 + owned / 64 + 32);
   const int owned_capacity =
       owned > owned_capacity_ || owned_capacity_ == 0 ? owned_wanted : owned_capacity_;
   const int capacity = std::max(capacity_, wanted);
@@ -123,11 +123,11 @@ void Atoms::stage_list(const dpf_atoms &atoms) {
   const size_t head = static_cast<size_t>(list.centre_count) + atoms.owned_count;
   size_t size = head;
   for (int c = 0; c < list.centre_count; c++) {
-    const int centre = list.centres[c];
-    if (centre < 0 || centre >= atoms.owned_count)
-      fail(DPF_ERROR_ARGUMENT, "the list's centre %d is not one of the %d owned atoms", centre,
+    const int center = list.centres[c];
+    if (center < 0 || center >= atoms.owned_count)
+      fail(DPF_ERROR_ARGUMENT, "the list's center %d is not one of the %d owned atoms", center,
            atoms.owned_count);
-    if (list.rows[centre]) size += std::max(list.row_lengths[centre], 0);
+    if (list.rows[center]) size += std::max(list.row_lengths[center], 0);
   }
   host_list_.reserve(size);
   list_.reserve(size);
@@ -135,12 +135,12 @@ void Atoms::stage_list(const dpf_atoms &atoms) {
   int *lengths = std::copy_n(list.centres, list.centre_count, host_list_.get());
   size_t filled = head;
   for (int c = 0; c < list.centre_count; c++) {
-    const int centre = list.centres[c], length = list.row_lengths[centre];
-    // The kernel blames a negative length on its centre.
-    lengths[centre] = length > 0 && !list.rows[centre] ? -1 : length;
-    host_rows_[centre] = list_.get() + filled;
-    if (lengths[centre] <= 0) continue;
-    std::copy_n(list.rows[centre], length, host_list_.get() + filled);
+    const int center = list.centres[c], length = list.row_lengths[center];
+    // The kernel blames a negative length on its center.
+    lengths[center] = length > 0 && !list.rows[center] ? -1 : length;
+    host_rows_[center] = list_.get() + filled;
+    if (lengths[center] <= 0) continue;
+    std::copy_n(list.rows[center], length, host_list_.get() + filled);
     filled += length;
   }
   list_.upload(host_list_.get(), size, device_.stream());
@@ -149,7 +149,7 @@ void Atoms::stage_list(const dpf_atoms &atoms) {
                  list.flag_bits};
 }
 
-bool Atoms::stage(const dpf_atoms &atoms, dpf_change change, Locks &locks) {
+bool Atoms::stage(const dpf_atoms &atoms, dpf_change change, PinnedArrays &pinned) {
   const bool moved = reserve(atoms), new_atoms = change == DPF_ATOMS_NEW;
   Step &step = this->step();
   step.owned_count = atoms.owned_count;
@@ -171,7 +171,7 @@ bool Atoms::stage(const dpf_atoms &atoms, dpf_change change, Locks &locks) {
 
   const size_t count = atoms.count, position_size = 3 * (float32_ ? sizeof(float) : sizeof(double));
   step.positions =
-      locks.in_place(static_cast<const char *>(atoms.positions), count * position_size);
+      pinned.in_place(static_cast<const char *>(atoms.positions), count * position_size);
   if (!step.positions) {
     positions_.reserve(capacity_ * position_size);
     std::copy_n(static_cast<const char *>(atoms.positions), count * position_size,
@@ -204,7 +204,7 @@ void Atoms::enqueue_load(cudaStream_t stream) const {
   const int blocks =
       std::min(divide_up(capacity_, kLoadThreads), 4 * device_.properties.multiProcessorCount);
   launch(float32_ ? load_sites<float> : load_sites<double>, blocks, kLoadThreads, stream,
-         LoadArguments{host_step_.get(), device_step_.get(), kind_of_type_.get(), type_count_,
+         LoadArguments{host_step_.get(), device_step_.get(), active_of_type_.get(), type_count_,
                        negative_types_hide_, sites_.get(), moves_.get()});
 }
 

@@ -9,12 +9,12 @@ namespace dpf {
 class Atoms {
  public:
   // A negative type is a fault, unless `negative_types_hide`.
-  Atoms(const Device &device, const std::vector<int> &kind_of_type, bool negative_types_hide,
+  Atoms(const Device &device, const std::vector<int> &active_of_type, bool negative_types_hide,
         bool float32);
 
   // Fills in the step's view of the atoms, copying what kernels cannot reach where it lies.
   // Returns true if a buffer that kernels take as an argument has moved.
-  bool stage(const dpf_atoms &atoms, dpf_change change, Locks &locks);
+  bool stage(const dpf_atoms &atoms, dpf_change change, PinnedArrays &pinned);
   // Call before each run of the kernels, of which the load is the first.
   void begin_attempt();
   void enqueue_load(cudaStream_t stream) const;
@@ -41,7 +41,7 @@ class Atoms {
   const int type_count_;
   int capacity_ = 0, owned_capacity_ = 0;
   bool types_staged_ = false;
-  Buffer<int> kind_of_type_;
+  Buffer<int> active_of_type_;
   Buffer<dpf_site> sites_;
   Buffer<float4> moves_;  // [owned] each atom's way since the last new atoms
   Buffer<Step> device_step_;
@@ -50,7 +50,7 @@ class Atoms {
   PinnedBuffer<Report> host_report_;
   PinnedBuffer<char> positions_, ids_;
   PinnedBuffer<int> types_;
-  // A host list, packed: the centres, the row lengths, then the rows' entries.
+  // A host list, packed: the centers, the row lengths, then the rows' entries.
   PinnedBuffer<int> host_list_;
   Buffer<int> list_;
   PinnedBuffer<const int *> host_rows_;

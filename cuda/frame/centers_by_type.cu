@@ -22,15 +22,15 @@ __global__ void make_column_keys(const Step *step, const dpf_site *sites, int ca
 struct CandidateRows {
   int *entries, *counts;
   const int **rows;
-  int room;
+  int capacity;
 };
 
 // One warp for each owned atom.
 __global__ void find_candidates(const Step *step, const dpf_site *sites, const uint64_t *keys,
                                 const int *order, CandidateRows out) {
-  const int centre = blockIdx.x * (kThreads / kWarp) + warp_index(), lane = lane_index();
-  if (centre >= step->owned_count) return;
-  const dpf_site origin = load_site(sites, centre);
+  const int center = blockIdx.x * (kThreads / kWarp) + warp_index(), lane = lane_index();
+  if (center >= step->owned_count) return;
+  const dpf_site origin = load_site(sites, center);
   const double reach = step->reach;
   int bound = 0;
   if (lane < 2 * DPF_COLUMN_RUNS)
@@ -51,7 +51,7 @@ __global__ void find_candidates(const Step *step, const dpf_site *sites, const u
 
   constexpr int kInFlight = 4;
   const int total = limits[DPF_COLUMN_RUNS - 1];
-  int *row = out.entries + static_cast<size_t>(centre) * out.room, count = 0;
+  int *row = out.entries + static_cast<size_t>(center) * out.capacity, count = 0;
   for (int first = 0; first < total; first += kInFlight * kWarp) {
     int others[kInFlight];
     bool near[kInFlight];
@@ -62,56 +62,58 @@ __global__ void find_candidates(const Step *step, const dpf_site *sites, const u
 #pragma unroll
       for (int run = 1; run < DPF_COLUMN_RUNS; run++)
         if (place >= limits[run - 1]) shift = shifts[run];
-      others[i] = place < total ? __ldg(order + place + shift) : centre;
+      others[i] = place < total ? __ldg(order + place + shift) : center;
     }
 #pragma unroll
     for (int i = 0; i < kInFlight; i++) {
       const dpf_site other = load_site(sites, others[i]);
       double d[3];
-      near[i] = dpf_separation(&origin, &other, d) <= reach * reach && others[i] != centre;
+      near[i] = dpf_separation(&origin, &other, d) <= reach * reach && others[i] != center;
     }
 #pragma unroll
     for (int i = 0; i < kInFlight; i++) {
       const unsigned kept = __ballot_sync(kAllLanes, near[i]);
       const int place = count + __popc(kept & ((1u << lane) - 1));
-      if (near[i] && place < out.room) row[place] = others[i];
+      if (near[i] && place < out.capacity) row[place] = others[i];
       count += __popc(kept);
     }
   }
   if (lane > 0) return;
-  out.rows[centre] = row;
-  out.counts[centre] = min(count, out.room);
+  out.rows[center] = row;
+  out.counts[center] = min(count, out.capacity);
   Report &report = step->tallies->report;
-  if (count > out.room) report.ask_for(&report.longest_candidates, count);
+  if (count > out.capacity) report.ask_for(&report.longest_candidates, count);
 }
 
-// A centre that the model does not see gets the key kind_count, and so no row.
-__global__ void make_kind_keys(const Step *step, const dpf_site *sites, int kind_count,
+// A center that the model does not see gets the key active_count, and so no row.
+__global__ void make_type_keys(const Step *step, const dpf_site *sites, int active_count,
                                int capacity, uint64_t *keys, int *order) {
   const int c = blockIdx.x * kThreads + threadIdx.x;
   if (c >= capacity) return;
-  int atom = -1, kind = -1;
+  int atom = -1, active_type = -1;
   if (c < step->list.centre_count) {
     atom = step->list.centres ? step->list.centres[c] : c;
-    if (atom >= 0 && atom < step->owned_count) kind = sites[atom].type;
+    if (atom >= 0 && atom < step->owned_count) active_type = sites[atom].type;
     else step->tallies->report.blame(DPF_FAULT_LIST, atom);
   }
-  keys[c] = kind < 0 ? kind_count : kind;
+  keys[c] = active_type < 0 ? active_count : active_type;
   order[c] = atom;
 }
 
-__global__ void place_rows(const uint64_t *kinds, const int *order, int capacity, int kind_count,
-                           int tile_rows, Row *rows, int row_count) {
+__global__ void place_rows(const uint64_t *active_types, const int *order, int capacity,
+                           int active_count, int tile_rows, Row *rows, int row_count) {
   __shared__ int starts[DPF_MAX_TYPES + 1];
-  if (static_cast<int>(threadIdx.x) <= kind_count)
-    starts[threadIdx.x] = dpf_count_below(kinds, capacity, threadIdx.x);
+  if (static_cast<int>(threadIdx.x) <= active_count)
+    starts[threadIdx.x] = dpf_count_below(active_types, capacity, threadIdx.x);
   __syncthreads();
   const int row = blockIdx.x * kThreads + threadIdx.x;
   if (row >= row_count) return;
   Row placed = {-1, -1};
-  for (int kind = 0, place = row; kind < kind_count && place >= 0; kind++) {
-    const int size = starts[kind + 1] - starts[kind], padded = round_up(size, tile_rows);
-    if (place < padded) placed = {place < size ? order[starts[kind] + place] : -1, kind};
+  for (int active_type = 0, place = row; active_type < active_count && place >= 0; active_type++) {
+    const int size = starts[active_type + 1] - starts[active_type],
+              padded = round_up(size, tile_rows);
+    if (place < padded)
+      placed = {place < size ? order[starts[active_type] + place] : -1, active_type};
     place -= padded;
   }
   rows[row] = placed;
@@ -119,10 +121,10 @@ __global__ void place_rows(const uint64_t *kinds, const int *order, int capacity
 
 }  // namespace
 
-void Arrangement::reserve(int tile_rows, bool own_candidates) {
+void CentersByType::reserve(int tile_rows, bool own_candidates) {
   const size_t capacity = atoms_.capacity(), owned = atoms_.owned_capacity();
   tile_rows_ = tile_rows;
-  row_count_ = static_cast<int>(round_up(owned, tile_rows)) + (kind_count_ - 1) * tile_rows;
+  row_count_ = static_cast<int>(round_up(owned, tile_rows)) + (active_count_ - 1) * tile_rows;
   rows_.reserve(row_count_);
   for (KeyedAtoms *atoms : {&unsorted_, &sorted_}) {
     atoms->keys.reserve(capacity);
@@ -132,22 +134,22 @@ void Arrangement::reserve(int tile_rows, bool own_candidates) {
       std::max(sort(nullptr, atoms_.capacity(), kColumnKeyBits, nullptr),
                sort(nullptr, atoms_.owned_capacity(), DPF_KEY_TYPE_BITS, nullptr)));
   if (!own_candidates) return;
-  candidates_.reserve(owned * candidate_room_);
+  candidates_.reserve(owned * candidate_capacity_);
   candidate_counts_.reserve(owned);
   candidate_rows_.reserve(owned);
 }
 
-void Arrangement::make_room_for_candidates(int longest) {
-  if (longest > candidate_room_) candidate_room_ = round_up(longest + longest / 16, 8);
+void CentersByType::ensure_candidate_capacity(int longest) {
+  if (longest > candidate_capacity_) candidate_capacity_ = round_up(longest + longest / 16, 8);
 }
 
-dpf_list Arrangement::candidate_list(int owned_count) const {
+dpf_list CentersByType::candidate_list(int owned_count) const {
   return {owned_count, nullptr, candidate_counts_.get(), candidate_rows_.get(), 0};
 }
 
 // Not DeviceMergeSort, which has a data race from sm_90 on in CUDA 12.9 and 13.0 (NVIDIA/cccl
 // #5297).
-size_t Arrangement::sort(void *scratch, int count, int key_bits, cudaStream_t stream) const {
+size_t CentersByType::sort(void *scratch, int count, int key_bits, cudaStream_t stream) const {
   size_t bytes = sort_scratch_.capacity();
   check(cub::DeviceRadixSort::SortPairs(scratch, bytes, unsorted_.keys.get(), sorted_.keys.get(),
                                         unsorted_.order.get(), sorted_.order.get(), count, 0,
@@ -156,7 +158,7 @@ size_t Arrangement::sort(void *scratch, int count, int key_bits, cudaStream_t st
   return bytes;
 }
 
-void Arrangement::enqueue_candidates(cudaStream_t stream) const {
+void CentersByType::enqueue_candidates(cudaStream_t stream) const {
   const int capacity = atoms_.capacity();
   launch(make_column_keys, divide_up(capacity, kThreads), kThreads, stream, atoms_.device_step(),
          atoms_.sites(), capacity, unsorted_.keys.get(), unsorted_.order.get());
@@ -164,16 +166,16 @@ void Arrangement::enqueue_candidates(cudaStream_t stream) const {
   launch(find_candidates, divide_up(atoms_.owned_capacity(), kThreads / kWarp), kThreads, stream,
          atoms_.device_step(), atoms_.sites(), sorted_.keys.get(), sorted_.order.get(),
          CandidateRows{candidates_.get(), candidate_counts_.get(), candidate_rows_.get(),
-                       candidate_room_});
+                       candidate_capacity_});
 }
 
-void Arrangement::enqueue_rows(cudaStream_t stream) const {
+void CentersByType::enqueue_rows(cudaStream_t stream) const {
   const int capacity = atoms_.owned_capacity();
-  launch(make_kind_keys, divide_up(capacity, kThreads), kThreads, stream, atoms_.device_step(),
-         atoms_.sites(), kind_count_, capacity, unsorted_.keys.get(), unsorted_.order.get());
+  launch(make_type_keys, divide_up(capacity, kThreads), kThreads, stream, atoms_.device_step(),
+         atoms_.sites(), active_count_, capacity, unsorted_.keys.get(), unsorted_.order.get());
   sort(sort_scratch_.get(), capacity, DPF_KEY_TYPE_BITS, stream);
   launch(place_rows, divide_up(row_count_, kThreads), kThreads, stream, sorted_.keys.get(),
-         sorted_.order.get(), capacity, kind_count_, tile_rows_, rows_.get(), row_count_);
+         sorted_.order.get(), capacity, active_count_, tile_rows_, rows_.get(), row_count_);
 }
 
 }  // namespace dpf

@@ -1,5 +1,5 @@
-// The work that follows a change of atoms or types: finding candidates, and grouping centres into
-// rows by kind, since each kind has its own matrices.
+// The work that follows a change of atoms or types: finding candidates, and grouping centers into
+// rows by active type, since each active type has its own matrices.
 #pragma once
 
 #include "frame/atoms.cuh"
@@ -7,13 +7,15 @@
 
 namespace dpf {
 
-class Arrangement {
+class CentersByType {
  public:
-  Arrangement(const Atoms &atoms, int kind_count) : atoms_(atoms), kind_count_(kind_count) {}
+  CentersByType(const Atoms &atoms, int active_count)
+      : atoms_(atoms), active_count_(active_count) {}
 
-  // Sizes the buffers for the atoms' capacity, with each kind padded to a multiple of `tile_rows`.
+  // Sizes the buffers for the atoms' capacity, with each active type padded to a multiple of
+  // `tile_rows`.
   void reserve(int tile_rows, bool own_candidates);
-  void make_room_for_candidates(int longest);
+  void ensure_candidate_capacity(int longest);
   dpf_list candidate_list(int owned_count) const;
 
   void enqueue_candidates(cudaStream_t stream) const;
@@ -33,9 +35,9 @@ class Arrangement {
   size_t sort(void *scratch, int count, int key_bits, cudaStream_t stream) const;
 
   const Atoms &atoms_;
-  const int kind_count_;
+  const int active_count_;
   int tile_rows_ = 0, row_count_ = 0;
-  int candidate_room_ = 0;  // in each row
+  int candidate_capacity_ = 0;  // in each row
   KeyedAtoms unsorted_, sorted_;
   Buffer<char> sort_scratch_;
   Buffer<Row> rows_;

@@ -11,11 +11,11 @@ namespace {
 constexpr int kWarpsPerBlock = 4;
 
 template <typename real>
-__device__ void fill_environment(const dpf_site *sites, const dpf_cutoff &cutoff, int centre,
+__device__ void fill_environment(const dpf_site *sites, const dpf_cutoff &cutoff, int center,
                                  dpf_key key, size_t slot, const dpf_formatted &out) {
   real row[4] = {}, derivative[12] = {};
   if (key != DPF_KEY_EMPTY) {
-    const dpf_site origin = load_site(sites, centre), other = load_site(sites, DPF_KEY_INDEX(key));
+    const dpf_site origin = load_site(sites, center), other = load_site(sites, DPF_KEY_INDEX(key));
     double wide[3];
     dpf_separation(&origin, &other, wide);
     const real d[3] = {real(wide[0]), real(wide[1]), real(wide[2])};
@@ -34,22 +34,23 @@ __global__ void __launch_bounds__(kWarpsPerBlock *kWarp, 7)
   const Step &step = *source.step;
   const int warp = blockIdx.x * kWarpsPerBlock + warp_index();
   for (int c = warp; c < step.list.centre_count; c += gridDim.x * kWarpsPerBlock) {
-    const int centre = step.list.centres[c];
-    if (centre < 0 || centre >= step.owned_count) {
-      step.tallies->report.blame(DPF_FAULT_LIST, centre);
+    const int center = step.list.centres[c];
+    if (center < 0 || center >= step.owned_count) {
+      step.tallies->report.blame(DPF_FAULT_LIST, center);
       continue;
     }
-    const Keys row = format_row(source, centre, warp, tiles[warp_index()]);
+    const Keys row = format_row(source, center, warp, tiles[warp_index()]);
     size_t first_slot = static_cast<size_t>(c) * slot_count;
-    for (int kind = 0, begin = 0; kind < source.kind_count; kind++) {
-      const int end = kind + 1 < source.kind_count ? row.first_of_kind(kind + 1) : row.count;
-      for (int i = lane_index(); i < source.sel[kind]; i += kWarp) {
+    for (int active_type = 0, begin = 0; active_type < source.active_count; active_type++) {
+      const int end =
+          active_type + 1 < source.active_count ? row.first_of_type(active_type + 1) : row.count;
+      for (int i = lane_index(); i < source.sel[active_type]; i += kWarp) {
         const dpf_key key = begin + i < end ? row.keys[begin + i] : DPF_KEY_EMPTY;
         out.keys[first_slot + i] = key;
         if (out.environment || out.derivative)
-          fill_environment<real>(source.sites, cutoff, centre, key, first_slot + i, out);
+          fill_environment<real>(source.sites, cutoff, center, key, first_slot + i, out);
       }
-      first_slot += source.sel[kind];
+      first_slot += source.sel[active_type];
       begin = end;
     }
     __syncwarp();
@@ -93,9 +94,9 @@ class Formatter : public dpf_formatter {
         atoms_(device_, identity(options.type_count), true, options.float32),
         cutoff_{options.rcut, options.rcut_smth, options.rcut - options.rcut_smth, 0},
         float32_(options.float32),
-        kind_count_(options.type_count),
+        active_count_(options.type_count),
         slot_count_(std::accumulate(options.sel, options.sel + options.type_count, 0)) {
-    sel_.upload(options.sel, kind_count_, device_.stream());
+    sel_.upload(options.sel, active_count_, device_.stream());
   }
 
  private:
@@ -107,7 +108,7 @@ class Formatter : public dpf_formatter {
 
   void run(const dpf_atoms &atoms, const dpf_formatted &out) {
     device_.enter(atoms.on_device);
-    Locks none;
+    PinnedArrays none;
     atoms_.stage(atoms, DPF_ATOMS_NEW, none);
     const size_t slots = static_cast<size_t>(atoms.list->centre_count) * slot_count_;
     const size_t row_bytes = slots * 4 * (float32_ ? sizeof(float) : sizeof(double));
@@ -125,7 +126,7 @@ class Formatter : public dpf_formatter {
       atoms_.enqueue_load(device_.stream());
       launch(float32_ ? fill_slots<float> : fill_slots<double>, blocks, kWarpsPerBlock * kWarp,
              device_.stream(),
-             KeySource{atoms_.device_step(), atoms_.sites(), sel_.get(), kind_count_, rcut2,
+             KeySource{atoms_.device_step(), atoms_.sites(), sel_.get(), active_count_, rcut2,
                        DPF_KEY_STEPS / rcut2, spill_.get(), spill_size_},
              cutoff_, slot_count_, on_device);
       launch(finish, 1, kReportThreads, device_.stream(), atoms_.step().tallies,
@@ -142,7 +143,7 @@ class Formatter : public dpf_formatter {
   Atoms atoms_;
   const dpf_cutoff cutoff_;
   const bool float32_;
-  const int kind_count_, slot_count_;
+  const int active_count_, slot_count_;
   int spill_size_ = 0;
   Buffer<int> sel_;
   Buffer<dpf_key> spill_;

@@ -39,17 +39,17 @@ bool reserve_zeros(Buffer<T> &buffer, size_t count, cudaStream_t stream) {
 }
 
 // Where kernels write a host array of `count` values, which may come to hold `room`.
-double *target_for(double *array, size_t count, size_t room, Locks &locks,
+double *target_for(double *array, size_t count, size_t capacity, PinnedArrays &pinned,
                    PinnedBuffer<double> &stand_in) {
   if (!array) return nullptr;
-  if (double *in_place = locks.in_place(array, count)) return in_place;
-  stand_in.reserve(room);
+  if (double *in_place = pinned.in_place(array, count)) return in_place;
+  stand_in.reserve(capacity);
   return stand_in.get();
 }
 
 }  // namespace
 
-bool Results::stage(const dpf_frame &frame, const dpf_result &result, Locks &locks,
+bool Results::stage(const dpf_frame &frame, const dpf_result &result, PinnedArrays &pinned,
                     cudaStream_t stream) {
   const size_t capacity = atoms_.capacity(), owned_capacity = atoms_.owned_capacity();
   bool moved = reserve_zeros(forces_, Sums::kForceStride * capacity, stream);
@@ -66,11 +66,11 @@ bool Results::stage(const dpf_frame &frame, const dpf_result &result, Locks &loc
   if (frame.atoms.on_device) return moved;
 
   const size_t count = frame.atoms.count, owned_count = frame.atoms.owned_count;
-  step.forces = target_for(result.forces, 3 * count, 3 * capacity, locks, host_forces_);
+  step.forces = target_for(result.forces, 3 * count, 3 * capacity, pinned, host_forces_);
   step.atom_energies =
-      target_for(result.atom_energies, owned_count, owned_capacity, locks, host_energies_);
+      target_for(result.atom_energies, owned_count, owned_capacity, pinned, host_energies_);
   step.atom_virials =
-      target_for(result.atom_virials, 9 * count, 9 * capacity, locks, host_virials_);
+      target_for(result.atom_virials, 9 * count, 9 * capacity, pinned, host_virials_);
   step.add_to_forces = step.forces != host_forces_.get();
   return moved;
 }

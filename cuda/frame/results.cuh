@@ -12,7 +12,8 @@ class Results {
 
   // Points the step at the caller's arrays, or at stand-ins where kernels cannot reach those.
   // Returns true if the sums have moved.
-  bool stage(const dpf_frame &frame, const dpf_result &result, Locks &locks, cudaStream_t stream);
+  bool stage(const dpf_frame &frame, const dpf_result &result, PinnedArrays &pinned,
+             cudaStream_t stream);
   // The last kernel of a call. It also clears the sums, and sends the report.
   void enqueue(cudaStream_t stream) const;
   // After synchronising: empties the stand-ins.

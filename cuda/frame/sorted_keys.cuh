@@ -1,4 +1,4 @@
-// The key formatter: one warp turns a centre's row of candidates into sorted keys.
+// The key formatter: one warp turns a center's row of candidates into sorted keys.
 #pragma once
 
 #include <cub/warp/warp_merge_sort.cuh>
@@ -18,8 +18,8 @@ struct KeyTile {
 struct KeySource {
   const Step *step;
   const dpf_site *sites;
-  const int *sel;  // [kind_count]
-  int kind_count;
+  const int *sel;  // [active_count]
+  int active_count;
   double rcut2, steps_per_r2;
   dpf_key *spill;
   int spill_size;
@@ -33,21 +33,23 @@ struct Keys {
   dpf_key *keys;
   int count;
 
-  __device__ int first_of_kind(int kind) const {
-    return dpf_count_below(keys, count, static_cast<dpf_key>(kind) << (64 - DPF_KEY_TYPE_BITS));
+  __device__ int first_of_type(int active_type) const {
+    return dpf_count_below(keys, count,
+                           static_cast<dpf_key>(active_type) << (64 - DPF_KEY_TYPE_BITS));
   }
-  __device__ int count_of_kind(int kind) const {
-    return first_of_kind(kind + 1) - first_of_kind(kind);
+  __device__ int count_of_type(int active_type) const {
+    return first_of_type(active_type + 1) - first_of_type(active_type);
   }
 };
 
 // Stores the keys of the row's atoms within the cutoff, as many as fit. Returns how many there are.
-__device__ inline int gather_keys(const KeySource &source, int centre, dpf_key *keys, int room) {
+__device__ inline int gather_keys(const KeySource &source, int center, dpf_key *keys,
+                                  int capacity) {
   constexpr int kInFlight = 4;
   const Step &step = *source.step;
-  const dpf_site origin = load_site(source.sites, centre);
+  const dpf_site origin = load_site(source.sites, center);
   if (origin.type < 0) return 0;
-  const int length = step.list.row_lengths[centre], *row = step.list.rows[centre];
+  const int length = step.list.row_lengths[center], *row = step.list.rows[center];
   const int index_mask = ~step.list.flag_bits;
   const unsigned atom_count = step.count, lanes_before = (1u << lane_index()) - 1;
   bool stray = length < 0, coincident = false;
@@ -58,13 +60,13 @@ __device__ inline int gather_keys(const KeySource &source, int centre, dpf_key *
 #pragma unroll
     for (int i = 0; i < kInFlight; i++) {
       const int entry = first + i * kWarp + lane_index();
-      others[i] = entry < length ? __ldg(row + entry) & index_mask : centre;
+      others[i] = entry < length ? __ldg(row + entry) & index_mask : center;
     }
 #pragma unroll
     for (int i = 0; i < kInFlight; i++) {
       const bool is_atom = static_cast<unsigned>(others[i]) < atom_count;
       stray |= !is_atom;
-      sites[i] = load_site(source.sites, is_atom ? others[i] : centre);
+      sites[i] = load_site(source.sites, is_atom ? others[i] : center);
     }
 #pragma unroll
     for (int i = 0; i < kInFlight; i++) {
@@ -75,17 +77,17 @@ __device__ inline int gather_keys(const KeySource &source, int centre, dpf_key *
       const bool apart = r2 >= DPF_MIN_DISTANCE * DPF_MIN_DISTANCE;
       coincident |= near && !apart;
       if (near && r2 < DPF_CLOSE_DISTANCE * DPF_CLOSE_DISTANCE)
-        step.tallies->report.note_close_pair(static_cast<float>(r2), centre);
+        step.tallies->report.note_close_pair(static_cast<float>(r2), center);
       const unsigned kept = __ballot_sync(kAllLanes, near && apart);
       const int place = count + __popc(kept & lanes_before);
-      if (near && apart && place < room)
+      if (near && apart && place < capacity)
         keys[place] =
             dpf_make_key(sites[i].type & source.type_mask, r2, source.steps_per_r2, others[i]);
       count += __popc(kept);
     }
   }
   if (stray || coincident)
-    step.tallies->report.blame(stray ? DPF_FAULT_LIST : DPF_FAULT_COINCIDENT, centre);
+    step.tallies->report.blame(stray ? DPF_FAULT_LIST : DPF_FAULT_COINCIDENT, center);
   __syncwarp();
   return count;
 }
@@ -139,12 +141,12 @@ __device__ inline void sort_long_row(KeyTile &tile, dpf_key *unsorted, dpf_key *
   __syncwarp();
 }
 
-// Drops all but the nearest `sel` of each kind.
+// Drops all but the nearest `sel` of each active type.
 __device__ inline void cut_at_sel(const KeySource &source, Keys &row) {
   bool overflows = source.overall_sel > 0 && row.count > source.overall_sel;
   for (int i = lane_index(); i < row.count; i += kWarp) {
-    const int kind = DPF_KEY_TYPE(row.keys[i]), earlier = i - source.sel[kind];
-    overflows |= earlier >= 0 && DPF_KEY_TYPE(row.keys[earlier]) == kind;
+    const int active_type = DPF_KEY_TYPE(row.keys[i]), earlier = i - source.sel[active_type];
+    overflows |= earlier >= 0 && DPF_KEY_TYPE(row.keys[earlier]) == active_type;
   }
   if (!__any_sync(kAllLanes, overflows)) return;
   const Step &step = *source.step;
@@ -154,15 +156,15 @@ __device__ inline void cut_at_sel(const KeySource &source, Keys &row) {
                                                     source.sites, step.ids, step.id_size);
   int kept = 0;
   for (int begin = 0; begin < row.count;) {
-    const int kind = DPF_KEY_TYPE(row.keys[begin]), sel = source.sel[kind];
-    const int found = Keys{row.keys + begin, row.count - begin}.first_of_kind(kind + 1);
+    const int active_type = DPF_KEY_TYPE(row.keys[begin]), sel = source.sel[active_type];
+    const int found = Keys{row.keys + begin, row.count - begin}.first_of_type(active_type + 1);
     const int staying = dpf_count_staying(row.keys + begin, found, sel, crowded_out, source.sites,
                                           step.ids, step.id_size);
     __syncwarp();
     if (found > staying && lane_index() == 0) {
       dpf_break_tie_at_cut(row.keys + begin, found, staying, source.sites, step.ids, step.id_size);
       if (found > sel && !source.shares_slots)
-        atomicMax(&step.tallies->report.sel_needed[kind], found);
+        atomicMax(&step.tallies->report.sel_needed[active_type], found);
     }
     __syncwarp();
     for (int first = 0; first < staying; first += kWarp) {
@@ -178,15 +180,15 @@ __device__ inline void cut_at_sel(const KeySource &source, Keys &row) {
   row.count = kept;
 }
 
-// Returns the kept neighbours in order. `warp` numbers this warp within the launch.
-__device__ inline Keys format_row(const KeySource &source, int centre, int warp, KeyTile &tile) {
-  Keys row{tile.keys, gather_keys(source, centre, tile.keys, kTileKeys)};
+// Returns the kept neighbors in order. `warp` numbers this warp within the launch.
+__device__ inline Keys format_row(const KeySource &source, int center, int warp, KeyTile &tile) {
+  Keys row{tile.keys, gather_keys(source, center, tile.keys, kTileKeys)};
   if (row.count <= kTileKeys) {
     sort_tile(tile, row.count);
   } else if (row.count <= source.spill_size) {
     dpf_key *unsorted = source.spill + 2 * static_cast<size_t>(source.spill_size) * warp;
     row.keys = unsorted + source.spill_size;
-    gather_keys(source, centre, unsorted, row.count);
+    gather_keys(source, center, unsorted, row.count);
     sort_long_row(tile, unsorted, row.keys, row.count);
   } else {
     Report &report = source.step->tallies->report;

@@ -1,4 +1,4 @@
-// Adds one centre's forces, virial and energy to the sums. A warp works on it together.
+// Adds one center's forces, virial and energy to the sums. A warp works on it together.
 #pragma once
 
 #include "formulas/env_mat.h"
@@ -12,16 +12,16 @@ namespace dpf {
 template <typename real>
 struct OutputLayer {
   Dense<real> inputs;     // no data: another kernel adds the energy
-  const double *weights;  // [kind][inputs.row_stride]
-  const double *biases;   // [kind]
+  const double *weights;  // [active type][inputs.row_stride]
+  const double *biases;   // [active type]
 
-  __device__ double energy(int row, int kind) const {
+  __device__ double energy(int row, int active_type) const {
     const int width = inputs.row_stride;
     double sum = 0;
 #pragma unroll 4
     for (int n = lane_index(); n < width; n += kWarp)
-      sum += inputs.data[row * width + n] * weights[kind * width + n];
-    return warp_sum(sum) + biases[kind];
+      sum += inputs.data[row * width + n] * weights[active_type * width + n];
+    return warp_sum(sum) + biases[active_type];
   }
 };
 
@@ -43,11 +43,11 @@ class Tally {
     Fixed terms[3];
     for (int c = 0; c < 3; c++) {
       terms[c] = to_fixed(force[c]);
-      on_centre_[c] -= terms[c];
+      on_center_[c] -= terms[c];
     }
-    const real by_log_r = d[0] * force[0] + d[1] * force[1] + d[2] * force[2];
-    steepness2_ += by_log_r * by_log_r;
-    if (sums_.trial) return;
+    const real grad_log_r = d[0] * force[0] + d[1] * force[1] + d[2] * force[2];
+    steepness2_ += grad_log_r * grad_log_r;
+    if (sums_.dry_run) return;
     scatter<3, Sums::kForceStride>(terms, atom, sums_.forces);
     if constexpr (kVirial != Virial::kNone)
       for (int i = 0; i < 9; i++) virial_[i] += wide[i / 3] * force[i % 3];
@@ -58,28 +58,28 @@ class Tally {
       if (!sums_.atom_virials) return;
       Fixed products[9];
       for (int i = 0; i < 9; i++) products[i] = to_fixed(d[i / 3] * force[i % 3]);
-      if (!sums_.trial) scatter<9, 9>(products, atom, sums_.atom_virials);
+      if (!sums_.dry_run) scatter<9, 9>(products, atom, sums_.atom_virials);
     }
   }
 
-  // One warp gives each centre's energy.
-  __device__ void finish(int row, int centre, bool has_energy = false, double energy = 0) {
+  // One warp gives each center's energy.
+  __device__ void finish(int row, int center, bool has_energy = false, double energy = 0) {
     fits_ &= fabs(energy) < 1e8;
     if constexpr (sizeof(real) == sizeof(float))
       fits_ &=
           !dpf_needs_double(warp_sum(steepness2_), sums_.crowdings[row], step_->list.centre_count);
-    if (!fits_) give_up_on(centre, *step_, sums_.trial ? sums_.marks : nullptr);
-    if (sums_.trial) return;
+    if (!fits_) give_up_on(center, *step_, sums_.dry_run ? sums_.marks : nullptr);
+    if (sums_.dry_run) return;
 
     const int lane = lane_index();
     Fixed own = 0;
     for (int c = 0; c < 3; c++) {
-      const Fixed sum = warp_sum(on_centre_[c]);
+      const Fixed sum = warp_sum(on_center_[c]);
       if (lane == c) own = sum;
     }
     if (lane < 3)
-      atomicAdd(sums_.forces + static_cast<size_t>(centre) * Sums::kForceStride + lane, own);
-    if (has_energy && lane == 0) sums_.atom_energies[centre] = energy;
+      atomicAdd(sums_.forces + static_cast<size_t>(center) * Sums::kForceStride + lane, own);
+    if (has_energy && lane == 0) sums_.atom_energies[center] = energy;
     double totals[16] = {};
     if constexpr (kVirial != Virial::kNone) {
       for (int i = 0; i < 9; i++) totals[1 + i] = virial_[i];
@@ -120,7 +120,7 @@ class Tally {
   Fixed *const shared_;
   const real per_unit_;
   bool fits_ = true;  // no term is too large, or not a number
-  Fixed on_centre_[3] = {};
+  Fixed on_center_[3] = {};
   double virial_[9] = {};
   real steepness2_ = 0;
 };

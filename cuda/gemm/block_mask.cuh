@@ -1,12 +1,12 @@
-// Which blocks of a row's moments hold anything. Neighbours gather in shells, so most do not: those
-// are never written or read, and a product skips the ones that none of its rows has.
+// Which blocks of a row's moments hold anything. Neighbors gather in shells, so most do not: those
+// are never written or read, and a GEMM skips the ones that none of its rows has.
 #pragma once
 
 #include "gemm/mma.cuh"
 
 namespace dpf {
 
-struct Occupancy {
+struct BlockMasks {
   static constexpr int kWords = 4, kBits = kWords * kWarp;
   Quad<unsigned> *masks;  // by row; NULL if rows are short, and so used whole
   int shift;              // a bit stands for this power of two of blocks
@@ -26,15 +26,15 @@ template <typename real>
 class RowClaims {
  public:
   // With no masks, this clears the whole row.
-  __device__ RowClaims(const Occupancy &occupancy, Quad<real> *moments, int count)
-      : occupancy_(occupancy), moments_(moments) {
-    if (!occupancy.masks) clear(0, count);
+  __device__ RowClaims(const BlockMasks &block_masks, Quad<real> *moments, int count)
+      : block_masks_(block_masks), moments_(moments) {
+    if (!block_masks.masks) clear(0, count);
   }
 
   // Each lane names a run of moments, no longer than a block. Later lanes name earlier runs.
   __device__ void claim(int first, int last) {
-    if (!occupancy_.masks) return;
-    const int per_bit = kLogBlock + occupancy_.shift;
+    if (!block_masks_.masks) return;
+    const int per_bit = kLogBlock + block_masks_.shift;
     const int low = first >> per_bit, high = last >> per_bit;
     const int last_word = __shfl_sync(kAllLanes, high, 0) / 32;
 #pragma unroll 1
@@ -47,8 +47,8 @@ class RowClaims {
     }
   }
   __device__ void store(int row) const {
-    if (occupancy_.masks && lane_index() < Occupancy::kWords)
-      occupancy_.masks[row][lane_index()] = word_;
+    if (block_masks_.masks && lane_index() < BlockMasks::kWords)
+      block_masks_.masks[row][lane_index()] = word_;
   }
 
  private:
@@ -61,7 +61,7 @@ class RowClaims {
       reinterpret_cast<uint4 *>(moments_ + first)[v] = {};
   }
 
-  const Occupancy &occupancy_;
+  const BlockMasks &block_masks_;
   Quad<real> *const moments_;
   unsigned word_ = 0;  // lane w holds word w of the mask
 };
@@ -69,7 +69,7 @@ class RowClaims {
 // A Source or Sink whose rows are moments.
 template <typename Operand>
 struct Sparse : Operand {
-  Occupancy occupancy;
+  BlockMasks block_masks;
 };
 
 template <typename Operand>
@@ -77,7 +77,7 @@ constexpr bool kIsSparse = false;
 template <typename Operand>
 constexpr bool kIsSparse<Sparse<Operand>> = true;
 
-// The blocks that a product goes through, along its inner dimension or its columns. The whole warp
+// The blocks that a GEMM goes through, along its inner dimension or its columns. The whole warp
 // calls each function.
 struct EveryBlock {
   static constexpr bool kSkips = false;
@@ -89,16 +89,16 @@ struct EveryBlock {
 };
 
 template <int kRows, bool kSkips_>
-class OccupiedBlocks {
+class UsedBlocks {
   static_assert(kRows <= kWarp);
 
  public:
   static constexpr bool kSkips = kSkips_;
 
-  __device__ OccupiedBlocks(const Occupancy &occupancy, int first_row, int size)
+  __device__ UsedBlocks(const BlockMasks &block_masks, int first_row, int size)
       : count(size),
-        own_(occupancy.masks[first_row + lane_index() % kRows]),
-        shift_(occupancy.shift) {
+        own_(block_masks.masks[first_row + lane_index() % kRows]),
+        shift_(block_masks.shift) {
     if constexpr (kSkips) list_bits();
   }
 
@@ -120,14 +120,14 @@ class OccupiedBlocks {
 
  private:
   __device__ void list_bits() {
-    unsigned words[Occupancy::kWords];
+    unsigned words[BlockMasks::kWords];
     int total = 0;
-    for (int w = 0; w < Occupancy::kWords; w++) total += __popc(words[w] = warp_or(own_[w]));
+    for (int w = 0; w < BlockMasks::kWords; w++) total += __popc(words[w] = warp_or(own_[w]));
     count = total << shift_;
     for (int first = 0; first < total; first += kWarp) {
       int rank = first + lane_index(), base = 0;
       unsigned word = words[0];
-      for (int w = 1; w < Occupancy::kWords; w++) {
+      for (int w = 1; w < BlockMasks::kWords; w++) {
         if (rank < __popc(word)) break;
         rank -= __popc(word);
         word = words[w];
@@ -147,9 +147,9 @@ __device__ EveryBlock blocks_of(const Operand &, int, int size) {
   return {size};
 }
 template <int kRows, bool kSkips, typename Operand>
-__device__ OccupiedBlocks<kRows, kSkips> blocks_of(const Sparse<Operand> &operand, int first_row,
-                                                   int size) {
-  return {operand.occupancy, first_row, size};
+__device__ UsedBlocks<kRows, kSkips> blocks_of(const Sparse<Operand> &operand, int first_row,
+                                               int size) {
+  return {operand.block_masks, first_row, size};
 }
 
 }  // namespace dpf

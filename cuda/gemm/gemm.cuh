@@ -1,4 +1,4 @@
-// The one matrix product: rows of atoms times their kind's weights.
+// The one matrix product: rows of atoms times their active type's weights.
 //
 // A Source makes the left operand in registers, and a Sink finishes the result there, so the
 // descriptor is never stored and activations take no pass of their own. Both operands stream
@@ -10,15 +10,15 @@
 
 namespace dpf {
 
-// Packed as [kind][inner block][column block], with room for the largest kind's.
+// Packed as [active type][inner block][column block], each padded to the largest.
 struct Matrix {
   const uint4 *blocks;
-  int2 room;          // inner and column blocks
-  const int2 *sizes;  // [kind], or NULL if every kind fills the room
+  int2 capacity;      // inner and column blocks
+  const int2 *sizes;  // [active type], or NULL if every matrix fills the capacity
   float unscale;
 
   // Copies run past a matrix's edges rather than test for them, so this many blocks follow it.
-  static size_t spare_blocks(int2 room) { return size_t{8} * room.y + 8; }
+  static size_t spare_blocks(int2 capacity) { return size_t{8} * capacity.y + 8; }
 };
 
 // A thread block is kRowWarps x kInnerWarps warps. Each holds kTiles x kColumns blocks of sums.
@@ -189,8 +189,8 @@ __device__ void gather_inner_warps(real (&sums)[Shape::kTiles][Shape::kColumns][
 // Sinks fetch what they need for several blocks before they finish any, to overlap the waits.
 template <typename Shape, typename real, typename Sink, typename ColumnBlocks>
 __device__ void drain(const Sink &sink, const ColumnBlocks &blocks,
-                      const real (&sums)[Shape::kColumns][2][4], real unscale, int kind, int tile,
-                      int first_column, int columns) {
+                      const real (&sums)[Shape::kColumns][2][4], real unscale, int active_type,
+                      int tile, int first_column, int columns) {
   constexpr int kMost = 256 / sizeof(typename Sink::Fetched);  // 64 registers
   constexpr int kGroup = Shape::kColumns < kMost ? Shape::kColumns : kMost;
 #pragma unroll
@@ -198,7 +198,8 @@ __device__ void drain(const Sink &sink, const ColumnBlocks &blocks,
     typename Sink::Fetched fetched[kGroup];
 #pragma unroll
     for (int j = 0; j < kGroup; j++)
-      fetched[j] = sink.fetch(kind, tile, blocks.block(first_column + min(first + j, columns - 1)));
+      fetched[j] =
+          sink.fetch(active_type, tile, blocks.block(first_column + min(first + j, columns - 1)));
 #pragma unroll
     for (int j = 0; j < kGroup; j++) {
       if (first + j >= Shape::kColumns || first + j >= columns) continue;
@@ -218,8 +219,8 @@ __device__ void drain(const Sink &sink, const ColumnBlocks &blocks,
 template <typename real, typename Shape, typename Source, typename Sink, typename InnerBlocks,
           typename ColumnBlocks>
 __device__ void multiply_panel(const Source &source, const Matrix &matrix, const Sink &sink,
-                               int kind, const InnerBlocks &inners, const ColumnBlocks &outers,
-                               int first_column, int columns) {
+                               int active_type, const InnerBlocks &inners,
+                               const ColumnBlocks &outers, int first_column, int columns) {
   using Unit = Mma<real>;
   constexpr int kTiles = Shape::kTiles, kColumns = Shape::kColumns, kInner = Shape::kInnerWarps;
   extern __shared__ uint4 shared[];
@@ -227,10 +228,10 @@ __device__ void multiply_panel(const Source &source, const Matrix &matrix, const
   const int first_tile = block_tile + warp_index() % Shape::kRowWarps * kTiles;
 
   const size_t first_block =
-      static_cast<size_t>(kind) * matrix.room.x * matrix.room.y + first_column;
+      static_cast<size_t>(active_type) * matrix.capacity.x * matrix.capacity.y + first_column;
   Ring<real, Shape, Source, InnerBlocks, ColumnBlocks> ring(
-      shared, matrix.blocks + first_block * Unit::kVectors, matrix.room.y * Unit::kVectors, outers,
-      first_column, source, inners, first_tile);
+      shared, matrix.blocks + first_block * Unit::kVectors, matrix.capacity.y * Unit::kVectors,
+      outers, first_column, source, inners, first_tile);
   typename Source::template Former<kTiles> former(source, first_tile);
   real sums[kTiles][kColumns][2][4] = {};
   for (int first_inner = 0; first_inner < inners.count; first_inner += kInner) {
@@ -256,26 +257,26 @@ __device__ void multiply_panel(const Source &source, const Matrix &matrix, const
   }
 #pragma unroll
   for (int t = 0; t < kTiles; t++)
-    drain<Shape, real>(sink, outers, sums[t], matrix.unscale / source.scale, kind, first_tile + t,
-                       first_column, columns);
+    drain<Shape, real>(sink, outers, sums[t], matrix.unscale / source.scale, active_type,
+                       first_tile + t, first_column, columns);
 }
 
 // blockIdx.x picks a panel of columns, and blockIdx.y the rows. Only the device knows how many
 // panels a sparse Sink has, so there a thread block may take several.
 template <typename real, typename Shape, typename Source, typename Sink>
 __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
-    product(Source source, Matrix matrix, Sink sink, const Row *rows) {
+    gemm(Source source, Matrix matrix, Sink sink, const Row *rows) {
   constexpr int kAtoms = Shape::kRowWarps * Shape::kTiles * Source::Layout::kAtomsPerTile;
-  const int first_row = blockIdx.y * kAtoms, kind = rows[first_row].kind;
-  if (kind < 0) return;
-  const int2 size = matrix.sizes ? matrix.sizes[kind] : matrix.room;
+  const int first_row = blockIdx.y * kAtoms, active_type = rows[first_row].active_type;
+  if (active_type < 0) return;
+  const int2 size = matrix.sizes ? matrix.sizes[active_type] : matrix.capacity;
   // Skipping would change which warp sums what, and a row's bits must not depend on other rows.
   const auto inners = blocks_of<kAtoms, Shape::kInnerWarps == 1>(source, first_row, size.x);
   const auto outers = blocks_of<kAtoms, true>(sink, first_row, size.y);
   const int panels = divide_up(outers.count, Shape::kColumns);
   for (int panel = blockIdx.x; panel < panels; panel += gridDim.x) {
     const int first_column = panel * outers.count / panels;
-    multiply_panel<real, Shape>(source, matrix, sink, kind, inners, outers, first_column,
+    multiply_panel<real, Shape>(source, matrix, sink, active_type, inners, outers, first_column,
                                 (panel + 1) * outers.count / panels - first_column);
     if constexpr (!kIsSparse<Sink>) return;
     else __syncthreads();

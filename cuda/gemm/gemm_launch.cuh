@@ -1,4 +1,4 @@
-// Chooses the shape of a product's thread blocks: the largest that still keeps every SM busy.
+// Chooses the shape of a GEMM's thread blocks: the largest that still keeps every SM busy.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +10,7 @@
 namespace dpf {
 
 template <typename real, typename Source, typename Sink>
-struct ProductLaunch {
+struct GemmLaunch {
   const Device &device;
   const Chunk &chunk;
   const Source &source;
@@ -31,23 +31,23 @@ struct ProductLaunch {
     if constexpr (kMixed) {
       if (try_shape<Tall>(3 * sms / 2)) return;
     } else if constexpr (std::is_same_v<typename Source::Layout, Dense<real>>) {
-      if (matrix.room.y > Wide::kColumns && try_shape<Narrow>(sms)) return;
+      if (matrix.capacity.y > Wide::kColumns && try_shape<Narrow>(sms)) return;
     }
     if (!try_shape<Wide>(2 * sms / 3) && !try_shape<Middle>(2 * sms / 3)) try_shape<Small>(0);
   }
 
  private:
-  // Launches the product, unless it would mix kinds or make fewer than `least_blocks` blocks.
+  // Launches the GEMM, unless it would mix active types or make fewer than `least_blocks` blocks.
   template <typename Shape>
   bool try_shape(int least_blocks) const {
     constexpr int kAtoms = Shape::kRowWarps * Shape::kTiles * Source::Layout::kAtomsPerTile;
-    dim3 blocks(divide_up(matrix.room.y, Shape::kColumns), chunk.row_count / kAtoms);
+    dim3 blocks(divide_up(matrix.capacity.y, Shape::kColumns), chunk.row_count / kAtoms);
     if (kAtoms > chunk.tile_rows ||
-        static_cast<int>(blocks.x * blocks.y) * chunk.lane_count < least_blocks)
+        static_cast<int>(blocks.x * blocks.y) * chunk.stream_count < least_blocks)
       return false;
     const int four_waves = 4 * Shape::kResident * device.properties.multiProcessorCount;
     if (kIsSparse<Sink>) blocks.x = std::min<int>(blocks.x, divide_up(four_waves, blocks.y));
-    const auto kernel = product<real, Shape, Source, Sink>;
+    const auto kernel = gemm<real, Shape, Source, Sink>;
     const int bytes = stage_count<real>(100 * device.properties.major) * Shape::kStageBlocks *
                       Mma<real>::kVectors * sizeof(uint4);
     launch_with_shared(kernel, blocks, Shape::kThreads, bytes, bytes, chunk.stream, source, matrix,
@@ -59,7 +59,7 @@ struct ProductLaunch {
 template <typename real, typename Source, typename Sink>
 void multiply(const Device &device, const Chunk &chunk, const char *stage, const Source &source,
               const Matrix &matrix, const Sink &sink) {
-  ProductLaunch<real, Source, Sink>{device, chunk, source, matrix, sink}.enqueue();
+  GemmLaunch<real, Source, Sink>{device, chunk, source, matrix, sink}.enqueue();
   chunk.clock->mark(stage, chunk.stream);
 }
 

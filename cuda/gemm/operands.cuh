@@ -1,4 +1,4 @@
-// The Sources and Sinks of the product: how each stage of the model reads and writes its rows.
+// The Sources and Sinks of the GEMM: how each stage of the model reads and writes its rows.
 #pragma once
 
 #include "formulas/spline.h"
@@ -6,23 +6,24 @@
 
 namespace dpf {
 
-// [row][column], or with row_stride 0, one row for each kind. Columns are padded to whole blocks.
+// [row][column], or with row_stride 0, one row for each active type. Columns are padded to whole
+// blocks.
 template <typename real>
 struct Dense {
   static constexpr int kAtomsPerTile = kBlock;
   real *data;
-  int row_stride, kind_stride;
+  int row_stride, type_stride;
 
-  __device__ Quad<real> &quad(int kind, int tile, int block, int h) const {
+  __device__ Quad<real> &quad(int active_type, int tile, int block, int h) const {
     const int row = kBlock * tile + 8 * h + lane_index() / 4;
-    const int offset = row * row_stride + kind * kind_stride + kBlock * block;
+    const int offset = row * row_stride + active_type * type_stride + kBlock * block;
     return reinterpret_cast<Quad<real> *>(data + offset)[lane_index() % 4];
   }
-  __device__ Fragment<real> load(int kind, int tile, int block) const {
-    return {{quad(kind, tile, block, 0), quad(kind, tile, block, 1)}};
+  __device__ Fragment<real> load(int active_type, int tile, int block) const {
+    return {{quad(active_type, tile, block, 0), quad(active_type, tile, block, 1)}};
   }
-  __device__ Fragment<real> load_if_present(int kind, int tile, int block) const {
-    return data ? load(kind, tile, block) : Fragment<real>{};
+  __device__ Fragment<real> load_if_present(int active_type, int tile, int block) const {
+    return data ? load(active_type, tile, block) : Fragment<real>{};
   }
   __device__ void store(int tile, int block, const Fragment<real> &values) const {
     for (int h = 0; h < 2; h++) quad(0, tile, block, h) = values.row[h];
@@ -55,7 +56,7 @@ __host__ __device__ constexpr int interleaved_column(int slot) {
   return slot - slot % kBlock + slot % 4 * 4 + slot % kBlock / 4;
 }
 
-// [atom][column][4]: moments and T, whose four components are four rows of a product.
+// [atom][column][4]: moments and T, whose four components are four rows of a GEMM.
 template <typename real>
 struct Interleaved {
   static constexpr int kAtomsPerTile = kBlock / 4;
@@ -64,15 +65,16 @@ struct Interleaved {
   };
   static constexpr bool kSharesSectors = sizeof(Piece) < 16;  // such copies must pass through L1
   real *data;
-  int row_stride, kind_stride;
+  int row_stride, type_stride;
 
   // Copies are fastest with lanes in the order of memory, so a lane's piece is copied by another.
   __device__ static int copier(int thread) {
     return (thread & ~7) + 2 * (thread % 4) + thread / 4 % 2;
   }
-  __device__ Piece *first_piece(int tile, int kind = 0, int lane = lane_index()) const {
+  __device__ Piece *first_piece(int tile, int active_type = 0, int lane = lane_index()) const {
     const int atom = kAtomsPerTile * tile + lane / 8;
-    return reinterpret_cast<Piece *>(data + atom * row_stride + kind * kind_stride) + lane % 8;
+    return reinterpret_cast<Piece *>(data + atom * row_stride + active_type * type_stride) +
+           lane % 8;
   }
   template <typename Pointer>
   __device__ Pointer piece(Pointer first, int tile, int block, int i) const {
@@ -83,10 +85,10 @@ struct Interleaved {
     for (int i = 0; i < 8; i++) values.row[i % 2][i / 2] = pieces[i / 2].v[i % 2];
     return values;
   }
-  __device__ Fragment<real> load(int kind, int tile, int block) const {
+  __device__ Fragment<real> load(int active_type, int tile, int block) const {
     Piece pieces[4];
     for (int i = 0; i < 4; i++)
-      pieces[i] = *piece(first_piece(tile, kind, copier(lane_index())), 0, block, i);
+      pieces[i] = *piece(first_piece(tile, active_type, copier(lane_index())), 0, block, i);
     return assemble(pieces);
   }
   __device__ void store(int tile, int block, const Fragment<real> &values) const {
@@ -193,8 +195,8 @@ struct AddConstant {
   using Fetched = Fragment<real>;
   Interleaved<real> constant, out;  // the constant may be absent
 
-  __device__ Fetched fetch(int kind, int tile, int block) const {
-    return constant.data ? constant.load(kind, tile, block) : Fetched{};
+  __device__ Fetched fetch(int active_type, int tile, int block) const {
+    return constant.data ? constant.load(active_type, tile, block) : Fetched{};
   }
   __device__ void finish(int tile, int block, Fragment<real> sum, const Fetched &added) const {
     for (int h = 0; h < 2; h++)
@@ -203,38 +205,38 @@ struct AddConstant {
   }
 };
 
-__device__ inline float squash(float x) { return tanhf(x); }
+__device__ inline float fast_tanh(float x) { return tanhf(x); }
 
 // tanh to 3e-16, absolutely, in half the instructions of the library's. NaN stays NaN.
-__device__ inline double squash(double x) {
+__device__ inline double fast_tanh(double x) {
   const double held = fabs(x) > 20 ? copysign(20.0, x) : x;
   return 1 - 2 * dpf_reciprocal(exp(2 * held) + 1);
 }
 
-// A hidden layer. The gain is the slope of its output by its pre-activation. Without `is_tanh`, the
-// pre-activation is left in `gain`, for another product or for the kernel `activate`.
+// A hidden layer. `act_slope` is the slope of its output by its pre-activation. Without `is_tanh`,
+// the pre-activation is left in `act_slope`, for another GEMM or for the kernel `activate`.
 template <typename real>
 struct Activate {
   struct Fetched {
     Fragment<real> bias, residual;
-    Quad<real> idt, gain_factor;
+    Quad<real> idt, act_slope_factor;
   };
-  Dense<real> bias, idt, gain_factor, residual, out, gain;
+  Dense<real> bias, idt, act_slope_factor, residual, out, act_slope;
   bool is_tanh;
   float *squares;  // NULL, or [row][quad]: takes the pre-activations' sums of squares
 
-  __device__ Fetched fetch(int kind, int tile, int block) const {
-    return {bias.load(kind, tile, block), residual.load_if_present(kind, tile, block),
-            idt.quad(kind, 0, block, 0), gain_factor.quad(kind, 0, block, 0)};
+  __device__ Fetched fetch(int active_type, int tile, int block) const {
+    return {bias.load(active_type, tile, block), residual.load_if_present(active_type, tile, block),
+            idt.quad(active_type, 0, block, 0), act_slope_factor.quad(active_type, 0, block, 0)};
   }
   __device__ void finish(int tile, int block, Fragment<real> sum, const Fetched &fetched) const {
     for (int h = 0; h < 2; h++)
       for (int i = 0; i < 4; i++) sum.row[h][i] += fetched.bias.row[h][i];
     if constexpr (sizeof(real) == sizeof(float))
       if (squares) store_squares(tile, block, sum);
-    if (!is_tanh) return gain.store(tile, block, sum);
+    if (!is_tanh) return act_slope.store(tile, block, sum);
     finish_with(tile, block, sum, fetched, [](real x, real &slope) {
-      const real value = squash(x);
+      const real value = fast_tanh(x);
       slope = fma(-value, value, real{1});
       return value;
     });
@@ -244,45 +246,47 @@ struct Activate {
       real sum = 0;
       for (int i = 0; i < 4; i++) sum += sums.row[h][i] * sums.row[h][i];
       const int row = kBlock * tile + 8 * h + lane_index() / 4;
-      squares[row * (gain.row_stride / 4) + kBlock / 4 * block + lane_index() % 4] = sum;
+      squares[row * (act_slope.row_stride / 4) + kBlock / 4 * block + lane_index() % 4] = sum;
     }
   }
   template <typename Function>
   __device__ void finish_with(int tile, int block, const Fragment<real> &sums,
                               const Fetched &fetched, Function function) const {
-    Fragment<real> values, gains;
+    Fragment<real> values, act_slopes;
     for (int h = 0; h < 2; h++)
       for (int i = 0; i < 4; i++) {
         real slope;
         const real value = function(sums.row[h][i], slope);
         values.row[h][i] = fma(value, fetched.idt[i], fetched.residual.row[h][i]);
-        gains.row[h][i] = slope * fetched.gain_factor[i];
+        act_slopes.row[h][i] = slope * fetched.act_slope_factor[i];
       }
     out.store(tile, block, values);
-    gain.store(tile, block, gains);
+    act_slope.store(tile, block, act_slopes);
   }
 };
 
 // The gradient by a layer's output is the sum plus `residual`. It goes to `out`, and multiplies
-// `gain` in place, which gives the gradient by the pre-activation. Each of these may be absent.
+// `act_slope` in place, which gives the gradient by the pre-activation. Each of these may be
+// absent.
 template <typename real>
-struct PassBack {
+struct PassBackward {
   struct Fetched {
-    Fragment<real> residual, gain;
+    Fragment<real> residual, act_slope;
   };
-  Dense<real> residual, out, gain;
+  Dense<real> residual, out, act_slope;
 
-  __device__ Fetched fetch(int kind, int tile, int block) const {
-    return {residual.load_if_present(kind, tile, block), gain.load_if_present(kind, tile, block)};
+  __device__ Fetched fetch(int active_type, int tile, int block) const {
+    return {residual.load_if_present(active_type, tile, block),
+            act_slope.load_if_present(active_type, tile, block)};
   }
   __device__ void finish(int tile, int block, Fragment<real> sum, Fetched fetched) const {
     for (int h = 0; h < 2; h++)
       for (int i = 0; i < 4; i++) {
         sum.row[h][i] += fetched.residual.row[h][i];
-        fetched.gain.row[h][i] *= sum.row[h][i];
+        fetched.act_slope.row[h][i] *= sum.row[h][i];
       }
     if (out.data) out.store(tile, block, sum);
-    if (gain.data) gain.store(tile, block, fetched.gain);
+    if (act_slope.data) act_slope.store(tile, block, fetched.act_slope);
   }
 };
 

@@ -1,4 +1,4 @@
-// Matrices with a row for each of one centre's slots, and a thread block's products of them.
+// Matrices with a row for each of one center's slots, and a thread block's products of them.
 #pragma once
 
 #include "gemm/gemm.cuh"
@@ -120,7 +120,7 @@ struct ByWeights {
     __builtin_assume(__isGlobal(matrix.blocks));
     return Mma<real>::right(matrix.blocks + column * Mma<real>::kVectors);
   }
-  __device__ void advance() { matrix.blocks += matrix.room.y * Mma<real>::kVectors; }
+  __device__ void advance() { matrix.blocks += matrix.capacity.y * Mma<real>::kVectors; }
   __device__ static auto prepare(const typename Mma<real>::Right &loaded) { return loaded; }
 };
 

@@ -124,22 +124,23 @@ struct alignas(16) QueryRecord {
   real mean;  // of the gradient by the softmax, weighted by it
 };
 
-// The way back through one score. `by_weight` is the gradient by the edge's weight in the sum.
+// The way back through one score. `grad_weight` is the gradient by the edge's weight in the sum.
 template <typename real>
 struct ScoreGradient {
-  real weight, by_dot, by_p, by_s;
+  real weight, grad_dot, grad_p, grad_s;
 
   __device__ ScoreGradient(const dpf_bound_op &op, const Score<real> &score,
-                           const QueryRecord<real> &query, real by_weight) {
+                           const QueryRecord<real> &query, real grad_weight) {
     const real softmax = exp(score.logit - query.largest) * query.per_total;
-    const real by_logit = softmax * (by_weight * score.s * score.p - query.mean);
+    const real grad_logit = softmax * (grad_weight * score.s * score.p - query.mean);
     weight = softmax * score.s * score.p;
-    by_dot = by_logit * score.s * score.gate;
-    by_p = score.s * (by_weight * softmax + (op.op.gated ? by_logit * score.dot : 0));
-    by_s = by_weight * score.p * softmax + by_logit * (score.dot * score.gate + DPF_LOGIT_SHIFT);
+    grad_dot = grad_logit * score.s * score.gate;
+    grad_p = score.s * (grad_weight * softmax + (op.op.gated ? grad_logit * score.dot : 0));
+    grad_s =
+        grad_weight * score.p * softmax + grad_logit * (score.dot * score.gate + DPF_LOGIT_SHIFT);
   }
   __device__ void add_to(EdgeFactors<real> &gradient, const EdgeFactors<real> &other) const {
-    for (int c = 0; c < 4; c++) gradient[c] += (c < 3 ? by_p : by_s) * other[c];
+    for (int c = 0; c < 4; c++) gradient[c] += (c < 3 ? grad_p : grad_s) * other[c];
   }
 };
 
@@ -151,7 +152,7 @@ __device__ void reverse_queries(const dpf_bound_op &op, dpf_span edges,
   for (int q = threadIdx.x; q < edges.count * heads; q += kAttentionThreads) {
     const size_t row = static_cast<size_t>(edges.first) * heads + q;
     const Row query = Row::of(op.in[DPF_Y], row, width),
-              by_sum = Row::of(op.in[DPF_GRADIENT], row, width);
+              grad_sum = Row::of(op.in[DPF_GRADIENT], row, width);
     const EdgeFactors<real> own = factors[q / heads];
     Denominator<real> denominator(op.set.sel - edges.count);
     real mean = 0;
@@ -160,19 +161,19 @@ __device__ void reverse_queries(const dpf_bound_op &op, dpf_span edges,
       const Score<real> score(op, own, factors[k], query.dot(x));
       real earlier;
       const real term = denominator.add(score.logit, earlier);
-      mean = mean * earlier + term * score.s * score.p * by_sum.dot(x);
+      mean = mean * earlier + term * score.s * score.p * grad_sum.dot(x);
     }
     QueryRecord<real> record = {
         {}, denominator.largest, 1 / denominator.total, mean / denominator.total};
-    Row by_query = {};
+    Row grad_query = {};
     for (int k = 0; k < edges.count; k++) {
       const Row x = Row::of(op.in[DPF_X], edges.first + k, width);
-      const ScoreGradient<real> back(op, Score<real>(op, own, factors[k], query.dot(x)), record,
-                                     by_sum.dot(x));
-      back.add_to(record.gradient, factors[k]);
-      by_query.add(back.by_dot, x);
+      const ScoreGradient<real> backward(op, Score<real>(op, own, factors[k], query.dot(x)), record,
+                                         grad_sum.dot(x));
+      backward.add_to(record.gradient, factors[k]);
+      grad_query.add(backward.grad_dot, x);
     }
-    by_query.put(op.out[DPF_Y], row, width);
+    grad_query.put(op.out[DPF_Y], row, width);
     records[q] = record;
   }
 }
@@ -187,32 +188,32 @@ __device__ void reverse_edges(const dpf_bound_op &op, dpf_span edges, int first,
   const int k = min(first + lane, edges.count - 1);
   const Row x = Row::of(op.in[DPF_X], edges.first + k, width);
   const EdgeFactors<real> own = factors[k];
-  Row by_x = {};
-  EdgeFactors<real> by_own = {};
+  Row grad_x = {};
+  EdgeFactors<real> grad_own = {};
   for (int head = warp_index(); head < heads; head += kAttentionWarps) {
-    for (int c = 0; c < 4; c++) by_own[c] += records[k * heads + head].gradient[c];
+    for (int c = 0; c < 4; c++) grad_own[c] += records[k * heads + head].gradient[c];
     for (int j = 0; j < edges.count; j++) {
       const size_t row = static_cast<size_t>(edges.first + j) * heads + head;
       const Row query = Row::of(op.in[DPF_Y], row, width),
-                by_sum = Row::of(op.in[DPF_GRADIENT], row, width);
-      const ScoreGradient<real> back(op, Score<real>(op, factors[j], own, query.dot(x)),
-                                     records[j * heads + head], by_sum.dot(x));
-      back.add_to(by_own, factors[j]);
-      by_x.add(back.by_dot, query);
-      by_x.add(back.weight, by_sum);
+                grad_sum = Row::of(op.in[DPF_GRADIENT], row, width);
+      const ScoreGradient<real> backward(op, Score<real>(op, factors[j], own, query.dot(x)),
+                                         records[j * heads + head], grad_sum.dot(x));
+      backward.add_to(grad_own, factors[j]);
+      grad_x.add(backward.grad_dot, query);
+      grad_x.add(backward.weight, grad_sum);
     }
   }
   for (int warp = 0; warp < kAttentionWarps; warp++) {
     for (int c = 0; warp == warp_index() && c < kWidth + 4; c++) {
-      real &sum = c < kWidth ? by_x[c] : by_own[c - kWidth];
+      real &sum = c < kWidth ? grad_x[c] : grad_own[c - kWidth];
       handed_on[c][lane] = sum += warp ? handed_on[c][lane] : 0;
     }
     __syncthreads();
   }
   if (warp_index() < kAttentionWarps - 1 || first + lane >= edges.count) return;
-  by_x.put(op.out[DPF_X], edges.first + k, width);
-  for (int c = 0; c < 3; c++) dpf_store(&op.out[DPF_VECTOR], edges.first + k, c, by_own[c]);
-  dpf_store(&op.out[DPF_WEIGHT], edges.first + k, 0, by_own[3]);
+  grad_x.put(op.out[DPF_X], edges.first + k, width);
+  for (int c = 0; c < 3; c++) dpf_store(&op.out[DPF_VECTOR], edges.first + k, c, grad_own[c]);
+  dpf_store(&op.out[DPF_WEIGHT], edges.first + k, 0, grad_own[3]);
 }
 
 template <typename real, int kWidth, bool kExact>

@@ -175,7 +175,8 @@ EdgeFinder::EdgeFinder(const Device &device, const Atoms &atoms, const dpf_model
       rcut_(model.rcut),
       rule_(dpf_edge_rule_of(&model, &program)) {
   if (program.excluded) {
-    excluded_.upload(program.excluded, static_cast<size_t>(program.kind_count) * program.kind_count,
+    excluded_.upload(program.excluded,
+                     static_cast<size_t>(program.active_count) * program.active_count,
                      device.stream());
     rule_.excluded = excluded_.get();
   }

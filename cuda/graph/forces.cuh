@@ -15,7 +15,7 @@ struct Ending {
   const real *gradients;  // [edge][3] or NULL
   const real *features;   // [owned][width]
   int width;
-  const double *weights, *biases;  // of the last layer, by kind
+  const double *weights, *biases;  // of the last layer, by active type
 
   // -1 if this warp has none.
   __device__ int center() const {
@@ -25,11 +25,11 @@ struct Ending {
     return sites[atom].type < 0 ? -1 : atom;
   }
   __device__ double energy(int center) const {
-    const int kind = sites[center].type;
+    const int active_type = sites[center].type;
     double sum = 0;
     for (int n = lane_index(); n < width; n += kWarp)
-      sum += features[static_cast<size_t>(center) * width + n] * weights[kind * width + n];
-    return warp_sum(sum) + biases[kind];
+      sum += features[static_cast<size_t>(center) * width + n] * weights[active_type * width + n];
+    return warp_sum(sum) + biases[active_type];
   }
 };
 

@@ -197,40 +197,41 @@ __global__ void __launch_bounds__(kMostMessageWarps *kWarp, sizeof(real) == size
   using Unit = Multiplier<real>;
   const int updated = op.op.count / kBlock, own_column = 4 * (lane_index() % 4);
   const real *scale = constant_of<real>(op, DPF_SCALE) + own_column;
-  const real *by_update = data_of<real>(op.in[DPF_GRADIENT]);
+  const real *grad_update = data_of<real>(op.in[DPF_GRADIENT]);
   const bool has_sum = op.in[DPF_SECOND_GRADIENT].data;
   for_each_run_group<kOnAngles>(op, [&](dpf_span edges, int first_row, int first_run, int near_row,
                                         int run_count) {
     RunSums<real, kOnAngles> sums(op.out[DPF_NEAR].data ? matrix.outputs : 0);
     const real *near = run_row<real, kOnAngles>(op.in[DPF_NEAR], near_row, run_count);
-    const real *by_sum = run_row<real, kOnAngles>(op.in[DPF_SECOND_GRADIENT], near_row, run_count);
+    const real *grad_sum =
+        run_row<real, kOnAngles>(op.in[DPF_SECOND_GRADIENT], near_row, run_count);
     for (int member = warp_index() * Rows::kMembers; member < edges.count;
          member += blockDim.x / kWarp * Rows::kMembers) {
       const Rows turn(op, edges, first_row, kOnAngles ? first_run + lane_index() / 4 : 0, member);
-      SumBlock<real> by_x[Rows::kTiles][Rows::kInputBlocks] = {};
-      real by_weight[Rows::kRows] = {};
+      SumBlock<real> grad_x[Rows::kTiles][Rows::kInputBlocks] = {};
+      real grad_weight[Rows::kRows] = {};
       // The summed columns go first, while the others' gradients are on their way.
-      for (int r = 0; by_update && r < Rows::kRows; r++)
+      for (int r = 0; grad_update && r < Rows::kRows; r++)
         if (lane_index() % 4 < updated)
-          prefetch_line(by_update + turn.place(r, op.op.count, lane_index() % 4));
+          prefetch_line(grad_update + turn.place(r, op.op.count, lane_index() % 4));
       for (int block = matrix.outputs - 1; block >= 0; block--) {
         Piece<real, 4> z[Rows::kRows];
         const auto factors = load<4>(scale + block * kBlock);
         if (block >= updated) {
           auto gradient =
-              load_or<4>(has_sum ? by_sum : nullptr, (block - updated) * kBlock, real{0});
+              load_or<4>(has_sum ? grad_sum : nullptr, (block - updated) * kBlock, real{0});
           turn.find_sums(matrix, near, block, z);
           for (int i = 0; i < 4; i++) gradient[i] *= factors[i];
           for (int r = 0; r < Rows::kRows; r++)
             for (int i = 0; i < 4; i++) {
               real slope;
-              by_weight[r] += gradient[i] * silu(z[r][i], slope);
+              grad_weight[r] += gradient[i] * silu(z[r][i], slope);
               z[r][i] = gradient[i] * turn.weights[r] * slope;
             }
         } else {
           Piece<real, 4> gradients[Rows::kRows];
           for (int r = 0; r < Rows::kRows; r++)
-            gradients[r] = load_or<4>(turn.live[r] ? by_update : nullptr,
+            gradients[r] = load_or<4>(turn.live[r] ? grad_update : nullptr,
                                       turn.place(r, op.op.count, block), real{0});
           turn.find_sums(matrix, near, block, z);
           for (int r = 0; r < Rows::kRows; r++)
@@ -244,26 +245,27 @@ __global__ void __launch_bounds__(kMostMessageWarps *kWarp, sizeof(real) == size
         for (int t = 0; t < Rows::kTiles; t++) left[t] = Unit::left(z[2 * t], z[2 * t + 1]);
         for (int k = 0; k < Rows::kInputBlocks; k++) {
           const auto right = transposed.block<real>(block, k);
-          for (int t = 0; t < Rows::kTiles; t++) Unit::add(left[t], right, by_x[t][k]);
+          for (int t = 0; t < Rows::kTiles; t++) Unit::add(left[t], right, grad_x[t][k]);
         }
         if (op.out[DPF_NEAR].data) sums.add(block, z);
-        const dpf_output &by_far = op.out[DPF_FAR];
-        if (!by_far.data) continue;
+        const dpf_output &grad_far = op.out[DPF_FAR];
+        if (!grad_far.data) continue;
         if constexpr (kOnAngles) {
-          sum_by_second_edge(by_far, edges, member, block, first_run == 0, z);
+          sum_by_second_edge(grad_far, edges, member, block, first_run == 0, z);
         } else {
           for (int r = 0; r < Rows::kRows; r++)
             if (turn.live[r])
-              store(static_cast<real *>(by_far.data) + turn.place(r, by_far.width, block), z[r]);
+              store(static_cast<real *>(grad_far.data) + turn.place(r, grad_far.width, block),
+                    z[r]);
         }
       }
       for (int r = 0; r < Rows::kRows; r++) {
-        const real total = quad_sum(by_weight[r]);
+        const real total = quad_sum(grad_weight[r]);
         if (!turn.live[r]) continue;
         if (lane_index() % 4 == r) dpf_store(&op.out[DPF_WEIGHT], turn.rows[r], 0, total);
         for (int k = 0; k < Rows::kInputBlocks && k * kBlock < op.out[DPF_X].width; k++) {
           Piece<real, 4> piece;
-          for (int i = 0; i < 4; i++) piece[i] = by_x[r / 2][k].at(r % 2, i) * transposed.unscale;
+          for (int i = 0; i < 4; i++) piece[i] = grad_x[r / 2][k].at(r % 2, i) * transposed.unscale;
           put(op.out[DPF_X], turn.place(r, op.out[DPF_X].width, k), piece);
         }
       }

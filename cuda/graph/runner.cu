@@ -58,7 +58,7 @@ struct Runner::Prepared {
   std::unique_ptr<EdgeFinder> edges;
   Buffer<double> output_weights, output_biases;
   dpf_binding binding = {};
-  bool has_room = false;
+  bool has_capacity = false;
   std::vector<int> phase_starts;  // each but the first is an exchange; then the count of ops
   std::vector<Graph> graphs;      // by phase
 
@@ -101,15 +101,15 @@ Runner::Prepared &Runner::prepare(int model, bool mixed, bool exchanges) {
   const dpf_program &program = fresh->program;
   fresh->mixed = mixed;
   throw_unless_ok([&](dpf_error *error) {
-    return dpf_program_build(setup_.models[model], &setup_.kinds, {exchanges, true},
+    return dpf_program_build(setup_.models[model], &setup_.active_types, {exchanges, true},
                              &fresh->program, error);
   });
   fresh->kernels = (mixed ? make_kernels<float> : make_kernels<double>)(device_, program);
   fresh->edges = std::make_unique<EdgeFinder>(device_, atoms_, *setup_.models[model], program);
-  const size_t kinds = program.kind_count,
+  const size_t active_count = program.active_count,
                width = program.storing.shapes[program.storing.features].width;
-  fresh->output_weights.upload(program.output_weights, kinds * width, device_.stream());
-  fresh->output_biases.upload(program.output_biases, kinds, device_.stream());
+  fresh->output_weights.upload(program.output_weights, active_count * width, device_.stream());
+  fresh->output_biases.upload(program.output_biases, active_count, device_.stream());
   fresh->binding = {
       setup_.models[model], &program, &fresh->layout, nullptr, fresh->kernels->constants(),
       fresh->edges->sets(), {}};
@@ -118,7 +118,7 @@ Runner::Prepared &Runner::prepare(int model, bool mixed, bool exchanges) {
 }
 
 // By default, storing may take half of what is free: other ranks and models need room too.
-void Runner::make_room(Prepared &prepared) {
+void Runner::ensure_capacity(Prepared &prepared) {
   prepared.graphs.clear();
   prepared.edges->reserve();
   size_t free, total;
@@ -132,7 +132,7 @@ void Runner::make_room(Prepared &prepared) {
   });
   if (prepared.layout.bytes > held) {
     for (auto &[key, other] : programs_)
-      if (other) other->has_room = false;
+      if (other) other->has_capacity = false;
     workspace_ = {};
   }
   workspace_.reserve(prepared.layout.bytes);
@@ -148,7 +148,7 @@ void Runner::make_room(Prepared &prepared) {
   prepared.phase_starts.push_back(sequence.op_count);
   features_.reserve(widest * prepared.real_size() * atoms_.capacity());
   if (summed_.reserve(widest * prepared.real_size() * atoms_.owned_capacity())) forget_graphs();
-  prepared.has_room = true;
+  prepared.has_capacity = true;
 }
 
 void Runner::enqueue_phase(const Prepared &prepared, size_t phase) const {
@@ -205,9 +205,9 @@ void Runner::exchange(const Prepared &prepared, const dpf_op &op, const dpf_fram
 // Only the first phase can find too little room, so a rank retries before it meets the others.
 void Runner::run_pass(Prepared &prepared, const dpf_frame &frame, const Surroundings &around) {
   for (;;) {
-    if (!prepared.has_room || !prepared.edges->fits_atoms()) {
-      prepared.has_room = false;
-      make_room(prepared);
+    if (!prepared.has_capacity || !prepared.edges->fits_atoms()) {
+      prepared.has_capacity = false;
+      ensure_capacity(prepared);
     }
     prepared.binding.workspace = workspace_.get();
     prepared.binding.frame = {prepared.edges->counts(), atoms_.sites(), around.fparam,
@@ -218,7 +218,7 @@ void Runner::run_pass(Prepared &prepared, const dpf_frame &frame, const Surround
     device_.synchronise();
     if (atoms_.report().sound()) break;
     atoms_.throw_any_fault(frame.atoms);
-    prepared.has_room = false;
+    prepared.has_capacity = false;
     around.grow_candidates(atoms_.report());
     prepared.edges->grow(atoms_.report());
   }

@@ -39,7 +39,7 @@ class Runner {
 
   void stage(const dpf_model &model, const dpf_frame &frame);
   Prepared &prepare(int model, bool mixed, bool exchanges);
-  void make_room(Prepared &prepared);
+  void ensure_capacity(Prepared &prepared);
   void run_pass(Prepared &prepared, const dpf_frame &frame, const Surroundings &around);
   void run_phase(Prepared &prepared, size_t phase);
   void enqueue_phase(const Prepared &prepared, size_t phase) const;

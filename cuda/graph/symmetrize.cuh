@@ -76,22 +76,22 @@ __device__ void find_moment_gradients(const dpf_bound_op &op, size_t center, rea
     for (int slot = DPF_X; slot <= DPF_Y; slot++) {
       const int width = op.in[slot].width, before = columns_before(op, slot);
       const real *moments = dpf_row_of<real>(&op.in[DPF_SAVED], center) + components * before;
-      const real *by_entry = dpf_row_of<real>(&op.in[DPF_GRADIENT], center) + axis * before;
-      real *by_moment = gradients + components * before;
+      const real *grad_entry = dpf_row_of<real>(&op.in[DPF_GRADIENT], center) + axis * before;
+      real *grad_moment = gradients + components * before;
       for (int i = threadIdx.x; pass == 0 && i < components * width; i += kSymmetrizeThreads) {
         real sum = 0;
         for (int a = 0; a < axis; a++)
-          sum += moments[i - i % width + a] * by_entry[a * width + i % width];
-        by_moment[i] = factor * sum;
+          sum += moments[i - i % width + a] * grad_entry[a * width + i % width];
+        grad_moment[i] = factor * sum;
       }
       for (int i = warp_index(); pass == 1 && width && i < components * axis;
            i += kSymmetrizeWarps) {
         const int c = i / axis, a = i % axis;
         real sum = 0;
         for (int m = lane_index(); m < width; m += kWarp)
-          sum += by_entry[a * width + m] * moments[c * width + m];
+          sum += grad_entry[a * width + m] * moments[c * width + m];
         sum = warp_sum(sum);
-        if (lane_index() == 0) by_moment[c * width + a] += factor * sum;
+        if (lane_index() == 0) grad_moment[c * width + a] += factor * sum;
       }
     }
     __syncthreads();
@@ -112,29 +112,29 @@ __global__ void __launch_bounds__(kSymmetrizeThreads) symmetrize_backward(DPF_OP
     const bool live = j < edges.count;
     const size_t edge = edges.first + min(j, edges.count - 1);
     const auto vector = vector_of<real>(op, edge);
-    real by_vector[4] = {};
+    real grad_vector[4] = {};
     for (int slot = DPF_X; live && slot <= DPF_Y; slot++) {
       const int width = op.in[slot].width;
       const real *row = dpf_row_of<real>(&op.in[slot], edge);
-      const real *by_moment = gradients + components * columns_before(op, slot);
+      const real *grad_moment = gradients + components * columns_before(op, slot);
 #pragma unroll 2
       for (int column = lane_index() % kEdgeLanes * kSize; column < width;
            column += kEdgeLanes * kSize) {
         const auto x = load<kSize>(row + column);
-        Piece<real, kSize> by_x = {};
+        Piece<real, kSize> grad_x = {};
         for (int c = 0; c < 4; c++) {
           const auto gradient =
-              load_or<kSize>(c < components ? by_moment : nullptr, c * width + column, real{0});
+              load_or<kSize>(c < components ? grad_moment : nullptr, c * width + column, real{0});
           for (int i = 0; i < kSize; i++) {
-            by_x[i] += vector[c] * gradient[i];
-            by_vector[c] += x[i] * gradient[i];
+            grad_x[i] += vector[c] * gradient[i];
+            grad_vector[c] += x[i] * gradient[i];
           }
         }
-        put(op.out[slot], edge * width + column, by_x);
+        put(op.out[slot], edge * width + column, grad_x);
       }
     }
     for (int c = 0; c < 4; c++) {
-      const real total = sum_across(by_vector[c], 1, kEdgeLanes);
+      const real total = sum_across(grad_vector[c], 1, kEdgeLanes);
       if (live && c < components && c == lane_index() % kEdgeLanes)
         dpf_store(&op.out[DPF_VECTOR], edge, c, total);
     }

@@ -28,11 +28,11 @@ struct CrowdingGauge {
     return fetched;
   }
 
-  // `by_log_t2` is the lane's share of the sum of (T dE/dT)^2.
-  __device__ void store(int row, const Fetched &fetched, float by_log_t2) const {
+  // `grad_log_t2` is the lane's share of the sum of (T dE/dT)^2.
+  __device__ void store(int row, const Fetched &fetched, float grad_log_t2) const {
     const dpf_crowding crowding = {
         per_neuron * warp_sum(fetched.squares),
-        fetched.response2 + fetched.neighbor_count * warp_sum(by_log_t2)};
+        fetched.response2 + fetched.neighbor_count * warp_sum(grad_log_t2)};
     if (lane_index() == 0) crowdings[row] = crowding;
   }
 };

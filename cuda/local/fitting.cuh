@@ -7,16 +7,16 @@
 namespace dpf {
 
 // The first layer's bias for each row, with the terms of fparam and aparam. One warp takes a row.
-// `weights` is [kind][1 + parameters][out.row_stride], with the plain bias first.
+// `weights` is [active type][1 + parameters][out.row_stride], with the plain bias first.
 template <typename real>
 __global__ void add_parameters(const Row *rows, const double *weights, const double *fparam,
                                int fparam_count, const double *aparam, int aparam_count,
                                Dense<real> out) {
   const int row = blockIdx.x * kRowsPerBlock + warp_index(), width = out.row_stride;
-  const auto [atom, kind] = rows[row];
-  if (kind < 0) return;
+  const auto [atom, active_type] = rows[row];
+  if (active_type < 0) return;
   for (int n = lane_index(); n < width; n += kWarp) {
-    const double *weight = weights + kind * (1 + fparam_count + aparam_count) * width + n;
+    const double *weight = weights + active_type * (1 + fparam_count + aparam_count) * width + n;
     double sum = *weight;
     for (int p = 0; p < fparam_count; p++) sum += fparam[p] * *(weight += width);
     for (int p = 0; atom >= 0 && p < aparam_count; p++)
@@ -30,10 +30,10 @@ __global__ void add_parameters(const Row *rows, const double *weights, const dou
 template <typename real>
 __global__ void activate(const Row *rows, dpf_activation activation, Activate<real> layer) {
   const int tile = blockIdx.x, block = blockIdx.y * kRowsPerBlock + warp_index();
-  const int kind = rows[kBlock * tile].kind;
-  if (kind < 0 || kBlock * block >= layer.gain.row_stride) return;
-  layer.bias = layer.gain;
-  const auto fetched = layer.fetch(kind, tile, block);
+  const int active_type = rows[kBlock * tile].active_type;
+  if (active_type < 0 || kBlock * block >= layer.act_slope.row_stride) return;
+  layer.bias = layer.act_slope;
+  const auto fetched = layer.fetch(active_type, tile, block);
   layer.finish_with(tile, block, fetched.bias, fetched,
                     [&](real x, real &slope) { return dpf_activate(&activation, x, &slope); });
 }
@@ -50,38 +50,40 @@ struct Fitting {
     bool residual;
     dpf_activation activation;
     Weights<real> weights;  // but in the first
-    // The last layer's gain factor also holds the output weights, which starts the way back.
-    KindVectors<real> bias, idt, gain_factor;
+    // The last layer's act_slope_factor also holds the output weights, which starts the way back.
+    VectorsByType<real> bias, idt, act_slope_factor;
   };
 
-  Fitting(const dpf_model &model, const dpf_kinds &kinds, const dpf_tables &tables,
+  Fitting(const dpf_model &model, const dpf_active_types &active_types, const dpf_tables &tables,
           cudaStream_t stream)
       : inlets(model.part_count),
         layers(model.fittings[0].layer_count - 1),
         model_(model),
-        kinds_(kinds),
+        active_types_(active_types),
         stream_(stream) {
-    const int last = static_cast<int>(layers.size()) - 1, kind_count = kinds.kind_count;
+    const int last = static_cast<int>(layers.size()) - 1, active_count = active_types.active_count;
     for (int p = 0; p < model.part_count; p++) pack_inlet(tables.parts[p], inlets[p]);
     for (int l = 0; l <= last; l++) pack_layer(l, l == last);
     const int width = layer(0, last).outputs, padded_width = layers[last].padded_width;
-    const auto weight = [&](int kind, int n) { return layer(kind, last + 1).weights[n]; };
-    const auto bias = [&](int kind, int) { return layer(kind, last + 1).bias[0]; };
-    output_weights.pack(kind_count, width, padded_width, weight, stream);
-    output_gradient.pack(kind_count, width, padded_width, weight, stream);
-    output_biases.pack(kind_count, 1, 1, bias, stream);
+    const auto weight = [&](int active_type, int n) {
+      return layer(active_type, last + 1).weights[n];
+    };
+    const auto bias = [&](int active_type, int) { return layer(active_type, last + 1).bias[0]; };
+    output_weights.pack(active_count, width, padded_width, weight, stream);
+    output_gradient.pack(active_count, width, padded_width, weight, stream);
+    output_biases.pack(active_count, 1, 1, bias, stream);
     if (model.fparam_count + model.aparam_count > 0) pack_parameter_weights();
   }
 
   std::vector<Inlet> inlets;
   std::vector<Layer> layers;  // the hidden ones
-  KindVectors<double> output_weights, output_biases;
-  KindVectors<real> output_gradient;
-  KindVectors<double> parameter_weights;  // as add_parameters reads them, if there are any
+  VectorsByType<double> output_weights, output_biases;
+  VectorsByType<real> output_gradient;
+  VectorsByType<double> parameter_weights;  // as add_parameters reads them, if there are any
 
  private:
-  const dpf_layer &layer(int kind, int l) const {
-    return model_.fittings[kinds_.type_of_kind[kind]].layers[l];
+  const dpf_layer &layer(int active_type, int l) const {
+    return model_.fittings[active_types_.model_type_of[active_type]].layers[l];
   }
 
   void pack_inlet(const dpf_part_tables &tables, Inlet &inlet) {
@@ -91,55 +93,55 @@ struct Fitting {
       for (int m = 4 * quad; m < 4 * inlet.blocks.width_quads; m++)
         for (int a = 4 * quad; a < 4 * quad + 4; a++) entries.push_back({m, a});
     const int width = layer(0, 0).outputs;
-    const auto weight = [&](int kind, int input, int n, bool) -> double {
+    const auto weight = [&](int active_type, int input, int n, bool) -> double {
       const auto [m, a] = entries[input];
       if (n >= width || m >= tables.width || a >= tables.axis) return 0;
-      return dpf_folded_weight(&layer(kind, 0), &tables, m, a, n);
+      return dpf_folded_weight(&layer(active_type, 0), &tables, m, a, n);
     };
     const int2 size = {inlet.blocks.count(), divide_up(width, kBlock)};
-    inlet.weights.pack(std::vector<int2>(kinds_.kind_count, size), weight, stream_);
+    inlet.weights.pack(std::vector<int2>(active_types_.active_count, size), weight, stream_);
   }
 
   void pack_layer(int l, bool last) {
-    const int kind_count = kinds_.kind_count, inputs = layer(0, l).inputs;
+    const int active_count = active_types_.active_count, inputs = layer(0, l).inputs;
     const int width = layer(0, l).outputs, padded_width = round_up(width, kBlock);
     Layer &packed = layers[l];
     packed.padded_width = padded_width;
     packed.residual = layer(0, l).residual;
     packed.activation = layer(0, l).activation;
 
-    const auto weight = [&](int kind, int input, int n, bool) -> double {
-      return n < width && input < inputs ? layer(kind, l).weights[input * width + n] : 0;
+    const auto weight = [&](int active_type, int input, int n, bool) -> double {
+      return n < width && input < inputs ? layer(active_type, l).weights[input * width + n] : 0;
     };
     const int2 size = {divide_up(inputs, kBlock), padded_width / kBlock};
-    if (l > 0) packed.weights.pack(std::vector<int2>(kind_count, size), weight, stream_);
+    if (l > 0) packed.weights.pack(std::vector<int2>(active_count, size), weight, stream_);
 
-    const auto bias = [&](int kind, int n) { return layer(kind, l).bias[n]; };
-    const auto idt = [&](int kind, int n) {
-      return layer(kind, l).idt ? layer(kind, l).idt[n] : 1;
+    const auto bias = [&](int active_type, int n) { return layer(active_type, l).bias[n]; };
+    const auto idt = [&](int active_type, int n) {
+      return layer(active_type, l).idt ? layer(active_type, l).idt[n] : 1;
     };
-    const auto gain_factor = [&](int kind, int n) {
-      return idt(kind, n) * (last ? layer(kind, l + 1).weights[n] : 1);
+    const auto act_slope_factor = [&](int active_type, int n) {
+      return idt(active_type, n) * (last ? layer(active_type, l + 1).weights[n] : 1);
     };
-    packed.bias.pack(kind_count, width, padded_width, bias, stream_);
-    packed.idt.pack(kind_count, width, padded_width, idt, stream_);
-    packed.gain_factor.pack(kind_count, width, padded_width, gain_factor, stream_);
+    packed.bias.pack(active_count, width, padded_width, bias, stream_);
+    packed.idt.pack(active_count, width, padded_width, idt, stream_);
+    packed.act_slope_factor.pack(active_count, width, padded_width, act_slope_factor, stream_);
   }
 
   void pack_parameter_weights() {
     const int count = model_.fparam_count + model_.aparam_count, stride = layers[0].padded_width;
-    const auto weight = [&](int kind, int i) -> double {
-      const dpf_layer &first = layer(kind, 0);
+    const auto weight = [&](int active_type, int i) -> double {
+      const dpf_layer &first = layer(active_type, 0);
       const int p = i / stride - 1, n = i % stride;
       if (n >= first.outputs) return 0;
       return p < 0 ? first.bias[n] : first.weights[(first.inputs - count + p) * first.outputs + n];
     };
     const int size = (1 + count) * stride;
-    parameter_weights.pack(kinds_.kind_count, size, size, weight, stream_);
+    parameter_weights.pack(active_types_.active_count, size, size, weight, stream_);
   }
 
   const dpf_model &model_;
-  const dpf_kinds &kinds_;
+  const dpf_active_types &active_types_;
   const cudaStream_t stream_;
 };
 

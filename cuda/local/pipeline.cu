@@ -36,18 +36,18 @@ class Carver {
 
 struct Arrays {
   std::vector<PartArrays<real>> parts;
-  std::vector<Dense<real>> outputs, gains;  // by hidden layer; each later holds a gradient
-  Dense<real> by_descriptor;                // of one part at a time
-  real *shares;                             // by row: the nets' share of the energy
-  float *squares;                           // these two as in CrowdingGauge; NULL in double
+  std::vector<Dense<real>> outputs, act_slopes;  // by hidden layer; each later holds a gradient
+  Dense<real> grad_descriptor;                   // of one part at a time
+  real *shares;                                  // by row: the nets' share of the energy
+  float *squares;                                // these two as in CrowdingGauge; NULL in double
   dpf_crowding *crowdings;
 };
 
 struct OwnedTables : dpf_tables {
-  OwnedTables(const dpf_model &model, const dpf_kinds &kinds) : dpf_tables{} {
+  OwnedTables(const dpf_model &model, const dpf_active_types &active_types) : dpf_tables{} {
     const dpf_precision precision = kMixed ? DPF_PRECISION_MIXED : DPF_PRECISION_DOUBLE;
     Failure failure;
-    failure.status = dpf_tables_build(&model, &kinds, precision, this, &failure.error);
+    failure.status = dpf_tables_build(&model, &active_types, precision, this, &failure.error);
     if (failure.status == DPF_OK) return;
     dpf_tables_free(this);
     throw failure;
@@ -57,28 +57,28 @@ struct OwnedTables : dpf_tables {
 };
 
 struct Part {
-  std::unique_ptr<Route<real>> route;
-  Buffer<int> sel;  // by kind
+  std::unique_ptr<EmbeddingMethod<real>> method;
+  Buffer<int> sel;  // by active type
   int slot_count = 0;
 };
 
 class ModelPipeline : public Pipeline {
  public:
-  ModelPipeline(const Device &device, const dpf_model &model, const dpf_kinds &kinds)
+  ModelPipeline(const Device &device, const dpf_model &model, const dpf_active_types &active_types)
       : device_(device),
         model_(model),
-        tables_(model, kinds),
+        tables_(model, active_types),
         parts_(model.part_count),
-        fitting_(model, kinds, tables_, device.stream()),
-        short_range_(model, kinds, device.stream()) {
+        fitting_(model, active_types, tables_, device.stream()),
+        short_range_(model, active_types, device.stream()) {
     for (int p = 0; p < model.part_count; p++) {
-      const bool by_moments = tables_.parts[p].route == DPF_BY_MOMENTS;
-      if (by_moments) parts_[p].route = std::make_unique<MomentRoute<real>>(device, tables_, p);
-      else parts_[p].route = make_curve_route<real>(device, tables_, p);
+      const bool by_moments = tables_.parts[p].method == DPF_SPLINE_MOMENTS;
+      if (by_moments) parts_[p].method = std::make_unique<SplineMoments<real>>(device, tables_, p);
+      else parts_[p].method = make_poly_method<real>(device, tables_, p);
       if (by_moments && !model.short_range.cubics) energy_part_ = p;
       std::vector<int> sel;
-      for (int kind = 0; kind < kinds.kind_count; kind++)
-        sel.push_back(model.parts[p].sel[kinds.type_of_kind[kind]]);
+      for (int active_type = 0; active_type < active_types.active_count; active_type++)
+        sel.push_back(model.parts[p].sel[active_types.model_type_of[active_type]]);
       parts_[p].sel.upload(sel, device.stream());
       parts_[p].slot_count =
           std::min(std::reduce(sel.begin(), sel.end()), model.parts[p].slot_count);
@@ -93,24 +93,25 @@ class ModelPipeline : public Pipeline {
 
   void grow(const Report &report) override {
     if (report.longest_keys > spill_size_) spill_size_ = report.longest_keys * 9 / 8;
-    for (Part &part : parts_) part.route->grow(report);
+    for (Part &part : parts_) part.method->grow(report);
   }
   void shrink() override {
-    for (Part &part : parts_) part.route->shrink();
+    for (Part &part : parts_) part.method->shrink();
   }
 
   void enqueue(const Chunk &chunk) const override {
     Carver carver(chunk.workspace, chunk.row_count);
     const Arrays arrays = carve(carver, chunk);
-    for (int p = 0; p < model_.part_count; p++) parts_[p].route->describe(chunk, arrays.parts[p]);
+    for (int p = 0; p < model_.part_count; p++)
+      parts_[p].method->descriptor_forward(chunk, arrays.parts[p]);
     fit(chunk, arrays);
     Chunk first = chunk;
-    first.sums.trial = chunk.sums.marks != nullptr;
+    first.sums.dry_run = chunk.sums.marks != nullptr;
     add_energies(first, arrays);
-    fit_back(chunk, arrays);
-    for (int p = 0; p < model_.part_count; p++) describe_back(chunk, arrays, p);
+    fit_backward(chunk, arrays);
+    for (int p = 0; p < model_.part_count; p++) descriptor_backward(chunk, arrays, p);
     add_forces(first, arrays);
-    if (!first.sums.trial) return;
+    if (!first.sums.dry_run) return;
     add_energies(chunk, arrays);
     add_forces(chunk, arrays);
   }
@@ -122,7 +123,7 @@ class ModelPipeline : public Pipeline {
 
   void add_energies(const Chunk &chunk, const Arrays &arrays) const {
     if (energy_part_ >= 0) return;
-    launch_by_rows(chunk, "energies", 1, blend_energies<real>, chunk.step, chunk.sites, chunk.rows,
+    launch_by_rows(chunk, "energies", 1, switch_energies<real>, chunk.step, chunk.sites, chunk.rows,
                    arrays.parts[model_.short_range.part].kept, short_range_.on_device,
                    output_layer(arrays), arrays.shares, chunk.sums);
   }
@@ -130,8 +131,8 @@ class ModelPipeline : public Pipeline {
   void add_forces(Chunk chunk, const Arrays &arrays) const {
     chunk.sums.crowdings = arrays.crowdings;
     for (int p = 0; p < model_.part_count; p++)
-      parts_[p].route->add_forces(chunk, arrays.parts[p],
-                                  p == energy_part_ ? output_layer(arrays) : OutputLayer<real>{});
+      parts_[p].method->add_forces(chunk, arrays.parts[p],
+                                   p == energy_part_ ? output_layer(arrays) : OutputLayer<real>{});
   }
 
   Arrays carve(Carver &carver, const Chunk &chunk) const {
@@ -143,20 +144,20 @@ class ModelPipeline : public Pipeline {
       const double rcut2 = part.cutoff.radius * part.cutoff.radius;
       const int most_kept = std::min(parts_[p].slot_count, std::max(kTileKeys, spill_size_));
       const int width = padded_width(tables_.parts[p]);
-      arrays.parts.push_back({{chunk.step, chunk.sites, parts_[p].sel.get(), tables_.kind_count,
+      arrays.parts.push_back({{chunk.step, chunk.sites, parts_[p].sel.get(), tables_.active_count,
                                rcut2, DPF_KEY_STEPS / rcut2, spill, spill_size_, part.overall_sel,
                                part.shares_slots, chunk.sums.marks},
                               {carver.take<Neighbor>(most_kept), most_kept, carver.take<int>(1)},
                               carver.interleaved(width),
                               carver.interleaved(width),
-                              carver.take<char>(parts_[p].route->bytes_per_row(most_kept))});
+                              carver.take<char>(parts_[p].method->bytes_per_row(most_kept))});
       most_blocks = std::max(most_blocks, fitting_.inlets[p].blocks.count());
     }
     for (const auto &layer : fitting_.layers) {
       arrays.outputs.push_back(carver.dense(layer.padded_width));
-      arrays.gains.push_back(carver.dense(layer.padded_width));
+      arrays.act_slopes.push_back(carver.dense(layer.padded_width));
     }
-    arrays.by_descriptor = carver.dense(kBlock * most_blocks);
+    arrays.grad_descriptor = carver.dense(kBlock * most_blocks);
     arrays.shares = energy_part_ < 0 ? carver.take<real>(1) : nullptr;
     arrays.squares = kMixed ? carver.take<float>(fitting_.layers[0].padded_width / 4) : nullptr;
     arrays.crowdings = kMixed ? carver.take<dpf_crowding>(1) : nullptr;
@@ -166,7 +167,7 @@ class ModelPipeline : public Pipeline {
   // Each part but the last leaves its sums as the next one's bias.
   void apply_first_layer(const Chunk &chunk, const Arrays &arrays, Activate<real> sink) const {
     if (fitting_.parameter_weights.get()) {
-      sink.bias = sink.gain;
+      sink.bias = sink.act_slope;
       launch_by_rows(chunk, "parameters", 1, add_parameters<real>, chunk.rows,
                      fitting_.parameter_weights.get(), chunk.fparam, model_.fparam_count,
                      chunk.aparam, model_.aparam_count, sink.bias);
@@ -179,7 +180,7 @@ class ModelPipeline : public Pipeline {
       multiply<real>(device_, chunk, "first layer",
                      Descriptor<real>{{t.data, t.row_stride, 0}, inlet.blocks, kScale},
                      inlet.weights.forward.matrix, sink);
-      sink.bias = sink.gain;
+      sink.bias = sink.act_slope;
     }
   }
 
@@ -188,10 +189,10 @@ class ModelPipeline : public Pipeline {
       const auto &layer = fitting_.layers[l];
       const Activate<real> sink = {layer.bias.dense(),
                                    layer.idt.dense(),
-                                   layer.gain_factor.dense(),
+                                   layer.act_slope_factor.dense(),
                                    layer.residual ? arrays.outputs[l - 1] : Dense<real>{},
                                    arrays.outputs[l],
-                                   arrays.gains[l],
+                                   arrays.act_slopes[l],
                                    layer.activation.kind == DPF_TANH,
                                    l == 0 ? arrays.squares : nullptr};
       if (l == 0) apply_first_layer(chunk, arrays, sink);
@@ -208,26 +209,27 @@ class ModelPipeline : public Pipeline {
     }
   }
 
-  void fit_back(const Chunk &chunk, const Arrays &arrays) const {
-    Dense<real> by_output = fitting_.output_gradient.dense();
+  void fit_backward(const Chunk &chunk, const Arrays &arrays) const {
+    Dense<real> grad_output = fitting_.output_gradient.dense();
     for (size_t l = fitting_.layers.size() - 1; l > 0; l--) {
-      const PassBack<real> sink = {
-          fitting_.layers[l].residual ? by_output : Dense<real>{},
+      const PassBackward<real> sink = {
+          fitting_.layers[l].residual ? grad_output : Dense<real>{},
           fitting_.layers[l - 1].residual ? arrays.outputs[l - 1] : Dense<real>{},
-          arrays.gains[l - 1]};
+          arrays.act_slopes[l - 1]};
       multiply<real>(device_, chunk, "hidden layers, back",
-                     Stored<real, Dense>{arrays.gains[l], kScale},
-                     fitting_.layers[l].weights.back.matrix, sink);
-      by_output = sink.out;
+                     Stored<real, Dense>{arrays.act_slopes[l], kScale},
+                     fitting_.layers[l].weights.backward.matrix, sink);
+      grad_output = sink.out;
     }
   }
 
-  void describe_back(const Chunk &chunk, const Arrays &arrays, int part) const {
+  void descriptor_backward(const Chunk &chunk, const Arrays &arrays, int part) const {
     const auto &inlet = fitting_.inlets[part];
-    const Dense<real> by_entries = {arrays.by_descriptor.data, kBlock * inlet.blocks.count(), 0};
+    const Dense<real> grad_entries = {arrays.grad_descriptor.data, kBlock * inlet.blocks.count(),
+                                      0};
     multiply<real>(device_, chunk, "first layer, back",
-                   Stored<real, Dense>{arrays.gains[0], kScale}, inlet.weights.back.matrix,
-                   PassBack<real>{{}, by_entries, {}});
+                   Stored<real, Dense>{arrays.act_slopes[0], kScale}, inlet.weights.backward.matrix,
+                   PassBackward<real>{{}, grad_entries, {}});
     const CrowdingGauge gauge = {arrays.squares,
                                  fitting_.layers[0].padded_width / 4,
                                  1.0f / model_.fittings[0].layers[0].outputs,
@@ -235,9 +237,9 @@ class ModelPipeline : public Pipeline {
                                  arrays.crowdings,
                                  part == 0};
     launch_by_rows(chunk, "descriptor, back", 1, descriptor_gradient<real>, chunk.rows,
-                   arrays.parts[part].t, inlet.blocks, by_entries, arrays.shares,
-                   arrays.parts[part].by_t, gauge);
-    parts_[part].route->describe_back(chunk, arrays.parts[part]);
+                   arrays.parts[part].t, inlet.blocks, grad_entries, arrays.shares,
+                   arrays.parts[part].grad_t, gauge);
+    parts_[part].method->descriptor_backward(chunk, arrays.parts[part]);
   }
 
   const Device &device_;
@@ -254,8 +256,8 @@ class ModelPipeline : public Pipeline {
 
 template <>
 std::unique_ptr<Pipeline> make_pipeline<real>(const Device &device, const dpf_model &model,
-                                              const dpf_kinds &kinds) {
-  return std::make_unique<ModelPipeline>(device, model, kinds);
+                                              const dpf_active_types &active_types) {
+  return std::make_unique<ModelPipeline>(device, model, active_types);
 }
 
 }  // namespace dpf

@@ -20,6 +20,6 @@ class Pipeline {
 // `real` is double, or float for mixed precision.
 template <typename real>
 std::unique_ptr<Pipeline> make_pipeline(const Device &device, const dpf_model &model,
-                                        const dpf_kinds &kinds);
+                                        const dpf_active_types &active_types);
 
 }  // namespace dpf

@@ -11,7 +11,7 @@ namespace dpf {
 struct Chunk {
   const Row *rows;
   int row_count, tile_rows;
-  int lane_count;  // chunks that run side by side
+  int stream_count;  // chunks that run side by side
   const Step *step;
   const dpf_site *sites;
   const double *fparam, *aparam;

@@ -7,13 +7,13 @@
 
 namespace dpf {
 
-class Locks {
+class PinnedArrays {
  public:
   // Call before any copy: a lock on memory that has been freed may now cover something else.
   void offer(const dpf_allocation (&allocations)[DPF_MAX_LOCKABLE]) {
     for (int i = 0; i < DPF_MAX_LOCKABLE; i++) {
-      const dpf_allocation &offered = allocations[i], &held = locks_[i].allocation;
-      if (offered.start != held.start || offered.bytes != held.bytes) locks_[i] = {offered};
+      const dpf_allocation &offered = allocations[i], &held = pinned_[i].allocation;
+      if (offered.start != held.start || offered.bytes != held.bytes) pinned_[i] = {offered};
     }
   }
   void release() { offer({}); }
@@ -23,20 +23,20 @@ class Locks {
   T *in_place(T *values, size_t count) {
     constexpr size_t kLeastBytes = 192 << 10;  // fewer are as quick to copy
     const size_t bytes = count * sizeof(T);
-    for (Lock &lock : locks_) {
+    for (Pin &pin : pinned_) {
       const size_t offset =
-          reinterpret_cast<uintptr_t>(values) - reinterpret_cast<uintptr_t>(lock.allocation.start);
-      if (bytes < kLeastBytes || offset >= lock.allocation.bytes ||
-          bytes > lock.allocation.bytes - offset)
+          reinterpret_cast<uintptr_t>(values) - reinterpret_cast<uintptr_t>(pin.allocation.start);
+      if (bytes < kLeastBytes || offset >= pin.allocation.bytes ||
+          bytes > pin.allocation.bytes - offset)
         continue;
-      char *start = lock.on_device();
+      char *start = pin.on_device();
       return start ? reinterpret_cast<T *>(start + offset) : nullptr;
     }
     return nullptr;
   }
 
  private:
-  struct Lock {
+  struct Pin {
     dpf_allocation allocation = {};
     Owned<void *, cudaHostUnregister> owner = nullptr;
     void *mapped = nullptr;
@@ -54,7 +54,7 @@ class Locks {
       }
       return static_cast<char *>(mapped);
     }
-  } locks_[DPF_MAX_LOCKABLE];
+  } pinned_[DPF_MAX_LOCKABLE];
 };
 
 }  // namespace dpf

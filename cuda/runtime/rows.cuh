@@ -1,12 +1,13 @@
-// Centres in the order that the kernels work on them, and their neighbours.
+// Centers in the order that the kernels work on them, and their neighbors.
 #pragma once
 
 namespace dpf {
 
-// Each kind's centres fill consecutive rows, padded so that no tile of a product mixes kinds.
+// Each active type's centers fill consecutive rows, padded so that no tile of a GEMM mixes active
+// types.
 struct alignas(8) Row {
-  int atom;  // -1 in padding
-  int kind;  // -1 past the last kind's padding
+  int atom;         // -1 in padding
+  int active_type;  // -1 past the last active type's padding
 };
 
 constexpr int kRowsPerBlock = 4;  // where a warp takes a row
@@ -16,7 +17,7 @@ struct alignas(8) Neighbor {
   int place;  // its spline interval, or its slot
 };
 
-// The neighbours that a part of the descriptor keeps, handed from its first kernel to later ones.
+// The neighbors that a part of the descriptor keeps, handed from its first kernel to later ones.
 struct NeighborRows {
   Neighbor *neighbors;  // [row][stride]
   int stride;

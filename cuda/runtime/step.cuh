@@ -62,13 +62,13 @@ constexpr int kTotalCount = 10;
 
 struct Report {
   unsigned long long fault;    // 0, or the complement of the least (dpf_fault << 32 | atom)
-  unsigned long long closest;  // likewise of (the bits of a float r^2 << 32 | centre)
+  unsigned long long closest;  // likewise of (the bits of a float r^2 << 32 | center)
   // Something was too small, so the results are void: the host grows it and runs the call again.
   int retry;
   int longest_candidates, longest_keys, most_slots;
-  int most_deferred;  // of one kind; told even if there was room
+  int most_fallbacks;  // of one active type; told even if there was room
   int moved_past_half_skin;
-  int sel_needed[DPF_MAX_TYPES + 1];  // by kind
+  int sel_needed[DPF_MAX_TYPES + 1];  // by active type
   int shared_sel_needed;
   Total totals[kTotalCount];
 
@@ -79,8 +79,8 @@ struct Report {
   __device__ void blame(dpf_fault kind, int atom) {
     atomicMax(&fault, ~(static_cast<unsigned long long>(kind) << 32 | static_cast<unsigned>(atom)));
   }
-  __device__ void note_close_pair(float r2, int centre) {
-    atomicMax(&closest, ~(static_cast<unsigned long long>(__float_as_uint(r2)) << 32 | centre));
+  __device__ void note_close_pair(float r2, int center) {
+    atomicMax(&closest, ~(static_cast<unsigned long long>(__float_as_uint(r2)) << 32 | center));
   }
   __device__ void ask_for(int *size, int needed) {
     atomicMax(size, needed);
@@ -109,11 +109,11 @@ struct alignas(16) Step {
   Tallies *tallies, *next_tallies;  // they alternate, and each call clears the other one
 };
 
-// For a centre that the working precision cannot take. `marks` is by atom, or NULL if no pass in
+// For a center that the working precision cannot take. `marks` is by atom, or NULL if no pass in
 // double follows.
-__device__ inline void give_up_on(int centre, const Step &step, int *marks) {
-  if (marks) marks[centre] = 1;
-  else step.tallies->report.blame(DPF_FAULT_FORCE, centre);
+__device__ inline void give_up_on(int center, const Step &step, int *marks) {
+  if (marks) marks[center] = 1;
+  else step.tallies->report.blame(DPF_FAULT_FORCE, center);
 }
 
 struct KeyLess {

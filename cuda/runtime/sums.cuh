@@ -11,14 +11,14 @@ struct Sums {
   Fixed *forces;                          // [count][kForceStride]
   double *atom_energies;                  // [owned_count]
   Fixed *atom_virials;                    // [count][9], once a call has asked for them
-  // With marks for deferring, kernels run twice: first as a `trial` that adds nothing and only sets
-  // marks, then without the marked centres.
+  // With marks for the fallback to double, kernels run twice: first as a `dry_run` that adds
+  // nothing and only sets marks, then without the marked centers.
   int *marks = nullptr;
-  bool trial = false;
+  bool dry_run = false;
   const dpf_crowding *crowdings = nullptr;  // by row of a chunk, for the nets' forces in mixed
 
-  __device__ bool skips(int centre) const {
-    return centre < 0 || (marks && !trial && marks[centre]);
+  __device__ bool skips(int center) const {
+    return center < 0 || (marks && !dry_run && marks[center]);
   }
 };
 

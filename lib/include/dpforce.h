@@ -45,7 +45,7 @@ typedef struct dpf_model dpf_model;
 /* A descriptor, or one part of a hybrid. */
 typedef struct {
   const char *kind;
-  const int *sel;  /* [type_count] neighbours kept of each type */
+  const int *sel;  /* [type_count] neighbors kept of each type */
   bool shares_sel; /* as in DPA-1: each sel is one number, for all types together */
   double rcut, rcut_smth;
   int attention_layers;
@@ -103,8 +103,8 @@ typedef struct {
   dpf_precision precision;
   int gpu_slot; /* this process's place on its node; it takes GPU gpu_slot % the number of GPUs */
   void *stream; /* a cudaStream_t whose earlier work each call waits for, or NULL */
-  /* The caller's type t is the model's type type_map[t]. An atom mapped to -1 is neither a centre
-   * nor a neighbour. Without a map the caller uses the model's types. */
+  /* The caller's type t is the model's type type_map[t]. An atom mapped to -1 is neither a center
+   * nor a neighbor. Without a map the caller uses the model's types. */
   const int *type_map;
   int type_map_size;
   dpf_stage_times *stage_times; /* NULL, or each call adds to it, and is slower for that */
@@ -137,7 +137,7 @@ void dpf_engine_free(dpf_engine *engine);
 
 #define DPF_CLOSE_DISTANCE 0.5 /* A: well inside the shortest chemical bond */
 
-/* Virials are W[a][b] = sum over centres i and neighbours j of (r_j - r_i)_a (-dE_i/dr_j)_b,
+/* Virials are W[a][b] = sum over centers i and neighbors j of (r_j - r_i)_a (-dE_i/dr_j)_b,
  * and all of a term goes to atom j. */
 typedef struct {
   double *forces; /* [count][3]: force_scale times the force is added */
@@ -150,11 +150,11 @@ typedef struct {
   double virial[3][3]; /* if want_virial */
 
   /* Diagnostics, which a program may ignore unless it keeps candidates with a skin. */
-  int sel_needed[DPF_MAX_TYPES]; /* by model type: the most neighbours seen, if past sel; else 0 */
+  int sel_needed[DPF_MAX_TYPES]; /* by model type: the most neighbors seen, if past sel; else 0 */
   bool moved_past_half_skin;     /* with DPF_ATOMS_MOVED: an owned atom has, since DPF_ATOMS_NEW */
   int shared_sel_needed;         /* as sel_needed, where all types share one sel */
-  double closest_distance; /* from a centre to a neighbour, if under DPF_CLOSE_DISTANCE; else 0 */
-  int closest_centre;      /* then that centre's index */
+  double closest_distance; /* from a center to a neighbor, if under DPF_CLOSE_DISTANCE; else 0 */
+  int closest_centre;      /* then that center's index */
 
   bool allow_zero_scale; /* an input. Without it, a force_scale of 0 counts as one left unset. */
   uint64_t reserved[16];
@@ -193,7 +193,7 @@ dpf_status dpf_evaluate_cell(dpf_engine *engine, int model, const dpf_cell *cell
 
 /* ---- The same, for a program that has ghost atoms of its own ---- */
 
-/* A full neighbour list, laid out as in LAMMPS. Rows may be of any length, in any order. */
+/* A full neighbor list, laid out as in LAMMPS. Rows may be of any length, in any order. */
 typedef struct {
   int centre_count;
   const int *centres;     /* [centre_count] indices of owned atoms */
@@ -238,7 +238,7 @@ typedef struct {
 } dpf_exchange;
 
 typedef struct {
-  /* With no list, each owned atom is a centre, and the engine finds its candidates. */
+  /* With no list, each owned atom is a center, and the engine finds its candidates. */
   dpf_atoms atoms;
   dpf_change change;
   double skin; /* candidates reach this far past the cutoff; only DPF_ATOMS_NEW may raise it */
@@ -276,9 +276,9 @@ struct dpf_stage_times {
   double seconds[24];
 };
 
-/* ---- The neighbour formatter, which needs no model ---- */
+/* ---- The neighbor formatter, which needs no model ---- */
 
-/* A key holds, from its top bit down, a neighbour's type, squared distance and index. */
+/* A key holds, from its top bit down, a neighbor's type, squared distance and index. */
 typedef uint64_t dpf_key;
 #define DPF_KEY_TYPE_BITS 7
 #define DPF_KEY_DISTANCE_BITS 26
@@ -300,8 +300,8 @@ typedef struct {
   uint64_t reserved[8];
 } dpf_formatter_options;
 
-/* Each centre has sum(sel) slots: sel[0] for type 0, and so on, nearest first. With d the vector
- * to a neighbour, r its length and s = switch(r) / r, its environment is (s, s d / r). */
+/* Each center has sum(sel) slots: sel[0] for type 0, and so on, nearest first. With d the vector
+ * to a neighbor, r its length and s = switch(r) / r, its environment is (s, s d / r). */
 typedef struct {
   dpf_key *keys;     /* [centre_count][slots]; DPF_KEY_EMPTY in empty slots */
   void *environment; /* [centre_count][slots][4] or NULL; zero in empty slots */
@@ -310,7 +310,7 @@ typedef struct {
 
 dpf_status dpf_formatter_create(const dpf_formatter_options *options, dpf_formatter **formatter,
                                 dpf_error *error);
-/* Needs atoms->list. An atom whose type is negative is no neighbour and has none. */
+/* Needs atoms->list. An atom whose type is negative is no neighbor and has none. */
 dpf_status dpf_format(dpf_formatter *formatter, const dpf_atoms *atoms, const dpf_formatted *out,
                       dpf_error *error);
 void dpf_formatter_free(dpf_formatter *formatter);

@@ -6,14 +6,14 @@
 
 #define ADVICE "unless that was a collision or a Monte Carlo trial, the model is collapsing"
 
-static int nearest_to(int centre, const dpf_atoms *atoms, const dpp_type_map *map) {
-  const double *x = atoms->positions, *origin = x + 3 * (size_t)centre;
-  int nearest = centre;
+static int nearest_to(int center, const dpf_atoms *atoms, const dpp_type_map *map) {
+  const double *x = atoms->positions, *origin = x + 3 * (size_t)center;
+  int nearest = center;
   double least = INFINITY;
   for (int i = 0; i < atoms->count; i++, x += 3) {
     double squared = 0;
     for (int c = 0; c < 3; c++) squared += (x[c] - origin[c]) * (x[c] - origin[c]);
-    if (squared >= least || i == centre || map->model_types[atoms->types[i]] < 0) continue;
+    if (squared >= least || i == center || map->model_types[atoms->types[i]] < 0) continue;
     least = squared;
     nearest = i;
   }
@@ -24,9 +24,9 @@ void dpp_close_pair_note(dpp_close_pair *pair, const dpf_result *result, const d
                          const dpp_type_map *map, int64_t step) {
   const double distance = result->closest_distance;
   if (distance == 0 || (pair->distance > 0 && pair->distance <= distance)) return;
-  const int centre = result->closest_centre;
-  const int64_t a = dpp_id_of(atoms->ids, atoms->id_size, centre);
-  const int64_t b = dpp_id_of(atoms->ids, atoms->id_size, nearest_to(centre, atoms, map));
+  const int center = result->closest_centre;
+  const int64_t a = dpp_id_of(atoms->ids, atoms->id_size, center);
+  const int64_t b = dpp_id_of(atoms->ids, atoms->id_size, nearest_to(center, atoms, map));
   pair->distance = distance;
   dpp_set_error(&pair->description,
                 "atoms %" PRId64 " and %" PRId64 " were %.3g A apart at step %" PRId64 "; " ADVICE,

@@ -56,7 +56,7 @@ static const char *const devices[] = {[DPF_DEVICE_AUTO] = "auto",
 static const char *const precisions[] = {[DPF_PRECISION_MODEL] = "model",
                                          [DPF_PRECISION_DOUBLE] = "double",
                                          [DPF_PRECISION_MIXED] = "mixed"};
-static const char *const neighbor_routes[] = {
+static const char *const neighbor_sources[] = {
     [DPP_NEIGHBORS_AUTO] = "auto", [DPP_NEIGHBORS_LAMMPS] = "lammps", [DPP_NEIGHBORS_OWN] = "own"};
 
 const char *dpp_precision_name(dpf_precision precision) { return precisions[precision]; }
@@ -195,7 +195,7 @@ static bool settle_choices(dpp_keywords *keywords, const chosen_words *chosen, d
       choose("device", chosen->device, "DPFORCE_DEVICE", devices, COUNT(devices), &device, error) &&
       choose("precision", chosen->precision, "DPFORCE_PRECISION", precisions, COUNT(precisions),
              &precision, error) &&
-      choose(NULL, NULL, "DPFORCE_NEIGHBORS", neighbor_routes, COUNT(neighbor_routes), &neighbors,
+      choose(NULL, NULL, "DPFORCE_NEIGHBORS", neighbor_sources, COUNT(neighbor_sources), &neighbors,
              error);
   keywords->device = (dpf_device)device;
   keywords->precision = (dpf_precision)precision;

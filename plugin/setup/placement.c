@@ -39,17 +39,20 @@ dpp_text dpp_describe_gpus(const double gpus[DPP_SHOWN_RANKS], int rank_count, i
 
 #define NO_LIST "; LAMMPS has no list of them unless DPFORCE_NEIGHBORS=lammps"
 
-dpp_route dpp_choose_route(dpp_list_facts facts, dpp_neighbors wish, dpf_device device) {
-  if (facts.exclusions) return (dpp_route){true, "LAMMPS's list, because pairs are excluded"};
+dpp_neighbor_source dpp_choose_neighbor_source(dpp_list_facts facts, dpp_neighbors wish,
+                                               dpf_device device) {
+  if (facts.exclusions)
+    return (dpp_neighbor_source){true, "LAMMPS's list, because pairs are excluded"};
   if (facts.include_group)
-    return (dpp_route){true, "LAMMPS's list, because of neigh_modify include"};
-  if (facts.skips_types) return (dpp_route){true, "LAMMPS's list, because hybrid skips some types"};
+    return (dpp_neighbor_source){true, "LAMMPS's list, because of neigh_modify include"};
+  if (facts.skips_types)
+    return (dpp_neighbor_source){true, "LAMMPS's list, because hybrid skips some types"};
   if (facts.edited_by_bonds)
-    return (dpp_route){true, "LAMMPS's list, because a bond style edits it"};
+    return (dpp_neighbor_source){true, "LAMMPS's list, because a bond style edits it"};
   if (wish == DPP_NEIGHBORS_LAMMPS)
-    return (dpp_route){true, "LAMMPS's list, because of DPFORCE_NEIGHBORS"};
-  if (device == DPF_DEVICE_GPU) return (dpp_route){false, "found on the GPU" NO_LIST};
+    return (dpp_neighbor_source){true, "LAMMPS's list, because of DPFORCE_NEIGHBORS"};
+  if (device == DPF_DEVICE_GPU) return (dpp_neighbor_source){false, "found on the GPU" NO_LIST};
   if (device == DPF_DEVICE_CPU || wish == DPP_NEIGHBORS_OWN)
-    return (dpp_route){false, "found by dpforce" NO_LIST};
-  return (dpp_route){true, "LAMMPS's list, because of device reference"};
+    return (dpp_neighbor_source){false, "found by dpforce" NO_LIST};
+  return (dpp_neighbor_source){true, "LAMMPS's list, because of device reference"};
 }

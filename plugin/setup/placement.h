@@ -1,4 +1,4 @@
-/* Which GPU a rank takes, and who finds its neighbour candidates. */
+/* Which GPU a rank takes, and who finds its neighbor candidates. */
 #ifndef DPP_SETUP_PLACEMENT_H
 #define DPP_SETUP_PLACEMENT_H
 
@@ -21,9 +21,10 @@ typedef struct {
 
 typedef struct {
   bool lammps_list;
-  const char *description; /* a literal: which route, and why */
-} dpp_route;
+  const char *description; /* a literal: which source, and why */
+} dpp_neighbor_source;
 
-dpp_route dpp_choose_route(dpp_list_facts facts, dpp_neighbors wish, dpf_device device);
+dpp_neighbor_source dpp_choose_neighbor_source(dpp_list_facts facts, dpp_neighbors wish,
+                                               dpf_device device);
 
 #endif

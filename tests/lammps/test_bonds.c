@@ -10,11 +10,11 @@ static double deepmd_energy(const char *reference) {
   return 24 * record_value(reference_record(reference), "energy", 0);
 }
 
-TEST bonds_change_nothing(const char *route, const char *weights) {
-  setenv("DPFORCE_NEIGHBORS", route, 1);
+TEST bonds_change_nothing(const char *source, const char *weights) {
+  setenv("DPFORCE_NEIGHBORS", source, 1);
   session_start();
   RUN(IDLE_BONDS WATER_PAIR "special_bonds %s\ninclude " PARTS "per_atom.in", weights);
-  ASSERT_LOGGED(strcmp(route, "own") == 0 ? "neighbors: found" : "neighbors: LAMMPS's list");
+  ASSERT_LOGGED(strcmp(source, "own") == 0 ? "neighbors: found" : "neighbors: LAMMPS's list");
   ASSERT_AS_DEEPMD("frame", 1);
   PASS();
 }
@@ -41,9 +41,9 @@ TEST excluding_molecules_gives_what_deepmd_gives(void) {
 #define WATCH "compute near all coord/atom cutoff 1.8\ncompute sum all reduce sum c_near\n"
 
 /* `other` is a sub-style, and `coeff` its pair_coeff. Type 3 has no atoms. */
-TEST hybrid_keeps_each_view(const char *route, const char *other, const char *coeff,
+TEST hybrid_keeps_each_view(const char *source, const char *other, const char *coeff,
                             const char *more, const char *reference) {
-  setenv("DPFORCE_NEIGHBORS", route, 1);
+  setenv("DPFORCE_NEIGHBORS", source, 1);
   session_start();
   RUN("variable types index 3\n" IDLE_BONDS
       "pair_style hybrid/overlay zero 5 %s\npair_coeff * * zero\npair_coeff %s\n%s" WATCH
@@ -62,15 +62,15 @@ TEST hybrid_keeps_each_view(const char *route, const char *other, const char *co
 }
 
 SUITE(bonds) {
-  static const char *const routes[] = {"lammps", "own"};
+  static const char *const sources[] = {"lammps", "own"};
   static const char *const many_body = "* * sw " MANY_BODY_FILE " X X X";
-  SET_TEARDOWN(session_forget_route, NULL);
-  for (int r = 0; r < COUNT(routes); r++) {
-    RUN_TESTp(bonds_change_nothing, routes[r], "lj/coul 0 0 0");
-    RUN_TESTp(bonds_change_nothing, routes[r], "lj/coul 0.5 0 1");
-    RUN_TESTp(hybrid_keeps_each_view, routes[r], "lj/cut 4", "* * lj/cut 0.01 1.5", "",
+  SET_TEARDOWN(session_forget_neighbor_source, NULL);
+  for (int r = 0; r < COUNT(sources); r++) {
+    RUN_TESTp(bonds_change_nothing, sources[r], "lj/coul 0 0 0");
+    RUN_TESTp(bonds_change_nothing, sources[r], "lj/coul 0.5 0 1");
+    RUN_TESTp(hybrid_keeps_each_view, sources[r], "lj/cut 4", "* * lj/cut 0.01 1.5", "",
               "frame.txt");
-    RUN_TESTp(hybrid_keeps_each_view, routes[r], "sw", many_body, "", "frame.txt");
+    RUN_TESTp(hybrid_keeps_each_view, sources[r], "sw", many_body, "", "frame.txt");
   }
   RUN_TESTp(hybrid_keeps_each_view, "own", "sw", many_body, "pair_coeff * 3 none\n", "frame.txt");
   RUN_TESTp(hybrid_keeps_each_view, "own", "sw", many_body, SOME_EXCLUDED, "exclude.txt");

@@ -10,7 +10,7 @@
   " zbl 0.6 0.9\npair_coeff * * deepmd O H\n" \
   "pair_coeff 1 1 zbl 8 8\npair_coeff 1 2 zbl 8 1\npair_coeff 2 2 zbl 1 1"
 
-static void forget_route(void *unused) {
+static void forget_neighbor_source(void *unused) {
   (void)unused;
   unsetenv("DPFORCE_NEIGHBORS");
 }
@@ -51,8 +51,8 @@ TEST collision_below_the_table_is_an_error(void) {
 }
 
 /* In the end each atom has some 3,000 neighbors, and 5,000 entries in LAMMPS's list. */
-TEST crushed_cell_matches_the_reference(const char *route) {
-  setenv("DPFORCE_NEIGHBORS", route, 1);
+TEST crushed_cell_matches_the_reference(const char *source) {
+  setenv("DPFORCE_NEIGHBORS", source, 1);
   session_start();
   RUN("variable triclinic index 0\n" CELL WATER_PAIR
       "neigh_modify one 20000 page 200000 every 1 check no\n"
@@ -68,8 +68,8 @@ TEST crushed_cell_matches_the_reference(const char *route) {
 }
 
 /* No row of the list is full, which is where an unsorted list goes unnoticed. */
-TEST sparse_cluster_ignores_the_skin_and_the_order(const char *model, const char *route) {
-  setenv("DPFORCE_NEIGHBORS", route, 1);
+TEST sparse_cluster_ignores_the_skin_and_the_order(const char *model, const char *source) {
+  setenv("DPFORCE_NEIGHBORS", source, 1);
   static const char *const settings[] = {"neighbor 0 bin\natom_modify sort 0 0",
                                          "neighbor 1 bin\natom_modify sort 1 0.9",
                                          "neighbor 3 bin\natom_modify sort 1 2.3"};
@@ -129,15 +129,15 @@ TEST atom_energies_join_a_large_run(void) {
 }
 
 SUITE(extremes) {
-  SET_TEARDOWN(forget_route, NULL);
+  SET_TEARDOWN(forget_neighbor_source, NULL);
   RUN_TESTp(knock_on_conserves_energy, WITH_ZBL, 0, 0.02);
   RUN_TESTp(knock_on_conserves_energy, WITH_TABLE, 0.4, 0.001);
   RUN_TEST(collision_below_the_table_is_an_error);
-  static const char *const routes[] = {"lammps", "own"};
-  for (int r = 0; r < COUNT(routes); r++) {
-    RUN_TEST1(crushed_cell_matches_the_reference, routes[r]);
-    RUN_TESTp(sparse_cluster_ignores_the_skin_and_the_order, "pth-compressed.pth", routes[r]);
-    RUN_TESTp(sparse_cluster_ignores_the_skin_and_the_order, "pth-overflow.pth", routes[r]);
+  static const char *const sources[] = {"lammps", "own"};
+  for (int r = 0; r < COUNT(sources); r++) {
+    RUN_TEST1(crushed_cell_matches_the_reference, sources[r]);
+    RUN_TESTp(sparse_cluster_ignores_the_skin_and_the_order, "pth-compressed.pth", sources[r]);
+    RUN_TESTp(sparse_cluster_ignores_the_skin_and_the_order, "pth-overflow.pth", sources[r]);
   }
   RUN_TEST1(runaway_atom_is_named, "1e300*1e300");
   RUN_TEST1(runaway_atom_is_named, "0*(1e300*1e300)");

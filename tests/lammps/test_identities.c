@@ -62,8 +62,8 @@ TEST atom_sums_give_the_totals(void) {
   PASS();
 }
 
-/* W[a][b] of atom j is the sum over centres i of (r_j - r_i)_a (-dE_i/dr_j)_b. In a cluster each
- * centre meets j once. */
+/* W[a][b] of atom j is the sum over centers i of (r_j - r_i)_a (-dE_i/dr_j)_b. In a cluster each
+ * center meets j once. */
 TEST centroid_virial_follows_from_atom_energies(void) {
   static const int column[3][3] = {{1, 4, 5}, {7, 2, 6}, {8, 9, 3}};
   const int j = 8;

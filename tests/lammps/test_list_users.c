@@ -26,10 +26,10 @@ static double outcome(const scenario *played, const char *style, const char *ele
 
 #define PAIR "pair_style ${style_and_file}\npair_coeff * * ${names}\n"
 
-TEST is_as_with_a_stock_style(const char *route, const scenario *played) {
+TEST is_as_with_a_stock_style(const char *source, const scenario *played) {
   const double expected = outcome(played, "sw", MANY_BODY_FILE " X X");
   ASSERTm(session_error(), expected > 0);
-  setenv("DPFORCE_NEIGHBORS", route, 1);
+  setenv("DPFORCE_NEIGHBORS", source, 1);
   const double actual = outcome(played, "deepmd " WATER, "O H");
   ASSERTm(session_error(), !isnan(actual));
   ASSERT_NEAR(expected, actual, 1e-10 * expected);
@@ -109,8 +109,8 @@ TEST weights_of_many_atoms_are_close(void) {
   PASS();
 }
 
-TEST aparam_from_a_list_follows_new_bins(const char *route) {
-  setenv("DPFORCE_NEIGHBORS", route, 1);
+TEST aparam_from_a_list_follows_new_bins(const char *source) {
+  setenv("DPFORCE_NEIGHBORS", source, 1);
   session_start();
   RUN(CELL "compute near all coord/atom cutoff 2.5\npair_style deepmd " MODELS
            "aparam.pb aparam_from_compute near\npair_coeff * *\nrun 0");
@@ -128,9 +128,9 @@ static double digest_of_list(const char *style) {
   const int *ids = lammps_extract_atom(lammps, "id");
   double digest = 0;
   for (int row = 0; row < lammps_neighlist_num_elements(lammps, list); row++) {
-    int centre = 0, count = 0, *neighbors = NULL;
-    lammps_neighlist_element_neighbors(lammps, list, row, &centre, &count, &neighbors);
-    for (int k = 0; k < count; k++) digest += ids[centre] * sqrt(ids[neighbors[k]]);
+    int center = 0, count = 0, *neighbors = NULL;
+    lammps_neighlist_element_neighbors(lammps, list, row, &center, &count, &neighbors);
+    for (int k = 0; k < count; k++) digest += ids[center] * sqrt(ids[neighbors[k]]);
   }
   return digest;
 }
@@ -140,13 +140,13 @@ static const char *logged_total(void) {
   return line ? text_of("%.*s", (int)strcspn(line, "\n"), line) : "no total";
 }
 
-TEST library_and_statistics_get_the_list(const char *route, const char *pair) {
+TEST library_and_statistics_get_the_list(const char *source, const char *pair) {
   session_start();
   RUN(CELL "pair_style sw\npair_coeff * * " MANY_BODY_FILE " X X\nrun 0");
   const double expected = digest_of_list("sw");
   char total[64];
   (void)snprintf(total, sizeof total, "%s", logged_total());
-  setenv("DPFORCE_NEIGHBORS", route, 1);
+  setenv("DPFORCE_NEIGHBORS", source, 1);
   session_start();
   RUN(CELL "%s\nrun 0", pair);
   ASSERT_STR_EQ(total, logged_total());
@@ -181,14 +181,14 @@ TEST bond_style_that_edits_lists_gets_one(void) {
 }
 
 SUITE(list_users) {
-  static const char *const routes[] = {"lammps", "own"};
-  SET_TEARDOWN(session_forget_route, NULL);
-  for (int r = 0; r < COUNT(routes); r++) {
+  static const char *const sources[] = {"lammps", "own"};
+  SET_TEARDOWN(session_forget_neighbor_source, NULL);
+  for (int r = 0; r < COUNT(sources); r++) {
     for (int k = 0; k < COUNT(after_new_bins); k++)
-      RUN_TESTp(is_as_with_a_stock_style, routes[r], &after_new_bins[k]);
+      RUN_TESTp(is_as_with_a_stock_style, sources[r], &after_new_bins[k]);
     for (int k = 0; k < COUNT(balancing); k++)
-      RUN_TESTp(is_as_with_a_stock_style, routes[r], &balancing[k]);
-    RUN_TEST1(aparam_from_a_list_follows_new_bins, routes[r]);
+      RUN_TESTp(is_as_with_a_stock_style, sources[r], &balancing[k]);
+    RUN_TEST1(aparam_from_a_list_follows_new_bins, sources[r]);
   }
   RUN_TEST(weights_outlast_a_change_of_lists);
   RUN_TEST(weights_of_many_atoms_are_close);

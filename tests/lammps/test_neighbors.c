@@ -1,7 +1,7 @@
-/* The two routes to neighbor candidates, and ghosts under newton off. */
+/* The two sources of neighbor candidates, and ghosts under newton off. */
 #include "support/session.h"
 
-TEST route_matches_deepmd(const char *wish, const char *deck, const char *banner) {
+TEST source_matches_deepmd(const char *wish, const char *deck, const char *banner) {
   setenv("DPFORCE_NEIGHBORS", wish, 1);
   session_start();
   RUN("variable hybrid index hybrid\ninclude " DECKS "%s.in", deck);
@@ -11,7 +11,7 @@ TEST route_matches_deepmd(const char *wish, const char *deck, const char *banner
   PASS();
 }
 
-TEST default_route_follows_the_device(void) {
+TEST default_source_follows_the_device(void) {
   session_start();
   RUN(CELL WATER_PAIR "run 0");
   ASSERT_LOGGED(device_is("gpu")         ? "neighbors: found on the GPU"
@@ -21,11 +21,11 @@ TEST default_route_follows_the_device(void) {
 }
 
 /* Hot atoms in a shrinking box, with many rebuilds. */
-TEST routes_give_the_same_forces(void) {
-  static const char *const routes[] = {"lammps", "own"};
+TEST sources_give_the_same_forces(void) {
+  static const char *const sources[] = {"lammps", "own"};
   const record *records[2];
   for (int r = 0; r < 2; r++) {
-    setenv("DPFORCE_NEIGHBORS", routes[r], 1);
+    setenv("DPFORCE_NEIGHBORS", sources[r], 1);
     session_start();
     RUN(CELL WATER_PAIR
         "neighbor 0.4 bin\nvelocity all create 3000 1\ntimestep 0.0005\nfix move all nve\n"
@@ -105,7 +105,7 @@ TEST tiled_communication_folds_ghosts_too(void) {
 SUITE(neighbors) {
   static const struct {
     const char *wish, *deck, *banner;
-  } routes[] = {
+  } sources[] = {
       {"lammps", "deviation", "LAMMPS's list, because of DPFORCE_NEIGHBORS"},
       {"own", "deviation", "neighbors: found"},
       {"own", "swap", "neighbors: found"},
@@ -115,12 +115,12 @@ SUITE(neighbors) {
       {"own", "hybrid", "LAMMPS's list, because hybrid skips some types"},
       {"lammps", "kspace", "LAMMPS's list, because of DPFORCE_NEIGHBORS"},
   };
-  SET_TEARDOWN(session_forget_route, NULL);
-  for (int k = 0; k < COUNT(routes); k++) {
-    RUN_TESTp(route_matches_deepmd, routes[k].wish, routes[k].deck, routes[k].banner);
+  SET_TEARDOWN(session_forget_neighbor_source, NULL);
+  for (int k = 0; k < COUNT(sources); k++) {
+    RUN_TESTp(source_matches_deepmd, sources[k].wish, sources[k].deck, sources[k].banner);
   }
-  RUN_TEST(default_route_follows_the_device);
-  RUN_TEST(routes_give_the_same_forces);
+  RUN_TEST(default_source_follows_the_device);
+  RUN_TEST(sources_give_the_same_forces);
   RUN_TEST(include_group_hides_the_other_atoms);
   RUN_TEST(hybrid_list_keeps_its_skin);
   RUN_TEST1(list_follows_a_box_that_changes_within_a_step, WATER_PAIR);

@@ -83,11 +83,11 @@ TEST unfit_sources_are_named(void) {
     const char *arguments, *cause;
   } cases[] = {
       {"fparam.pb fparam_from_compute absent", "'absent' is not the ID of a compute"},
-      {"fparam.pb fparam_from_compute centre", "'centre' has no scalar"},
+      {"fparam.pb fparam_from_compute center", "'center' has no scalar"},
       {"fparam.pb fparam_from_fix absent", "'absent' is not the ID of a fix"},
       {"fparam.pb fparam_from_fix spring 5", "'spring' has too short a vector"},
       {"fparam.pb ttm spring", "'spring' is not a fix of style ttm"},
-      {"aparam.pb aparam_from_compute centre", "'centre' has no per-atom values"},
+      {"aparam.pb aparam_from_compute center", "'center' has no per-atom values"},
       {"aparam.pb aparam_from_compute place", "'place' has no per-atom vector"},
       {"fparam-aparam.pb fparam 1 2 aparam_from_compute place", "has too few per-atom columns"},
   };
@@ -95,7 +95,7 @@ TEST unfit_sources_are_named(void) {
     session_start();
     RUN(CELL "pair_style deepmd " MODELS
              "%s device reference\npair_coeff * *\n"
-             "compute centre all com\ncompute place all property/atom x y\n"
+             "compute center all com\ncompute place all property/atom x y\n"
              "fix spring all spring tether 1 0 0 0 0",
         cases[k].arguments);
     ASSERT_REFUSED(cases[k].cause, "run 0");

@@ -43,8 +43,8 @@ TEST atoms_that_are_provided_for_pass(const char *pair) {
   "pair_style deepmd " MODELS "five-elements.pb" device "\npair_coeff * *\n"
 
 /* The reference back end has no tables. */
-TEST new_element_gets_its_tables(const char *route, const char *arrival) {
-  setenv("DPFORCE_NEIGHBORS", route, 1);
+TEST new_element_gets_its_tables(const char *source, const char *arrival) {
+  setenv("DPFORCE_NEIGHBORS", source, 1);
   session_start();
   RUN(ALLOY ALLOY_PAIR("") "run 1\n%s\n" RECORD
                            "variable new atom type>2\n"
@@ -60,13 +60,13 @@ TEST new_element_gets_its_tables(const char *route, const char *arrival) {
 #define OVER(other) "pair_style hybrid/overlay deepmd " WATER " " other "\n"
 
 SUITE(types) {
-  static const char *const routes[] = {"lammps", "own"};
+  static const char *const sources[] = {"lammps", "own"};
   static const char *const arrivals[] = {
       "fix arrive all deposit 2 5 2 7 region low near 1.5\nrun 4",
       "group gas empty\nfix arrive gas gcmc 1 4 0 4 7 1e6 5000 0 region low min 99\nrun 1",
       "fix arrive all atom/swap 1 4 7 1e6 semi-grand yes types 1 2 3 mu 0 0 5000\nrun 1",
       "fix arrive all nve\nneigh_modify check no\nrun 0\nset atom 4 type 3\nrun 1 pre no"};
-  SET_TEARDOWN(session_forget_route, NULL);
+  SET_TEARDOWN(session_forget_neighbor_source, NULL);
   RUN_TESTp(atoms_left_out_are_refused, WATER_PAIR, "pair_coeff names only 2 of the 3");
   RUN_TESTp(atoms_left_out_are_refused, "pair_style deepmd " WATER "\npair_coeff * *",
             "the model covers only 2 of the 3");
@@ -85,7 +85,7 @@ SUITE(types) {
   RUN_TEST1(atoms_that_are_provided_for_pass,
             "pair_style hybrid/scaled 1 deepmd " WATER " 0 dpforce " WATER
             "\npair_coeff * * deepmd O H\npair_coeff * * dpforce NULL NULL O");
-  for (int r = 0; r < COUNT(routes); r++)
+  for (int r = 0; r < COUNT(sources); r++)
     for (int k = 0; k < COUNT(arrivals); k++)
-      RUN_TESTp(new_element_gets_its_tables, routes[r], arrivals[k]);
+      RUN_TESTp(new_element_gets_its_tables, sources[r], arrivals[k]);
 }

@@ -7,222 +7,224 @@ namespace dpf {
 
 // Takes a slot's gradient back through a norm, in place and into buffer 2.
 template <typename real>
-__device__ void norm_back(const Centre<real> &centre, const Norm<real> &norm, int tile, int row) {
+__device__ void norm_backward(const Center<real> &center, const Norm<real> &norm, int tile,
+                              int row) {
   struct Fetched {
     Quad<real> standardised, gradient;
   };
-  const Standardiser<real> standardise = centre.standardiser(norm, kBlock * tile + row);
+  const Standardiser<real> standardise = center.standardiser(norm, kBlock * tile + row);
   const auto fetch = [&](int block) {
-    Fetched fetched = {standardise(centre.features(norm.stage).quad(tile, block, row)),
-                       centre.gradient().quad(tile, block, row)};
+    Fetched fetched = {standardise(center.features(norm.stage).quad(tile, block, row)),
+                       center.gradient().quad(tile, block, row)};
     const Quad<real> scale = quad_of(norm.scale, block);
     for (int i = 0; i < 4; i++) fetched.gradient[i] *= scale[i];
     return fetched;
   };
   real mean = 0, along = 0;
-  for_blocks<real>(centre.blocks, fetch, [&](int, const Fetched &fetched) {
+  for_blocks<real>(center.blocks, fetch, [&](int, const Fetched &fetched) {
     for (int i = 0; i < 4; i++) {
       mean += fetched.gradient[i];
       along += fetched.gradient[i] * fetched.standardised[i];
     }
   });
-  mean = quad_sum(mean) / centre.layout.width;
-  along = quad_sum(along) / centre.layout.width;
-  for_blocks<real>(centre.blocks, fetch, [&](int block, Fetched fetched) {
+  mean = quad_sum(mean) / center.layout.width;
+  along = quad_sum(along) / center.layout.width;
+  for_blocks<real>(center.blocks, fetch, [&](int block, Fetched fetched) {
     for (int i = 0; i < 4; i++)
       fetched.gradient[i] =
           (fetched.gradient[i] - mean - along * fetched.standardised[i]) * standardise.factor;
-    into(centre.gradient())({tile, block, row}, fetched.gradient);
-    into(centre.wide(2, kSmallScale))({tile, block, row}, fetched.gradient);
+    into(center.gradient())({tile, block, row}, fetched.gradient);
+    into(center.wide(2, kSmallScale))({tile, block, row}, fetched.gradient);
   });
 }
 
 // One slot's sums over the others, but for what passes through the logits.
 template <typename real>
-struct PartyGradient {
-  real by_weight = 0, by_direction[3] = {};
+struct TokenGradient {
+  real grad_weight = 0, grad_direction[3] = {};
 
-  __device__ void add(const Bond<real> &bond, const Party<real> &other, real by_factor) {
-    by_weight += by_factor * bond.angle * other.weight;
-    const real by_cosine = bond.angled ? by_factor * bond.weights : 0;
-    for (int c = 0; c < 3; c++) by_direction[c] += by_cosine * other.direction[c];
+  __device__ void add(const TokenPair<real> &pair, const Token<real> &other, real grad_factor) {
+    grad_weight += grad_factor * pair.angle * other.weight;
+    const real grad_cosine = pair.angled ? grad_factor * pair.weights : 0;
+    for (int c = 0; c < 3; c++) grad_direction[c] += grad_cosine * other.direction[c];
   }
-  __device__ void store(const Centre<real> &centre, int slot) const {
+  __device__ void store(const Center<real> &center, int slot) const {
     for (int f = 0; f < 4; f++) {
-      const real sum = quad_sum(f == 0 ? by_weight : by_direction[f - 1]);
-      if (lane_index() % 4 == 0) centre.at(kByWeight + f, slot) += sum;
+      const real sum = quad_sum(f == 0 ? grad_weight : grad_direction[f - 1]);
+      if (lane_index() % 4 == 0) center.at(kGradWeight + f, slot) += sum;
     }
   }
 };
 
 // `along` is the sum over the four lanes of the gradient by a unit vector, times that vector.
 template <typename real>
-__device__ void set_by_gram(const Centre<real> &centre, int layer, int role, int slot, real along) {
-  const real factor = centre.at(StageLayout::field(layer, kUnitFactors + role), slot);
-  centre.set(
-      centre.layout.spare_field(kByGrams + role), slot,
-      -dpf_unit_correction(quad_sum(along), factor, centre.options.length_floor) * factor * factor);
+__device__ void set_grad_gram(const Center<real> &center, int layer, int role, int slot,
+                              real along) {
+  const real factor = center.at(StageLayout::field(layer, kUnitFactors + role), slot);
+  center.set(
+      center.layout.spare_field(kGradGrams + role), slot,
+      -dpf_unit_correction(quad_sum(along), factor, center.options.length_floor) * factor * factor);
 }
 
 // For a slot as the one that attends. Buffer 3 holds the gradient by what take_softmax made. Copies
 // the scores to buffer 2.
 template <typename real>
-__device__ void attender_back(const Centre<real> &centre, int layer, int tile, int row) {
-  const Party<real> own = centre.party(kBlock * tile + row);
-  const real log_sum = centre.at(StageLayout::field(layer, kLogSum), own.slot);
-  const Tiles<real> copy = centre.square(2, 1), by_attention = centre.square(3, 1);
+__device__ void attender_backward(const Center<real> &center, int layer, int tile, int row) {
+  const Token<real> own = center.token(kBlock * tile + row);
+  const real log_sum = center.at(StageLayout::field(layer, kLogSum), own.slot);
+  const Tiles<real> copy = center.square(2, 1), grad_attention = center.square(3, 1);
   for_blocks<real>(
-      centre.tiles, [&](int other) { return centre.scores(layer).quad(tile, other, row); },
+      center.tiles, [&](int other) { return center.scores(layer).quad(tile, other, row); },
       [&](int other, const Quad<real> &scores) { copy.quad(tile, other, row) = scores; });
 
-  // The gradient by a logit is softmax (by_softmax - mean). One pass sums the two terms apart.
-  PartyGradient<real> by;
-  real mean = 0, along = 0, along_per_mean = 0, by_weight_per_mean = 0;
+  // The gradient by a logit is softmax (grad_softmax - mean). One pass sums the two terms apart.
+  TokenGradient<real> own_grad;
+  real mean = 0, along = 0, along_per_mean = 0, grad_weight_per_mean = 0;
 #pragma unroll 2
-  for (int other = 0; other < centre.tiles; other++) {
+  for (int other = 0; other < center.tiles; other++) {
     const Quad<real> scores = copy.quad(tile, other, row);
-    const Quad<real> by_products = by_attention.quad(tile, other, row);
+    const Quad<real> grad_products = grad_attention.quad(tile, other, row);
     const Quad<real> factors =
-        centre.across(StageLayout::field(layer, kUnitFactors + kValue), other);
-    centre.for_parties(other, [&](int i, const Party<real> &party) {
-      const Bond<real> bond(centre.options, own, party);
+        center.across(StageLayout::field(layer, kUnitFactors + kValue), other);
+    center.for_tokens(other, [&](int i, const Token<real> &token) {
+      const TokenPair<real> pair(center.options, own, token);
       const real softmax =
-          party.slot < centre.count ? exponential(bond.logit(scores[i]) - log_sum) : 0;
-      const real by_factor = by_products[i] * factors[i] * softmax,
-                 term = by_factor * bond.factor();
-      const real by_weight = (scores[i] + DPF_LOGIT_SHIFT) * party.weight;
-      by.add(bond, party, by_factor);
+          token.slot < center.count ? exponential(pair.logit(scores[i]) - log_sum) : 0;
+      const real grad_factor = grad_products[i] * factors[i] * softmax,
+                 term = grad_factor * pair.factor();
+      const real grad_weight = (scores[i] + DPF_LOGIT_SHIFT) * token.weight;
+      own_grad.add(pair, token, grad_factor);
       mean += term;
-      by.by_weight += term * by_weight;
-      by_weight_per_mean += softmax * by_weight;
-      along += term * (bond.weights * scores[i]);
-      along_per_mean += softmax * (bond.weights * scores[i]);
+      own_grad.grad_weight += term * grad_weight;
+      grad_weight_per_mean += softmax * grad_weight;
+      along += term * (pair.weights * scores[i]);
+      along_per_mean += softmax * (pair.weights * scores[i]);
     });
   }
   mean = quad_sum(mean);
-  centre.set(centre.layout.spare_field(kBySoftmaxMean), own.slot, mean);
-  by.by_weight -= mean * by_weight_per_mean;
-  by.store(centre, own.slot);
-  set_by_gram(centre, layer, kQuery, own.slot, along - mean * along_per_mean);
+  center.set(center.layout.spare_field(kGradSoftmaxMean), own.slot, mean);
+  own_grad.grad_weight -= mean * grad_weight_per_mean;
+  own_grad.store(center, own.slot);
+  set_grad_gram(center, layer, kQuery, own.slot, along - mean * along_per_mean);
 }
 
 // For a slot as the one attended to. Leaves in buffer 2 what take_softmax made, and in buffer 3 the
 // gradient by what it took.
 template <typename real>
-__device__ void attended_back(const Centre<real> &centre, int layer, int tile, int column) {
-  const Party<real> own = centre.party(kBlock * tile + column);
+__device__ void attended_backward(const Center<real> &center, int layer, int tile, int column) {
+  const Token<real> own = center.token(kBlock * tile + column);
   const int units = StageLayout::field(layer, kUnitFactors);
-  const real key_factor = centre.options.scale * centre.at(units + kKey, own.slot);
-  const real value_factor = centre.at(units + kValue, own.slot);
-  const Operand<real> attention = centre.square(2, kSmallScale),
-                      by_dots = centre.square(3, kTinyScale);
+  const real key_factor = center.options.scale * center.at(units + kKey, own.slot);
+  const real value_factor = center.at(units + kValue, own.slot);
+  const Operand<real> attention = center.square(2, kSmallScale),
+                      grad_dots = center.square(3, kTinyScale);
   const int first_row = 4 * (lane_index() % 4);
-  PartyGradient<real> by;
+  TokenGradient<real> own_grad;
   real key_along = 0, value_along = 0;
 #pragma unroll 1
-  for (int other = 0; other < centre.tiles; other++) {
-    const Quad<real> log_sums = centre.across(StageLayout::field(layer, kLogSum), other);
-    const Quad<real> means = centre.across(centre.layout.spare_field(kBySoftmaxMean), other);
-    const Quad<real> query_factors = centre.across(units + kQuery, other);
+  for (int other = 0; other < center.tiles; other++) {
+    const Quad<real> log_sums = center.across(StageLayout::field(layer, kLogSum), other);
+    const Quad<real> means = center.across(center.layout.spare_field(kGradSoftmaxMean), other);
+    const Quad<real> query_factors = center.across(units + kQuery, other);
     Quad<real> first, second;
-    centre.for_parties(other, [&](int i, const Party<real> &party) {
-      const Bond<real> bond(centre.options, own, party);
+    center.for_tokens(other, [&](int i, const Token<real> &token) {
+      const TokenPair<real> pair(center.options, own, token);
       const real score = attention.at(other, tile, first_row + i, column);
       const real softmax =
-          own.slot < centre.count ? exponential(bond.logit(score) - log_sums[i]) : 0;
-      const real by_factor =
-          by_dots.at(other, tile, first_row + i, column) * value_factor * softmax;
-      const real term = by_factor * bond.factor(), by_logit = fma(-softmax, means[i], term);
-      by.add(bond, party, by_factor);
-      by.by_weight += by_logit * (score + DPF_LOGIT_SHIFT) * party.weight;
-      key_along += by_logit * bond.weights * score;
+          own.slot < center.count ? exponential(pair.logit(score) - log_sums[i]) : 0;
+      const real grad_factor =
+          grad_dots.at(other, tile, first_row + i, column) * value_factor * softmax;
+      const real term = grad_factor * pair.factor(), grad_logit = fma(-softmax, means[i], term);
+      own_grad.add(pair, token, grad_factor);
+      own_grad.grad_weight += grad_logit * (score + DPF_LOGIT_SHIFT) * token.weight;
+      key_along += grad_logit * pair.weights * score;
       value_along += term;
-      first[i] = softmax * bond.factor() * value_factor;
-      second[i] = by_logit * bond.weights * key_factor * query_factors[i];
+      first[i] = softmax * pair.factor() * value_factor;
+      second[i] = grad_logit * pair.weights * key_factor * query_factors[i];
     });
     first = attention.encoded(first);
-    second = by_dots.encoded(second);
+    second = grad_dots.encoded(second);
     for (int i = 0; i < 4; i++) {
       attention.at(other, tile, first_row + i, column) = first[i];
-      by_dots.at(other, tile, first_row + i, column) = second[i];
+      grad_dots.at(other, tile, first_row + i, column) = second[i];
     }
   }
-  by.store(centre, own.slot);
-  set_by_gram(centre, layer, kKey, own.slot, key_along);
-  set_by_gram(centre, layer, kValue, own.slot, value_along);
+  own_grad.store(center, own.slot);
+  set_grad_gram(center, layer, kKey, own.slot, key_along);
+  set_grad_gram(center, layer, kValue, own.slot, value_along);
 }
 
-// Adds what comes through the attention's two operands, once attended_back has left them.
+// Adds what comes through the attention's two operands, once attended_backward has left them.
 template <typename real>
-__device__ void operands_back(const Centre<real> &centre, const AttentionLayer<real> &layer) {
+__device__ void operands_backward(const Center<real> &center, const AttentionLayer<real> &layer) {
   using Transposed = LeftSide<real, true>;
-  const int tiles = centre.tiles, blocks = centre.blocks;
+  const int tiles = center.tiles, blocks = center.blocks;
   for_shares<real>(tiles, blocks, [&](Share<real> &share) {
-    share.add(Transposed{centre.square(2, kSmallScale)},
-              ByOperand<real>{centre.wide(1, kSmallScale)}, tiles);
+    share.add(Transposed{center.square(2, kSmallScale)},
+              ByOperand<real>{center.wide(1, kSmallScale)}, tiles);
     share.template drain<Transposed, ByOperand<real>>(
-        [&](const Place &place) { return centre.gradient().quad(place); }, into(centre.gradient()));
+        [&](const Place &place) { return center.gradient().quad(place); }, into(center.gradient()));
   });
   const int l = layer.before.stage;
-  const bool normalise = centre.options.normalise;
+  const bool normalise = center.options.normalise;
   for (int role = 0; normalise && role < kRoleCount; role++)
-    centre.prefetch(centre.times_gram(l, role));
+    center.prefetch(center.times_gram(l, role));
   for_shares<real>(tiles, blocks, [&](Share<real> &share) {
-    const Operand<real> by_dots = centre.square(3, kTinyScale);
-    const ByOperand<real> x = {centre.x()};
-    share.multiply(LeftSide<real>{by_dots}, x, tiles, into(centre.wide(1, kTinyScale)));
-    share.multiply(Transposed{by_dots}, x, tiles, into(centre.wide(2, kTinyScale)));
+    const Operand<real> grad_dots = center.square(3, kTinyScale);
+    const ByOperand<real> x = {center.x()};
+    share.multiply(LeftSide<real>{grad_dots}, x, tiles, into(center.wide(1, kTinyScale)));
+    share.multiply(Transposed{grad_dots}, x, tiles, into(center.wide(2, kTinyScale)));
   });
   for_shares<real>(tiles, blocks, [&](Share<real> &share) {
-    share.add(LeftSide<real>{centre.wide(1, kTinyScale)}, ByWeights<real>{layer.key_query}, blocks);
-    share.add(LeftSide<real>{centre.wide(2, kTinyScale)}, ByWeights<real>{layer.query_key}, blocks);
+    share.add(LeftSide<real>{center.wide(1, kTinyScale)}, ByWeights<real>{layer.key_query}, blocks);
+    share.add(LeftSide<real>{center.wide(2, kTinyScale)}, ByWeights<real>{layer.query_key}, blocks);
     share.template drain<LeftSide<real>, ByWeights<real>>(
         [&](const Place &place) {
-          Quad<real> start = centre.gradient().quad(place);
+          Quad<real> start = center.gradient().quad(place);
           for (int role = 0; role < kRoleCount; role++) {
             const Quad<real> term =
-                normalise ? centre.times_gram(l, role).quad(place) : Quad<real>{};
-            const real factor = centre.at(centre.layout.spare_field(kByGrams + role),
+                normalise ? center.times_gram(l, role).quad(place) : Quad<real>{};
+            const real factor = center.at(center.layout.spare_field(kGradGrams + role),
                                           kBlock * place.tile + place.row);
             for (int i = 0; i < 4; i++) start[i] = fma(normalise ? factor : 0, term[i], start[i]);
           }
           return start;
         },
-        into(centre.gradient()));
+        into(center.gradient()));
   });
 }
 
 // From the gradient by the next stage, after its norm, to the gradient by the layer's own.
 template <typename real, bool kOnChip>
 __global__ void __launch_bounds__(kMostAttentionWarps *kWarp)
-    attend_back(SlotRows<real> in, StageLayout layout, AttentionOptions<real> options,
-                const __grid_constant__ AttentionLayer<real> layer) {
+    attend_backward(SlotRows<real> in, StageLayout layout, AttentionOptions<real> options,
+                    const __grid_constant__ AttentionLayer<real> layer) {
   extern __shared__ uint4 shared[];
-  const Centre<real> centre(in, layout, options, reinterpret_cast<real *>(shared), kOnChip);
-  if (!centre.is_for_this_kernel()) return;
-  const int tiles = centre.tiles, blocks = centre.blocks, l = layer.before.stage;
-  centre.fetch_fields(kWeight, kU);
-  centre.fetch_fields(StageLayout::field(l, kUnitFactors), StageLayout::field(l + 1, 0));
-  centre.fetch_fields(kByWeight, kByS);
+  const Center<real> center(in, layout, options, reinterpret_cast<real *>(shared), kOnChip);
+  if (!center.is_for_this_kernel()) return;
+  const int tiles = center.tiles, blocks = center.blocks, l = layer.before.stage;
+  center.fetch_fields(kWeight, kU);
+  center.fetch_fields(StageLayout::field(l, kUnitFactors), StageLayout::field(l + 1, 0));
+  center.fetch_fields(kGradWeight, kGradS);
   for_slots(tiles, [&](int tile, int row) {
-    centre.load_x(layer.before, tile, row);
-    norm_back(centre, layer.after, tile, row);
+    center.load_x(layer.before, tile, row);
+    norm_backward(center, layer.after, tile, row);
   });
-  centre.prefetch(centre.scores(l));
-  const Operand<real> by_mixed = centre.wide(1, kSmallScale);
+  center.prefetch(center.scores(l));
+  const Operand<real> grad_mixed = center.wide(1, kSmallScale);
   for_shares<real>(tiles, blocks, [&](Share<real> &share) {
-    share.multiply(LeftSide<real>{centre.wide(2, kSmallScale)},
-                   ByWeights<real>{layer.value_output_back}, blocks, into(by_mixed));
+    share.multiply(LeftSide<real>{center.wide(2, kSmallScale)},
+                   ByWeights<real>{layer.value_output_backward}, blocks, into(grad_mixed));
   });
   for_shares<real>(tiles, tiles, [&](Share<real> &share) {
-    share.multiply(LeftSide<real>{by_mixed}, ByOperand<real, true>{centre.x()}, blocks,
-                   into(Tiles<real>(centre.square(3, 1))));
+    share.multiply(LeftSide<real>{grad_mixed}, ByOperand<real, true>{center.x()}, blocks,
+                   into(Tiles<real>(center.square(3, 1))));
   });
-  for_slots(tiles, [&](int tile, int row) { attender_back(centre, l, tile, row); });
-  for_slots(tiles, [&](int tile, int column) { attended_back(centre, l, tile, column); });
-  for (const int stage : {l, l + 1, layout.layer_count + 1}) centre.prefetch_next(in, stage);
-  operands_back(centre, layer);
-  centre.store_fields(kByWeight, kByS);
+  for_slots(tiles, [&](int tile, int row) { attender_backward(center, l, tile, row); });
+  for_slots(tiles, [&](int tile, int column) { attended_backward(center, l, tile, column); });
+  for (const int stage : {l, l + 1, layout.layer_count + 1}) center.prefetch_next(in, stage);
+  operands_backward(center, layer);
+  center.store_fields(kGradWeight, kGradS);
 }
 
 }  // namespace dpf

@@ -1,4 +1,4 @@
-// What the attention kernels share: a layer's weights, and one centre's slots and buffers.
+// What the attention kernels share: a layer's weights, and one center's slots and buffers.
 #pragma once
 
 #include "local/descriptor/per_neighbor.cuh"
@@ -14,7 +14,7 @@ constexpr int kMostAttentionWarps = 16;
 
 template <typename real>
 struct AttentionLayer {
-  Matrix query_key, key_query, grams[kRoleCount], value_output, value_output_back;
+  Matrix query_key, key_query, grams[kRoleCount], value_output, value_output_backward;
   const real *output_bias;  // and then -1, which takes the 1 off again
   Norm<real> before, after;
 };
@@ -33,18 +33,19 @@ __device__ inline double exponential(double x) { return exp(x); }
 
 // What attention between two slots needs of each.
 template <typename real>
-struct Party {
+struct Token {
   int slot;
   real weight, direction[3];
 };
 
 // Between two slots, whichever attends to the other.
 template <typename real>
-struct Bond {
+struct TokenPair {
   real weights, angle;
   bool angled;
 
-  __device__ Bond(const AttentionOptions<real> &options, const Party<real> &a, const Party<real> &b)
+  __device__ TokenPair(const AttentionOptions<real> &options, const Token<real> &a,
+                       const Token<real> &b)
       : weights(a.weight * b.weight) {
     const bool skipped = options.skip_self && a.slot == b.slot;
     angled = options.by_angle && !skipped;
@@ -59,11 +60,11 @@ struct Bond {
   __device__ real factor() const { return weights * angle; }
 };
 
-// One centre, as its thread block sees it.
+// One center, as its thread block sees it.
 template <typename real>
-class Centre {
+class Center {
  public:
-  __device__ Centre(const SlotRows<real> &in, const StageLayout &stages,
+  __device__ Center(const SlotRows<real> &in, const StageLayout &stages,
                     const AttentionOptions<real> &layers, real *shared, bool on_chip)
       : layout(stages),
         options(layers),
@@ -99,19 +100,19 @@ class Centre {
     if (lane_index() % 4 == 0) at(field, slot) = value;
   }
 
-  __device__ Party<real> party(int slot) const {
+  __device__ Token<real> token(int slot) const {
     return {slot,
             at(kWeight, slot),
             {at(kDirection, slot), at(kDirection + 1, slot), at(kDirection + 2, slot)}};
   }
-  // Calls body(i, party) for a lane's four slots of a tile.
+  // Calls body(i, token) for a lane's four slots of a tile.
   template <typename Body>
-  __device__ void for_parties(int tile, Body body) const {
+  __device__ void for_tokens(int tile, Body body) const {
     Quad<real> fields[4];
     for (int f = 0; f < 4; f++) fields[f] = across(kWeight + f, tile);
 #pragma unroll
     for (int i = 0; i < 4; i++)
-      body(i, Party<real>{kBlock * tile + 4 * (lane_index() % 4) + i,
+      body(i, Token<real>{kBlock * tile + 4 * (lane_index() % 4) + i,
                           fields[0][i],
                           {fields[1][i], fields[2][i], fields[3][i]}});
   }
@@ -132,7 +133,7 @@ class Centre {
       matrix.prefetch_tile(tile);
   }
 
-  // For the centre that a thread block is likely to take when this one is done.
+  // For the center that a thread block is likely to take when this one is done.
   __device__ void prefetch_next(const SlotRows<real> &in, int stage) const {
     const unsigned row = blockIdx.x + options.resident_blocks;
     if (row < gridDim.x) prefetch({in.of(row).data + layout.features(stage), blocks});

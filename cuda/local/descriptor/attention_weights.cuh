@@ -50,7 +50,7 @@ class AttentionWeights {
 
  private:
   std::vector<PackedMatrix<real>> matrices_;
-  KindVectors<real> output_bias_;
+  VectorsByType<real> output_bias_;
 };
 
 }  // namespace dpf

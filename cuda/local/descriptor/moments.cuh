@@ -1,4 +1,4 @@
-// From sorted keys to each centre's moments (see tables.h). One warp works on each row.
+// From sorted keys to each center's moments (see tables.h). One warp works on each row.
 #pragma once
 
 #include "formulas/env_mat.h"
@@ -9,9 +9,9 @@
 
 namespace dpf {
 
-// A pair of kinds. Only the first `active` intervals, those that atoms have reached, have moments.
-// Later kinds come first in a row of moments, so sorted neighbours walk down the row. The moment
-// before a pair's first is for its empty slots and, on the way back, for its pivot.
+// A pair of active types. Only the first `active` intervals, those that atoms have reached, have
+// moments. Later active types come first in a row of moments, so sorted neighbors walk down the
+// row. The moment before a pair's first is for its empty slots and, on the way back, for its pivot.
 template <typename real>
 struct PairTable {
   Quad<real> scale, offset, empty_row;
@@ -32,25 +32,25 @@ struct MomentRows {
   const Row *rows;
   dpf_cutoff cutoff;
   real argument_shift, largest_inverse_r;
-  const PairTable<real> *pairs;  // [centre kind][neighbour kind]
-  int kind_count;
+  const PairTable<real> *pairs;  // [active type of center][of neighbor]
+  int active_count;
   Quad<real> *moments;  // [row][moment_stride]; later, the gradient by them
   int moment_stride;
-  const int *moment_counts;  // [kind]
-  Occupancy occupancy;
+  const int *moment_counts;  // [active type]
+  BlockMasks block_masks;
   NeighborRows kept;
-  real *ripple_slopes;  // by s, laid out as `kept`; NULL without ripples
+  real *slope_corrections;  // by s, laid out as `kept`; NULL without slope corrections
 };
 
-// What both passes work out about a neighbour.
+// What both passes work out about a neighbor.
 template <typename real>
 struct Geometry {
-  int kind;
+  int active_type;
   double wide[3];
   real d[3], row[4], inverse_r, s_slope, argument, argument_slope;
 
   __device__ Geometry(const dpf_site &origin, const dpf_site &other, const MomentRows<real> &part)
-      : kind(other.type) {
+      : active_type(other.type) {
     dpf_separation(&origin, &other, wide);
     for (int c = 0; c < 3; c++) d[c] = static_cast<real>(wide[c]);
     dpf_environment(&part.cutoff, d, row, &inverse_r, &s_slope);
@@ -72,7 +72,7 @@ struct Basis {
   }
 };
 
-// 32 neighbours, by lane, as the summing lanes read them. Rows are padded against bank conflicts.
+// 32 neighbors, by lane, as the summing lanes read them. Rows are padded against bank conflicts.
 template <typename real>
 struct Batch {
   static constexpr int kStride = kWarp + 16 / sizeof(real);
@@ -81,8 +81,8 @@ struct Batch {
   alignas(16) int first_moments[kWarp];
 };
 
-// Lane (i, c) holds component c of the one moment, among the eight that the current neighbour
-// touches, whose index is i modulo 8. It stores that moment when the neighbours have passed it.
+// Lane (i, c) holds component c of the one moment, among the eight that the current neighbor
+// touches, whose index is i modulo 8. It stores that moment when the neighbors have passed it.
 template <typename real>
 class MomentWindow {
  public:
@@ -91,7 +91,7 @@ class MomentWindow {
 
   __device__ void start_at(int first_moment) { held_ = octet(first_moment); }
   __device__ void store(bool wanted = true) const {
-    // A branch here would double the cost of a neighbour.
+    // A branch here would double the cost of a neighbor.
     const size_t address = component_ + size_t{sizeof(Quad<real>)} * held_;
     if constexpr (sizeof(real) == sizeof(float))
       asm volatile(
@@ -138,7 +138,7 @@ __device__ int find_interval(const PairTable<real> &pair, real argument, int *in
   return dpf_spline_interval(pair.knots, pair.active, argument);
 }
 
-// Keys order neighbours only to within rounding, and a window must never move back. A spline piece
+// Keys order neighbors only to within rounding, and a window must never move back. A spline piece
 // is as good a hair outside its interval as inside.
 __device__ inline int never_rising(int value, int ceiling) {
   for (int gap = 1; gap < kWarp; gap *= 2)
@@ -152,30 +152,30 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(f
   __shared__ KeyTile tiles[kRowsPerBlock];
   __shared__ Batch<real> batches[kRowsPerBlock];
   const int row = blockIdx.x * kRowsPerBlock + warp_index(), lane = lane_index();
-  const auto [centre, kind] = out.rows[row];
-  if (kind < 0) return;
+  const auto [center, active_type] = out.rows[row];
+  if (active_type < 0) return;
   Quad<real> *moments = out.moments + row * out.moment_stride;
-  if (centre < 0)
-    return RowClaims<real>(out.occupancy, moments, out.moment_counts[kind]).store(row);
+  if (center < 0)
+    return RowClaims<real>(out.block_masks, moments, out.moment_counts[active_type]).store(row);
 
-  const Keys keys = format_row(source, centre, row, tiles[warp_index()]);
-  RowClaims<real> claims(out.occupancy, moments, out.moment_counts[kind]);
-  const dpf_site origin = load_site(source.sites, centre);
-  const PairTable<real> *pairs = out.pairs + kind * out.kind_count;
+  const Keys keys = format_row(source, center, row, tiles[warp_index()]);
+  RowClaims<real> claims(out.block_masks, moments, out.moment_counts[active_type]);
+  const dpf_site origin = load_site(source.sites, center);
+  const PairTable<real> *pairs = out.pairs + active_type * out.active_count;
   Batch<real> &batch = batches[warp_index()];
   MomentWindow<real> window(moments);
   for (int first = 0, ceiling = INT_MAX; first < keys.count; first += kWarp) {
     const bool present = first + lane < keys.count;
     const int atom = DPF_KEY_INDEX(keys.keys[min(first + lane, keys.count - 1)]);
     const Geometry<real> geometry(origin, load_site(source.sites, atom), out);
-    const PairTable<real> &pair = pairs[geometry.kind];
+    const PairTable<real> &pair = pairs[geometry.active_type];
     const bool too_close = geometry.inverse_r > out.largest_inverse_r;
-    if (too_close) give_up_on(centre, *source.step, source.marks);
-    const int found = too_close
-                          ? pair.active - 1
-                          : find_interval(pair, geometry.argument,
-                                          intervals_needed + kind * out.kind_count + geometry.kind,
-                                          source.step->tallies->report);
+    if (too_close) give_up_on(center, *source.step, source.marks);
+    const int found = too_close ? pair.active - 1
+                                : find_interval(pair, geometry.argument,
+                                                intervals_needed + active_type * out.active_count +
+                                                    geometry.active_type,
+                                                source.step->tallies->report);
     const int first_moment = never_rising(pair.first_moment + found, ceiling);
     ceiling = __shfl_sync(kAllLanes, first_moment, kWarp - 1);
     const int interval = first_moment - pair.first_moment;
@@ -195,15 +195,15 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(f
   if (keys.count > 0) window.store();
   if (lane == 0) out.kept.counts[row] = keys.count;
 
-  for (int first = 0; out.occupancy.masks && first < out.kind_count; first += kWarp) {
-    const int of_empty_slots = pairs[min(first + lane, out.kind_count - 1)].first_moment - 1;
+  for (int first = 0; out.block_masks.masks && first < out.active_count; first += kWarp) {
+    const int of_empty_slots = pairs[min(first + lane, out.active_count - 1)].first_moment - 1;
     claims.claim(of_empty_slots, of_empty_slots);
   }
   claims.store(row);
   __syncwarp();
-  for (int other = lane / 4, c = lane % 4; other < out.kind_count; other += kWarp / 4) {
+  for (int other = lane / 4, c = lane % 4; other < out.active_count; other += kWarp / 4) {
     const PairTable<real> &pair = pairs[other];
-    const int empty = pair.slots - (source.shares_slots ? keys.count : keys.count_of_kind(other));
+    const int empty = pair.slots - (source.shares_slots ? keys.count : keys.count_of_type(other));
     moments[pair.first_moment - 1][c] = empty * pair.empty_row[c];
   }
 }

@@ -1,6 +1,6 @@
-// The route by slots: each slot's features G from its curve, their sum into T, and the way back.
-// Attention layers come between these steps. Features then pass through memory, in "stages": stage
-// 0 holds G, and stage l + 1 what layer l's norm takes.
+// DPF_PER_NEIGHBOR: each slot's features G from its piecewise polynomial, their sum into T, and the
+// way back. Attention layers come between these steps. Features then pass through memory, in
+// "stages": stage 0 holds G, and stage l + 1 what layer l's norm takes.
 #pragma once
 
 #include "gemm/tiles.cuh"
@@ -17,11 +17,11 @@ enum StageField {
   kStageFields
 };
 // And for the layer in hand on the way back.
-enum SpareField { kBySoftmaxMean, kByGrams, kSpareFields = kByGrams + 3 };
+enum SpareField { kGradSoftmaxMean, kGradGrams, kSpareFields = kGradGrams + 3 };
 
-// Where a centre's arrays lie, in numbers from the start of its fields.
+// Where a center's arrays lie, in numbers from the start of its fields.
 struct StageLayout {
-  int room, layer_count, width;
+  int capacity, layer_count, width;
   int width_blocks;  // with room for one more feature
 
   __host__ __device__ static int field(int stage, int which) {
@@ -31,14 +31,14 @@ struct StageLayout {
   __host__ __device__ int field_count() const { return spare_field(kSpareFields); }
   // Stage layer_count + 1 is the gradient by the stage in hand.
   __host__ __device__ size_t features(int stage) const {
-    return size_t{1} * room * (field_count() + stage * kBlock * width_blocks);
+    return size_t{1} * capacity * (field_count() + stage * kBlock * width_blocks);
   }
   // A layer's three products with Gram matrices follow that.
   __host__ __device__ int gram_stage(int layer, int role) const {
     return layer_count + 2 + 3 * layer + role;
   }
   __host__ __device__ size_t scores(int layer) const {
-    return features(gram_stage(layer_count, 0)) + size_t{1} * layer * room * room;
+    return features(gram_stage(layer_count, 0)) + size_t{1} * layer * capacity * capacity;
   }
   // Attention's buffers, where shared memory has no room for them. The first holds x.
   static constexpr int kBuffers = 4;
@@ -49,11 +49,11 @@ struct StageLayout {
     return kBlock * kBlock * tiles * (tiles > width_blocks ? tiles : width_blocks);
   }
   __host__ __device__ size_t buffer(int index) const {
-    return scores(layer_count) + size_t{1} * index * buffer_size(room / kBlock);
+    return scores(layer_count) + size_t{1} * index * buffer_size(capacity / kBlock);
   }
 };
 
-// Sixteen slots of one centre, as a warp holds them: a lane has two, `slot(0)` and `slot(1)`.
+// Sixteen slots of one center, as a warp holds them: a lane has two, `slot(0)` and `slot(1)`.
 template <typename real>
 struct SlotTile {
   Slots<real> slots;
@@ -86,14 +86,17 @@ __device__ SlotTile<real> own_tile(const SlotRows<real> &in, const StageLayout &
 
 // Gives G.
 template <typename real>
-class CurveFeatures {
+class PolyFeatures {
  public:
-  __device__ CurveFeatures(const CurveTables<real> &tables, const SlotTile<real> &own, int kind)
+  __device__ PolyFeatures(const PolyTables<real> &tables, const SlotTile<real> &own,
+                          int active_type)
       : tables_(tables) {
     for (int h = 0; h < 2; h++) {
       pieces_[h] = own.slots.int_at(kPiece, own.slot(h));
       gates_[h] =
-          tables.pairs[kind * tables.kind_count + own.slots.int_at(kKind, own.slot(h))].gate;
+          tables
+              .pairs[active_type * tables.active_count + own.slots.int_at(kActiveType, own.slot(h))]
+              .gate;
       u_[h] = own.at(kU, h);
       weights_[h] = own.at(kWeight, h);
     }
@@ -110,7 +113,7 @@ class CurveFeatures {
   }
 
   // As `load`, and takes in the gradient by that block.
-  __device__ Fragment<real> pass_back(int block, const Fragment<real> &by_g) {
+  __device__ Fragment<real> pass_backward(int block, const Fragment<real> &grad_g) {
     Fragment<real> g;
     for (int h = 0; h < 2; h++) {
       Quad<real> slope;
@@ -119,25 +122,25 @@ class CurveFeatures {
       for (int i = 0; i < 4; i++) {
         const real factor = fma(gate[i], weights_[h], real{1});
         g.row[h][i] = plain[i] * factor;
-        by_u_[h] += by_g.row[h][i] * factor * slope[i];
-        by_weight_[h] += by_g.row[h][i] * gate[i] * plain[i];
+        grad_u_[h] += grad_g.row[h][i] * factor * slope[i];
+        grad_weight_[h] += grad_g.row[h][i] * gate[i] * plain[i];
       }
     }
     return g;
   }
 
-  __device__ void finish_back(const SlotTile<real> &own) const {
+  __device__ void finish_backward(const SlotTile<real> &own) const {
     for (int h = 0; h < 2; h++) {
-      own.add_to(kByS, h, by_u_[h] * own.at(kUSlope, h));
-      own.add_to(kByWeight, h, by_weight_[h]);
+      own.add_to(kGradS, h, grad_u_[h] * own.at(kUSlope, h));
+      own.add_to(kGradWeight, h, grad_weight_[h]);
     }
   }
 
  private:
-  const CurveTables<real> &tables_;
+  const PolyTables<real> &tables_;
   int pieces_[2];
   const real *gates_[2];
-  real u_[2], weights_[2], by_u_[2] = {}, by_weight_[2] = {};
+  real u_[2], weights_[2], grad_u_[2] = {}, grad_weight_[2] = {};
 };
 
 // A stage's layer norm. Stage 0 has one that changes nothing.
@@ -181,10 +184,10 @@ __device__ Fragment<real> load_stage(const SlotTile<real> &own, const Norm<real>
 // Stores G as stage 0. A warp for each tile.
 template <typename real>
 __global__ void __launch_bounds__(kTileWarps *kWarp)
-    store_features(CurveTables<real> tables, SlotRows<real> in, StageLayout layout) {
+    store_features(PolyTables<real> tables, SlotRows<real> in, StageLayout layout) {
   const SlotTile<real> own = own_tile(in, layout);
   if (own.is_empty()) return;
-  const CurveFeatures<real> g(tables, own, in.rows[own.row].kind);
+  const PolyFeatures<real> g(tables, own, in.rows[own.row].active_type);
   for (int block = 0; block < layout.width_blocks; block++)
     own.features(0).store(own.tile, block,
                           block < tables.blocks ? g.load(block) : Fragment<real>{});
@@ -193,21 +196,21 @@ __global__ void __launch_bounds__(kTileWarps *kWarp)
 // From the gradient by stage 0 to the slots'. A warp for each tile.
 template <typename real>
 __global__ void __launch_bounds__(kTileWarps *kWarp)
-    store_features_back(CurveTables<real> tables, SlotRows<real> in, StageLayout layout) {
+    store_features_backward(PolyTables<real> tables, SlotRows<real> in, StageLayout layout) {
   const SlotTile<real> own = own_tile(in, layout);
   if (own.is_empty()) return;
   own.gradient().prefetch_tile(own.tile);
-  CurveFeatures<real> g(tables, own, in.rows[own.row].kind);
+  PolyFeatures<real> g(tables, own, in.rows[own.row].active_type);
   for (int block = 0; block < tables.blocks; block++)
-    g.pass_back(block, own.gradient().load(own.tile, block));
-  g.finish_back(own);
+    g.pass_backward(block, own.gradient().load(own.tile, block));
+  g.finish_backward(own);
 }
 
-// Adds the slots' terms to T, from the last stage or else from the curves. A warp for each row and
-// each block of T.
+// Adds the slots' terms to T, from the last stage or else from the piecewise polynomials. A warp
+// for each row and each block of T.
 template <typename real, bool kAttends>
 __global__ void __launch_bounds__(kRowsPerBlock *kWarp)
-    sum_features(CurveTables<real> tables, SlotRows<real> in, StageLayout layout, Norm<real> last,
+    sum_features(PolyTables<real> tables, SlotRows<real> in, StageLayout layout, Norm<real> last,
                  Interleaved<real> t) {
   const int row = blockIdx.x * kRowsPerBlock + warp_index(), block = blockIdx.y;
   SlotTile<real> own = {in.of(row), layout, row, in.counts[row], 0};
@@ -216,7 +219,7 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp)
   for (; !own.is_empty(); own.tile++) {
     Fragment<real> x;
     if constexpr (kAttends) x = load_stage(own, last, block);
-    else x = CurveFeatures<real>(tables, own, in.rows[row].kind).load(block);
+    else x = PolyFeatures<real>(tables, own, in.rows[row].active_type).load(block);
     for (int h = 0; h < 2; h++)
       for (int c = 0; c < 4; c++) {
         const real normalised = own.at(kNormalised + c, h);
@@ -233,40 +236,41 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp)
 // A warp for each tile.
 template <typename real, bool kAttends>
 __global__ void __launch_bounds__(kTileWarps *kWarp)
-    sum_features_back(CurveTables<real> tables, SlotRows<real> in, StageLayout layout,
-                      Norm<real> last, Interleaved<real> by_t) {
+    sum_features_backward(PolyTables<real> tables, SlotRows<real> in, StageLayout layout,
+                          Norm<real> last, Interleaved<real> grad_t) {
   const SlotTile<real> own = own_tile(in, layout);
   if (own.is_empty()) return;
-  CurveFeatures<real> g(tables, own, in.rows[own.row].kind);
+  PolyFeatures<real> g(tables, own, in.rows[own.row].active_type);
   if constexpr (kAttends) {
     own.features(last.stage).prefetch_tile(own.tile);
     own.gradient().store(own.tile, layout.width_blocks - 1, {});
   }
-  const auto *columns = reinterpret_cast<const Quad<real> *>(by_t.data + own.row * by_t.row_stride);
-  real normalised[2][4], by_normalised[2][4] = {};
+  const auto *columns =
+      reinterpret_cast<const Quad<real> *>(grad_t.data + own.row * grad_t.row_stride);
+  real normalised[2][4], grad_normalised[2][4] = {};
   for_fragment(
       [&](int h, int c) { normalised[h][c] = own.at(kNormalised + c, h) * tables.per_divisor; });
   for (int block = 0; block < tables.blocks; block++) {
-    Quad<real> by_columns[4];
+    Quad<real> grad_columns[4];
     for (int i = 0; i < 4; i++)
-      by_columns[i] = columns[kBlock * block + 4 * (lane_index() % 4) + i];
-    Fragment<real> x, by_x = {};
+      grad_columns[i] = columns[kBlock * block + 4 * (lane_index() % 4) + i];
+    Fragment<real> x, grad_x = {};
     for_fragment([&](int h, int i) {
-      for (int c = 0; c < 4; c++) by_x.row[h][i] += by_columns[i][c] * normalised[h][c];
+      for (int c = 0; c < 4; c++) grad_x.row[h][i] += grad_columns[i][c] * normalised[h][c];
     });
     if constexpr (kAttends) {
       x = load_stage(own, last, block);
-      own.gradient().store(own.tile, block, by_x);
+      own.gradient().store(own.tile, block, grad_x);
     } else {
-      x = g.pass_back(block, by_x);
+      x = g.pass_backward(block, grad_x);
     }
     for_fragment([&](int h, int i) {
-      for (int c = 0; c < 4; c++) by_normalised[h][c] += by_columns[i][c] * x.row[h][i];
+      for (int c = 0; c < 4; c++) grad_normalised[h][c] += grad_columns[i][c] * x.row[h][i];
     });
   }
-  if constexpr (!kAttends) g.finish_back(own);
+  if constexpr (!kAttends) g.finish_backward(own);
   for_fragment([&](int h, int c) {
-    own.add_to(kByNormalised + c, h, by_normalised[h][c] * tables.per_divisor);
+    own.add_to(kGradNormalised + c, h, grad_normalised[h][c] * tables.per_divisor);
   });
 }
 

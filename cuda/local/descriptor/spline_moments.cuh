@@ -1,7 +1,7 @@
-// The route by moments, with its spline tables on the device.
+// DPF_SPLINE_MOMENTS, with its spline tables on the device.
 //
 // The tables reach down to contact, but most of their coefficients lie where no atom goes. So only
-// the intervals that atoms have reached take part in the products. A call that needs more reports
+// the intervals that atoms have reached take part in the GEMMs. A call that needs more reports
 // it, and runs again.
 #pragma once
 
@@ -14,48 +14,49 @@
 namespace dpf {
 
 template <typename real>
-class MomentRoute : public Route<real> {
+class SplineMoments : public EmbeddingMethod<real> {
  public:
-  MomentRoute(const Device &device, const dpf_tables &tables, int part)
+  SplineMoments(const Device &device, const dpf_tables &tables, int part)
       : device_(device),
         tables_(tables.parts[part]),
         largest_inverse_r_(static_cast<real>(tables.largest_inverse_r)),
-        kind_count_(tables.kind_count),
+        active_count_(tables.active_count),
         width_(tables_.width),
         stream_(device.stream()),
-        ripples_(tables_, kind_count_ * kind_count_, stream_) {
+        corrections_(tables_, active_count_ * active_count_, stream_) {
     upload_knots();
-    if (tables_.has_constants) pack_constants(tables_, kind_count_, constants_, stream_);
-    MomentRoute::shrink();
+    if (tables_.has_constants) pack_constants(tables_, active_count_, constants_, stream_);
+    SplineMoments::shrink();
   }
 
-  // All rows' masks come first, then their moments, then their ripples' slopes.
+  // All rows' masks come first, then their moments, then their slope corrections.
   size_t bytes_per_row(int most_kept) const override {
     return sizeof(Quad<unsigned>) + moment_stride() * sizeof(Quad<real>) +
-           (tables_.has_ripples ? most_kept * sizeof(real) : 0);
+           (tables_.corrects_slopes ? most_kept * sizeof(real) : 0);
   }
 
-  void describe(const Chunk &chunk, const PartArrays<real> &arrays) const override {
+  void descriptor_forward(const Chunk &chunk, const PartArrays<real> &arrays) const override {
     const MomentRows<real> own = rows(chunk, arrays);
     launch_by_rows(chunk, "keys and moments", 1, sum_moments<real>, arrays.keys, own,
                    needed_.get());
     const Interleaved<real> constants = {constants_.get(), 0, 4 * padded_width(tables_)};
-    with_occupancy(Stored<real, Interleaved>{moments(own), kMomentScale}, own, [&](auto source) {
+    with_block_masks(Stored<real, Interleaved>{moments(own), kMomentScale}, own, [&](auto source) {
       multiply<real>(device_, chunk, "embedding", source, weights_.forward.matrix,
                      AddConstant<real>{constants, arrays.t});
     });
   }
 
-  void describe_back(const Chunk &chunk, const PartArrays<real> &arrays) const override {
+  void descriptor_backward(const Chunk &chunk, const PartArrays<real> &arrays) const override {
     const MomentRows<real> own = rows(chunk, arrays);
-    with_occupancy(AddConstant<real>{{}, moments(own)}, own, [&](auto sink) {
+    with_block_masks(AddConstant<real>{{}, moments(own)}, own, [&](auto sink) {
       multiply<real>(device_, chunk, "embedding, back",
-                     Stored<real, Interleaved>{arrays.by_t, kScale}, weights_.back.matrix, sink);
+                     Stored<real, Interleaved>{arrays.grad_t, kScale}, weights_.backward.matrix,
+                     sink);
     });
     if constexpr (sizeof(real) == sizeof(float)) {
-      if (!tables_.has_ripples) return;
-      launch_by_rows(chunk, "ripples", 1, find_ripple_slopes<real>, chunk.sites, own,
-                     ripples_.on_device, arrays.by_t);
+      if (!tables_.corrects_slopes) return;
+      launch_by_rows(chunk, "slope corrections", 1, find_slope_corrections<real>, chunk.sites, own,
+                     corrections_.on_device, arrays.grad_t);
     }
   }
 
@@ -96,11 +97,11 @@ class MomentRoute : public Route<real> {
   static constexpr size_t kLeastSparseBytes = 8192;
 
   template <typename Operand, typename Use>
-  static void with_occupancy(const Operand &operand, const MomentRows<real> &rows, Use use) {
-    if (rows.occupancy.masks) use(Sparse<Operand>{operand, rows.occupancy});
+  static void with_block_masks(const Operand &operand, const MomentRows<real> &rows, Use use) {
+    if (rows.block_masks.masks) use(Sparse<Operand>{operand, rows.block_masks});
     else use(operand);
   }
-  int moment_stride() const { return kBlock * weights_.forward.matrix.room.x; }
+  int moment_stride() const { return kBlock * weights_.forward.matrix.capacity.x; }
   static Interleaved<real> moments(const MomentRows<real> &rows) {
     return {reinterpret_cast<real *>(rows.moments), 4 * rows.moment_stride, 0};
   }
@@ -114,26 +115,26 @@ class MomentRoute : public Route<real> {
             static_cast<real>(tables_.argument_shift),
             largest_inverse_r_,
             pairs_.get(),
-            kind_count_,
+            active_count_,
             moments,
             moment_stride(),
             moment_counts_.get(),
             {moment_stride() * sizeof(Quad<real>) >= kLeastSparseBytes ? masks : nullptr, shift_},
             arrays.kept,
-            tables_.has_ripples ? slopes : nullptr};
+            tables_.corrects_slopes ? slopes : nullptr};
   }
 
   void upload_knots() {
     std::vector<real> knots;
     std::vector<size_t> starts;
-    for (int p = 0; p < kind_count_ * kind_count_; p++) {
+    for (int p = 0; p < active_count_ * active_count_; p++) {
       const dpf_spline &spline = tables_.pairs[p].spline;
       starts.push_back(knots.size());
       knots.insert(knots.end(), spline.knots,
                    spline.knots + spline.interval_count + 2 * DPF_SPLINE_DEGREE + 1);
     }
     knots_.upload(knots, stream_);
-    for (int p = 0; p < kind_count_ * kind_count_; p++) {
+    for (int p = 0; p < active_count_ * active_count_; p++) {
       const dpf_pair_table &table = tables_.pairs[p];
       PairTable<real> pair = {};
       for (int c = 0; c < 4; c++) {
@@ -153,18 +154,18 @@ class MomentRoute : public Route<real> {
       const double *values, *pivot;  // padding has neither
       bool of_empty_slots;
     };
-    std::vector<std::vector<Coefficient>> coefficients(kind_count_);  // [kind][moment]
+    std::vector<std::vector<Coefficient>> coefficients(active_count_);  // [active type][moment]
     shift_ = 0;
-    for (int kind = 0; kind < kind_count_; kind++) {
-      std::vector<Coefficient> &rows = coefficients[kind];
-      for (int p = (kind + 1) * kind_count_ - 1; p >= kind * kind_count_; p--) {
+    for (int active_type = 0; active_type < active_count_; active_type++) {
+      std::vector<Coefficient> &rows = coefficients[active_type];
+      for (int p = (active_type + 1) * active_count_ - 1; p >= active_type * active_count_; p--) {
         const dpf_pair_table &table = tables_.pairs[p];
         rows.push_back({table.empty_g, table.pivot, true});
         host_pairs_[p].first_moment = static_cast<int>(rows.size());
         for (int k = 0; k < host_pairs_[p].active + DPF_SPLINE_DEGREE; k++)
           rows.push_back({table.spline.coefficients + k * width_, table.pivot, false});
       }
-      while (rows.size() > size_t{Occupancy::kBits} * kBlock << shift_) shift_++;
+      while (rows.size() > size_t{BlockMasks::kBits} * kBlock << shift_) shift_++;
     }
     std::vector<int2> sizes;
     std::vector<int> moment_counts;
@@ -173,11 +174,12 @@ class MomentRoute : public Route<real> {
       moment_counts.push_back(static_cast<int>(rows.size()));
       sizes.push_back({moment_counts.back() / kBlock, padded_width(tables_) / kBlock});
     }
-    const auto coefficient = [&](int kind, int input, int output, bool back) -> double {
-      const auto [values, pivot, of_empty_slots] = coefficients[kind][interleaved_column(input)];
+    const auto coefficient = [&](int active_type, int input, int output, bool backward) -> double {
+      const auto [values, pivot, of_empty_slots] =
+          coefficients[active_type][interleaved_column(input)];
       const int m = interleaved_column(output);
       if (!pivot || m >= width_) return 0;
-      return !back ? values[m] : of_empty_slots ? pivot[m] : values[m] - pivot[m];
+      return !backward ? values[m] : of_empty_slots ? pivot[m] : values[m] - pivot[m];
     };
     weights_.pack(sizes, coefficient, stream_);
     pairs_.upload(host_pairs_, stream_);
@@ -187,15 +189,15 @@ class MomentRoute : public Route<real> {
   const Device &device_;
   const dpf_part_tables &tables_;
   const real largest_inverse_r_;
-  const int kind_count_, width_;
+  const int active_count_, width_;
   const cudaStream_t stream_;
-  const RippleArrays ripples_;
+  const CorrectionArrays corrections_;
   std::vector<PairTable<real>> host_pairs_;
   Buffer<PairTable<real>> pairs_;
   Buffer<real> knots_;
   Buffer<int> needed_, moment_counts_;
-  int shift_ = 0;  // as in Occupancy
-  KindVectors<real> constants_;
+  int shift_ = 0;  // as in BlockMasks
+  VectorsByType<real> constants_;
   Weights<real> weights_;  // from moments to T
 };
 

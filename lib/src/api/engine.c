@@ -119,13 +119,13 @@ static dpf_status choose_device(dpf_engine *engine, const dpf_engine_options *op
 
 static dpf_status start(dpf_engine *engine, const dpf_model *const *models, int model_count,
                         const dpf_engine_options *options, dpf_error *error) {
-  dpf_kinds *kinds = &engine->setup.kinds;
+  dpf_active_types *active_types = &engine->setup.active_types;
   engine->watch.setup = &engine->setup;
   DPF_TRY(fill_setup(models, model_count, options, &engine->setup, error));
   DPF_TRY(dpf_type_tracker_start(&engine->types, options, models[0]->type_count, error));
-  kinds->kind_of_caller_type = calloc(engine->types.map_size, sizeof(int));
-  if (!kinds->kind_of_caller_type) return DPF_OUT_OF_MEMORY(error);
-  dpf_number_kinds(&engine->types, kinds);
+  active_types->active_of_caller_type = calloc(engine->types.map_size, sizeof(int));
+  if (!active_types->active_of_caller_type) return DPF_OUT_OF_MEMORY(error);
+  dpf_number_active_types(&engine->types, active_types);
   return choose_device(engine, options, error);
 }
 
@@ -174,7 +174,7 @@ static void drop_backend(dpf_engine *engine) {
 static void meet_types(dpf_engine *engine, const int *types, int count) {
   if (!dpf_meet_types(&engine->types, types, count)) return;
   drop_backend(engine);
-  dpf_number_kinds(&engine->types, &engine->setup.kinds);
+  dpf_number_active_types(&engine->types, &engine->setup.active_types);
 }
 
 dpf_status dpf_engine_use_types(dpf_engine *engine, const bool *used, dpf_error *error) {
@@ -400,6 +400,6 @@ void dpf_engine_free(dpf_engine *engine) {
   dpf_expansion_free(&engine->expansion);
   free(engine->setup.models);
   free(engine->setup.precisions);
-  free(engine->setup.kinds.kind_of_caller_type);
+  free(engine->setup.active_types.active_of_caller_type);
   free(engine);
 }

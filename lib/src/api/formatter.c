@@ -10,8 +10,8 @@ typedef struct {
   dpf_selection selection;
   dpf_cutoff cutoff;
   bool float32;
-  dpf_scene scene;
-  dpf_neighbours neighbours;
+  dpf_host_frame host_frame;
+  dpf_neighbors neighbors;
 } cpu_formatter;
 
 /* `array` may be NULL. */
@@ -23,12 +23,12 @@ static void store(const cpu_formatter *self, void *array, size_t slot, const dou
   }
 }
 
-static void fill_slot(const cpu_formatter *self, int centre, dpf_key key, size_t slot,
+static void fill_slot(const cpu_formatter *self, int center, dpf_key key, size_t slot,
                       const dpf_formatted *out) {
   double row[4] = {0}, derivative[12] = {0};
   if (key != DPF_KEY_EMPTY && (out->environment || out->derivative)) {
     double d[3];
-    dpf_separation(&self->scene.sites[centre], &self->scene.sites[DPF_KEY_INDEX(key)], d);
+    dpf_separation(&self->host_frame.sites[center], &self->host_frame.sites[DPF_KEY_INDEX(key)], d);
     dpf_environment_slot(&self->cutoff, d, row, out->derivative ? derivative : NULL);
   }
   out->keys[slot] = key;
@@ -41,16 +41,17 @@ static dpf_status format_on_cpu(dpf_formatter *base, const dpf_atoms *atoms,
   cpu_formatter *self = (cpu_formatter *)base;
   const dpf_selection *selection = &self->selection;
   DPF_TRY(dpf_check_on_host(atoms, error));
-  DPF_TRY(dpf_scene_from_atoms(&self->scene, atoms, self->float32, selection->type_count, error));
+  DPF_TRY(dpf_host_frame_from_atoms(&self->host_frame, atoms, self->float32, selection->type_count,
+                                    error));
   size_t slot = 0;
   for (int c = 0; c < atoms->list->centre_count; c++) {
-    const int centre = atoms->list->centres[c];
-    DPF_TRY(dpf_select_neighbours(&self->scene, selection, centre, &self->neighbours, error));
+    const int center = atoms->list->centres[c];
+    DPF_TRY(dpf_select_neighbors(&self->host_frame, selection, center, &self->neighbors, error));
     for (int type = 0; type < selection->type_count; type++) {
-      const dpf_key *keys = self->neighbours.of_type[type].keys;
-      const int count = self->neighbours.of_type[type].count;
+      const dpf_key *keys = self->neighbors.of_type[type].keys;
+      const int count = self->neighbors.of_type[type].count;
       for (int n = 0; n < selection->sel[type]; n++)
-        fill_slot(self, centre, n < count ? keys[n] : DPF_KEY_EMPTY, slot++, out);
+        fill_slot(self, center, n < count ? keys[n] : DPF_KEY_EMPTY, slot++, out);
     }
   }
   return DPF_OK;
@@ -58,8 +59,8 @@ static dpf_status format_on_cpu(dpf_formatter *base, const dpf_atoms *atoms,
 
 static void destroy_on_cpu(dpf_formatter *base) {
   cpu_formatter *self = (cpu_formatter *)base;
-  dpf_scene_free(&self->scene);
-  free(self->neighbours.buffer.data);
+  dpf_host_frame_free(&self->host_frame);
+  free(self->neighbors.buffer.data);
   free(self);
 }
 

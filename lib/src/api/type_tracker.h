@@ -1,5 +1,5 @@
-/* The model types that an engine has met. Tables cost the square of their number, and a type map
- * may name a hundred elements for a run that has two. */
+/* Tracks the model types that an engine has met. Tables cost the square of their number, and a type
+ * map may name a hundred elements for a run that has two. */
 #ifndef DPF_API_TYPE_TRACKER_H
 #define DPF_API_TYPE_TRACKER_H
 
@@ -17,13 +17,13 @@ typedef struct {
 } dpf_type_tracker;
 
 /* Checks and copies the options' type map. No type is active yet. */
-dpf_status dpf_type_tracker_start(dpf_type_tracker *active, const dpf_engine_options *options,
+dpf_status dpf_type_tracker_start(dpf_type_tracker *tracker, const dpf_engine_options *options,
                                   int type_count, dpf_error *error);
 /* Activates these types of the caller's, but for any outside the map. True if one was new. */
-bool dpf_meet_types(dpf_type_tracker *active, const int *types, int count);
-/* Makes the active types the kinds. If there is none, the first that is mapped stands in, as a back
- * end needs one. `kinds` has its array. */
-void dpf_number_kinds(const dpf_type_tracker *active, dpf_kinds *kinds);
-void dpf_type_tracker_free(dpf_type_tracker *active);
+bool dpf_meet_types(dpf_type_tracker *tracker, const int *types, int count);
+/* Numbers the types that have been met. If there is none, the first that is mapped stands in, as a
+ * back end needs one. `active_types` has its array. */
+void dpf_number_active_types(const dpf_type_tracker *tracker, dpf_active_types *active_types);
+void dpf_type_tracker_free(dpf_type_tracker *tracker);
 
 #endif

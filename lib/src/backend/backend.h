@@ -13,7 +13,7 @@ typedef struct {
   int model_count; /* 0 where the engine only tries the device */
   const dpf_model **models;
   dpf_precision *precisions; /* [model_count]; never DPF_PRECISION_MODEL */
-  dpf_kinds kinds;
+  dpf_active_types active_types;
   double rcut; /* the largest of the models' */
   int gpu_slot;
   void *stream;

@@ -33,9 +33,9 @@ static inline dpf_status dpf_check_atoms(const dpf_atoms *atoms, dpf_error *erro
   const dpf_list *list = atoms->list;
   if (!list) return DPF_OK;
   DPF_REQUIRE(list->centre_count >= 0 && list->centre_count <= atoms->owned_count, error,
-              "the list has %d centres for %d owned atoms", list->centre_count, atoms->owned_count);
+              "the list has %d centers for %d owned atoms", list->centre_count, atoms->owned_count);
   DPF_REQUIRE(list->centre_count == 0 || (list->centres && list->row_lengths && list->rows), error,
-              "the list has no centres, row lengths or rows");
+              "the list has no centers, row lengths or rows");
   return DPF_OK;
 }
 

@@ -32,7 +32,7 @@ typedef enum {
   DPF_FAULT_OWNER,    /* it is no owned atom, or is of another type */
   DPF_FAULT_LIST,     /* its row holds an index that is no atom's */
   DPF_FAULT_COINCIDENT,
-  DPF_FAULT_BELOW_TABLE, /* a neighbour is closer than the short-range table starts */
+  DPF_FAULT_BELOW_TABLE, /* a neighbor is closer than the short-range table starts */
   DPF_FAULT_FORCE        /* its energy or a force from it is not finite, or too large to sum */
 } dpf_fault;
 

@@ -1,5 +1,5 @@
-/* The CPU back end: sorts the centres by kind, and shares them among threads in batches. Batches
- * are tallied in order, so every sum is the same for any number of threads. */
+/* The CPU back end: sorts the centers by active type, and shares them among threads in batches.
+ * Batches are tallied in order, so every sum is the same for any number of threads. */
 #include <omp.h>
 #include <stdio.h>
 
@@ -27,7 +27,7 @@ typedef struct {
 } evaluators;
 
 typedef struct {
-  dpf_neighbours neighbours;
+  dpf_neighbors neighbors;
   char gap[128]; /* so that two threads never write to one cache line */
 } thread_scratch;
 
@@ -38,8 +38,8 @@ typedef struct {
   int thread_count;
   evaluators *models;
   thread_scratch *scratch;
-  dpf_scene scene;
-  dpf_buffer sorted_centres, batches, deferred, saved_forces;
+  dpf_host_frame host_frame;
+  dpf_buffer sorted_centers, batches, fallbacks, saved_forces;
 } cpu;
 
 static evaluator *evaluator_of(const cpu *self, int model, dpf_precision precision) {
@@ -62,10 +62,11 @@ static dpf_status prepare(const cpu *self, int model, dpf_precision precision, d
       precision == DPF_PRECISION_MIXED ? self->instructions.in_mixed : self->instructions.in_double;
   dpf_tables tables;
   const dpf_status status =
-      dpf_tables_build(setup->models[model], &setup->kinds, precision, &tables, error);
+      dpf_tables_build(setup->models[model], &setup->active_types, precision, &tables, error);
   const dpf_plan *plan =
-      status == DPF_OK ? kernels->plan(setup->models[model], &setup->kinds, &tables, &fresh->pool)
-                       : NULL;
+      status == DPF_OK
+          ? kernels->plan(setup->models[model], &setup->active_types, &tables, &fresh->pool)
+          : NULL;
   dpf_tables_free(&tables);
   DPF_TRY(status);
   fresh->threads = dpf_pool_take(&fresh->pool, self->thread_count, sizeof *fresh->threads);
@@ -82,7 +83,7 @@ static dpf_status prepare(const cpu *self, int model, dpf_precision precision, d
 
 static int divide_up(int count, int size) { return (count + size - 1) / size; }
 
-/* Cuts centres of one kind at whole vectors, into as many like batches for every thread. */
+/* Cuts centers of one active type at whole vectors, into as many like batches for every thread. */
 static dpf_status add_batches(cpu *self, const evaluator *with, dpf_batch rest, int *batch_count,
                               dpf_error *error) {
   const int threads = self->thread_count, lanes = with->kernels->lanes;
@@ -93,22 +94,22 @@ static dpf_status add_batches(cpu *self, const evaluator *with, dpf_batch rest, 
     dpf_batch *batch = (dpf_batch *)self->batches.data + (*batch_count)++;
     *batch = rest;
     if (share < rest.count) batch->count = share;
-    rest.centres += batch->count;
+    rest.centers += batch->count;
     rest.count -= batch->count;
   }
   return DPF_OK;
 }
 
 static dpf_status make_batches(cpu *self, const evaluator *with, const dpf_frame *frame,
-                               const int *centres, int count, bool want_virial, int *batch_count,
+                               const int *centers, int count, bool want_virial, int *batch_count,
                                dpf_error *error) {
-  DPF_TRY(dpf_reserve(&self->sorted_centres, (size_t)count, sizeof(int), error));
-  int *sorted = self->sorted_centres.data;
+  DPF_TRY(dpf_reserve(&self->sorted_centers, (size_t)count, sizeof(int), error));
+  int *sorted = self->sorted_centers.data;
   *batch_count = 0;
-  for (int kind = 0; kind < self->setup->kinds.kind_count; kind++) {
-    dpf_batch all = {&self->scene, frame, kind, 0, sorted, want_virial};
+  for (int active_type = 0; active_type < self->setup->active_types.active_count; active_type++) {
+    dpf_batch all = {&self->host_frame, frame, active_type, 0, sorted, want_virial};
     for (int c = 0; c < count; c++)
-      if (self->scene.sites[centres[c]].type == kind) sorted[all.count++] = centres[c];
+      if (self->host_frame.sites[centers[c]].type == active_type) sorted[all.count++] = centers[c];
     sorted += all.count;
     DPF_TRY(add_batches(self, with, all, batch_count, error));
   }
@@ -116,7 +117,7 @@ static dpf_status make_batches(cpu *self, const evaluator *with, const dpf_frame
 }
 
 static dpf_status run_batches(cpu *self, const evaluator *with, int batch_count, dpf_result *result,
-                              dpf_centres *deferred, dpf_error *error) {
+                              dpf_centers *fallbacks, dpf_error *error) {
   const dpf_batch *batches = self->batches.data;
   dpf_status status = DPF_OK; /* of the first batch that fails */
 #pragma omp parallel for ordered schedule(static, 1) num_threads(self->thread_count)
@@ -126,11 +127,11 @@ static dpf_status run_batches(cpu *self, const evaluator *with, int batch_count,
     dpf_workspace *work = with->threads[thread].work;
     dpf_error own_error;
     const dpf_status own_status =
-        with->kernels->evaluate(work, &batches[b], &self->scratch[thread].neighbours, &own_error);
+        with->kernels->evaluate(work, &batches[b], &self->scratch[thread].neighbors, &own_error);
 #pragma omp ordered
     if (status == DPF_OK)
       status = own_status == DPF_OK
-                   ? with->kernels->tally(work, &batches[b], result, deferred, error)
+                   ? with->kernels->tally(work, &batches[b], result, fallbacks, error)
                    : DPF_FAIL(error, own_status, "%s", own_error.message);
     dpf_restore_traps(&traps);
   }
@@ -138,29 +139,29 @@ static dpf_status run_batches(cpu *self, const evaluator *with, int batch_count,
 }
 
 static dpf_status run_pass(cpu *self, int model, dpf_precision precision, const dpf_frame *frame,
-                           dpf_centres *centres, dpf_result *result, dpf_error *error) {
+                           dpf_centers *centers, dpf_result *result, dpf_error *error) {
   const evaluator *with = evaluator_of(self, model, precision);
   int batch_count;
   DPF_TRY(prepare(self, model, precision, error));
-  DPF_TRY(make_batches(self, with, frame, centres->centres, centres->count, result->want_virial,
+  DPF_TRY(make_batches(self, with, frame, centers->centers, centers->count, result->want_virial,
                        &batch_count, error));
-  *centres = (dpf_centres){.centres = self->deferred.data};
-  return run_batches(self, with, batch_count, result, centres, error);
+  *centers = (dpf_centers){.centers = self->fallbacks.data};
+  return run_batches(self, with, batch_count, result, centers, error);
 }
 
-/* Leaves in `centres` those that need double: a few, or all with the result as it was. */
-static dpf_status run_mixed_pass(cpu *self, int model, const dpf_frame *frame, dpf_centres *centres,
+/* Leaves in `centers` those that need double: a few, or all with the result as it was. */
+static dpf_status run_mixed_pass(cpu *self, int model, const dpf_frame *frame, dpf_centers *centers,
                                  dpf_result *result, dpf_error *error) {
-  const dpf_centres all = *centres;
+  const dpf_centers all = *centers;
   const dpf_result before = *result;
   const size_t saved = 3 * sizeof(double) * frame->atoms.count;
   DPF_TRY(dpf_reserve(&self->saved_forces, saved, 1, error));
   if (saved) memcpy(self->saved_forces.data, result->forces, saved);
-  DPF_TRY(run_pass(self, model, DPF_PRECISION_MIXED, frame, centres, result, error));
-  const bool too_many = dpf_too_many_fallbacks(centres->count, all.count);
+  DPF_TRY(run_pass(self, model, DPF_PRECISION_MIXED, frame, centers, result, error));
+  const bool too_many = dpf_too_many_fallbacks(centers->count, all.count);
   dpf_note_mixed_pass(&self->models[model].streak, too_many);
   if (!too_many) return DPF_OK;
-  *centres = all;
+  *centers = all;
   *result = before;
   memcpy(result->forces, self->saved_forces.data, saved);
   dpf_tally_begin(result, &frame->atoms);
@@ -170,40 +171,40 @@ static dpf_status run_mixed_pass(cpu *self, int model, const dpf_frame *frame, d
 static dpf_status evaluate(dpf_backend *base, int model, const dpf_frame *frame, dpf_result *result,
                            dpf_error *error) {
   cpu *self = (cpu *)base;
-  DPF_TRY(dpf_scene_from_frame(&self->scene, self->setup, frame, result, error));
+  DPF_TRY(dpf_host_frame_update(&self->host_frame, self->setup, frame, result, error));
   dpf_tally_begin(result, &frame->atoms);
-  dpf_centres left = {self->scene.list.centre_count, (int *)self->scene.list.centres};
-  DPF_TRY(dpf_reserve(&self->deferred, (size_t)left.count, sizeof(int), error));
+  dpf_centers left = {self->host_frame.list.centre_count, (int *)self->host_frame.list.centres};
+  DPF_TRY(dpf_reserve(&self->fallbacks, (size_t)left.count, sizeof(int), error));
   if (self->setup->precisions[model] == DPF_PRECISION_MIXED &&
       !dpf_skips_mixed_pass(&self->models[model].streak))
     DPF_TRY(run_mixed_pass(self, model, frame, &left, result, error));
   if (left.count > 0)
     DPF_TRY(run_pass(self, model, DPF_PRECISION_DOUBLE, frame, &left, result, error));
   if (left.count == 0) return DPF_OK;
-  return dpf_scene_fault(&self->scene, DPF_FAULT_FORCE, left.centres[0], error);
+  return dpf_host_frame_fault(&self->host_frame, DPF_FAULT_FORCE, left.centers[0], error);
 }
 
 static void destroy(dpf_backend *base) {
   cpu *self = (cpu *)base;
   for (int t = 0; self->scratch && t < self->thread_count; t++)
-    free(self->scratch[t].neighbours.buffer.data);
+    free(self->scratch[t].neighbors.buffer.data);
   for (int m = 0; self->models && m < self->setup->model_count; m++) {
     release(self, &self->models[m].in_double);
     release(self, &self->models[m].in_mixed);
   }
-  dpf_scene_free(&self->scene);
+  dpf_host_frame_free(&self->host_frame);
   free(self->scratch);
   free(self->models);
-  free(self->sorted_centres.data);
+  free(self->sorted_centers.data);
   free(self->batches.data);
-  free(self->deferred.data);
+  free(self->fallbacks.data);
   free(self->saved_forces.data);
   free(self);
 }
 
 static dpf_status start(cpu *self, dpf_error *error) {
   self->instructions = dpf_instruction_set_of(self->setup);
-  self->thread_count = self->scene.candidates.thread_count = self->setup->thread_count;
+  self->thread_count = self->host_frame.candidates.thread_count = self->setup->thread_count;
   (void)snprintf(self->base.hardware, sizeof self->base.hardware, "CPU, %s, %d thread%s",
                  self->instructions.name, self->thread_count, self->thread_count > 1 ? "s" : "");
   self->scratch = calloc(self->thread_count, sizeof *self->scratch);

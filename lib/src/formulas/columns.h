@@ -1,7 +1,7 @@
-/* The search for neighbour candidates, as the CPU and the GPU both do it.
+/* The search for neighbor candidates, as the CPU and the GPU both do it.
  *
  * Space is cut into columns along x, as wide as the search reaches. Atoms are sorted by column,
- * then by x, so a centre's candidates lie in nine runs that bisection finds. There is no grid to
+ * then by x, so a center's candidates lie in nine runs that bisection finds. There is no grid to
  * size: vacuum costs nothing, and columns that share a number only add distance tests. */
 #ifndef DPF_FORMULAS_COLUMNS_H
 #define DPF_FORMULAS_COLUMNS_H
@@ -30,7 +30,7 @@ DPF_INLINE uint64_t dpf_column_key(const double x[3], double reach) {
   return dpf_column_key_at(x[0], floor(x[1] / reach), floor(x[2] / reach));
 }
 
-/* Where run `run` of a centre at x begins (side 0) or ends (side 1) in the sorted keys. */
+/* Where run `run` of a center at x begins (side 0) or ends (side 1) in the sorted keys. */
 DPF_INLINE int dpf_column_run_bound(const uint64_t *keys, int count, const double x[3],
                                     double reach, int run, int side) {
   const int step[2] = {run % 3 - 1, run / 3 - 1};

@@ -1,4 +1,4 @@
-/* One neighbour's row of the environment matrix, and the chain rule back through it. */
+/* One neighbor's row of the environment matrix, and the chain rule back through it. */
 #ifndef DPF_FORMULAS_ENV_MAT_H
 #define DPF_FORMULAS_ENV_MAT_H
 
@@ -6,7 +6,7 @@
 
 #include "base/portable.h"
 
-/* Neighbours are sought out to `radius`. The switch falls from 1 at `start` to 0 at `start +
+/* Neighbors are sought out to `radius`. The switch falls from 1 at `start` to 0 at `start +
  * width`. A .pb model rounds the width to float32, so that sum may differ from `radius` in the last
  * bits. */
 typedef struct {
@@ -30,7 +30,7 @@ DPF_FORMULA real dpf_protected(const dpf_cutoff *cutoff, real inverse_r) {
   return inverse_r / (1 + (real)cutoff->protection * inverse_r);
 }
 
-/* From d, the vector to a neighbour: row = (s, s d / r), where s = switch(r) / r. */
+/* From d, the vector to a neighbor: row = (s, s d / r), where s = switch(r) / r. */
 DPF_FORMULA void dpf_environment(const dpf_cutoff *cutoff, const real d[3], real row[4],
                                  real *inverse_r, real *s_slope) {
   const real r2 = d[0] * d[0] + d[1] * d[1] + d[2] * d[2];
@@ -50,16 +50,16 @@ DPF_FORMULA void dpf_environment(const dpf_cutoff *cutoff, const real d[3], real
 
 /* Turns a gradient by the row, and a further slope by r, into the gradient by d. */
 DPF_FORMULA void dpf_environment_gradient(const dpf_cutoff *cutoff, const real d[3], real s,
-                                          real inverse_r, real s_slope, const real by_row[4],
-                                          real by_r, real by_d[3]) {
+                                          real inverse_r, real s_slope, const real grad_row[4],
+                                          real grad_r, real grad_d[3]) {
   const real inverse = dpf_protected(cutoff, inverse_r);
-  const real along = (by_row[1] * d[0] + by_row[2] * d[1] + by_row[3] * d[2]) * inverse;
+  const real along = (grad_row[1] * d[0] + grad_row[2] * d[1] + grad_row[3] * d[2]) * inverse;
   const real across = s * inverse;
-  const real radial = (s_slope * (by_row[0] + along) - across * along + by_r) * inverse_r;
-  for (int c = 0; c < 3; c++) by_d[c] = radial * d[c] + across * by_row[c + 1];
+  const real radial = (s_slope * (grad_row[0] + along) - across * along + grad_r) * inverse_r;
+  for (int c = 0; c < 3; c++) grad_d[c] = radial * d[c] + across * grad_row[c + 1];
 }
 
-/* The weight w that fades a neighbour's gate and attention out at the cutoff. */
+/* The weight w that fades a neighbor's gate and attention out at the cutoff. */
 typedef enum {
   DPF_ABRUPT,     /* w = 1, also in a masked slot; otherwise w is 0 there */
   DPF_BY_SWITCH,  /* w = switch(r) */

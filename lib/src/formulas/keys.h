@@ -1,4 +1,4 @@
-/* Neighbour keys, as the CPU and the GPU both make and order them. */
+/* Neighbor keys, as the CPU and the GPU both make and order them. */
 #ifndef DPF_FORMULAS_KEYS_H
 #define DPF_FORMULAS_KEYS_H
 
@@ -8,7 +8,7 @@
 /* An atom as the formatter reads it: one 32-byte sector. */
 typedef struct {
   double x[3];
-  int type; /* negative: neither a centre nor a neighbour */
+  int type; /* negative: neither a center nor a neighbor */
   int unused;
 } dpf_site;
 
@@ -16,8 +16,8 @@ typedef struct {
  * perfect crystal do not fall on the edge of a step. */
 #define DPF_KEY_STEPS 67108859.618034
 
-DPF_INLINE double dpf_separation(const dpf_site *centre, const dpf_site *other, double d[3]) {
-  for (int c = 0; c < 3; c++) d[c] = other->x[c] - centre->x[c];
+DPF_INLINE double dpf_separation(const dpf_site *center, const dpf_site *other, double d[3]) {
+  for (int c = 0; c < 3; c++) d[c] = other->x[c] - center->x[c];
   return d[0] * d[0] + d[1] * d[1] + d[2] * d[2];
 }
 
@@ -46,7 +46,7 @@ DPF_INLINE int64_t dpf_atom_id(const void *ids, int id_size, int index) {
   return id_size == 8 ? ((const int64_t *)ids)[index] : ((const int32_t *)ids)[index];
 }
 
-/* Orders equally distant neighbours by ID, then images of one atom by position. Neither depends
+/* Orders equally distant neighbors by ID, then images of one atom by position. Neither depends
  * on how the atoms are spread over ranks. */
 DPF_INLINE bool dpf_wins_tie(int a, int b, const dpf_site *sites, const void *ids, int id_size) {
   const int64_t id_a = dpf_atom_id(ids, id_size, a), id_b = dpf_atom_id(ids, id_size, b);
@@ -81,7 +81,7 @@ DPF_INLINE int dpf_key_step(dpf_key key) {
   return (int)(key << DPF_KEY_TYPE_BITS >> (DPF_KEY_TYPE_BITS + DPF_KEY_INDEX_BITS));
 }
 
-/* The order of neighbours whatever their types. */
+/* The order of neighbors whatever their types. */
 DPF_INLINE bool dpf_is_nearer(dpf_key a, dpf_key b, const dpf_site *sites, const void *ids,
                               int id_size) {
   if (dpf_key_step(a) != dpf_key_step(b)) return dpf_key_step(a) < dpf_key_step(b);
@@ -95,7 +95,7 @@ DPF_INLINE int dpf_count_nearer(const dpf_key *keys, int count, dpf_key bound,
   return nearer;
 }
 
-/* The nearest neighbour that is not among the `overall_sel` nearest of all types. DPF_KEY_EMPTY if
+/* The nearest neighbor that is not among the `overall_sel` nearest of all types. DPF_KEY_EMPTY if
  * there is none, or if overall_sel is 0. */
 DPF_INLINE dpf_key dpf_first_crowded_out(const dpf_key *keys, int count, int overall_sel,
                                          const dpf_site *sites, const void *ids, int id_size) {

@@ -1,5 +1,5 @@
-/* One neighbour's geometry as a part of the descriptor sees it, and the chain rule back through it.
- * For the paths that take neighbours one by one. Always in double: near the cutoff, a direction
+/* One neighbor's geometry as a part of the descriptor sees it, and the chain rule back through it.
+ * For the paths that take neighbors one by one. Always in double: near the cutoff, a direction
  * rests on digits that float32 does not have. */
 #ifndef DPF_FORMULAS_NEIGHBOR_GEOMETRY_H
 #define DPF_FORMULAS_NEIGHBOR_GEOMETRY_H
@@ -29,7 +29,8 @@ DPF_FORMULA real dpf_unit_factor(real length2, real floor) {
   return 1 / (length2 < floor * floor ? floor : sqrt(length2));
 }
 
-/* The gradient by a vector is (by_unit - unit * this) * factor, where `along` is by_unit . unit. */
+/* The gradient by a vector is (grad_unit - unit * this) * factor, for `along` = grad_unit . unit.
+ */
 DPF_FORMULA real dpf_unit_correction(real along, real factor, real floor) {
   return factor < 1 / floor ? along : 0;
 }
@@ -52,11 +53,11 @@ DPF_INLINE dpf_slot_geometry dpf_place_slot(const dpf_cutoff *cutoff,
 
 DPF_INLINE void dpf_slot_force(const dpf_cutoff *cutoff, const dpf_normaliser *normaliser,
                                const double d[3], const dpf_slot_geometry *slot,
-                               const dpf_slot_gradient *by, double by_d[3]) {
-  double by_row[4];
-  for (int c = 0; c < 4; c++) by_row[c] = by->normalised[c] * normaliser->scale[c];
-  dpf_environment_gradient(cutoff, d, slot->s, slot->inverse_r, slot->s_slope, by_row,
-                           by->s * slot->s_slope + by->weight * slot->weight_slope, by_d);
+                               const dpf_slot_gradient *grad, double grad_d[3]) {
+  double grad_row[4];
+  for (int c = 0; c < 4; c++) grad_row[c] = grad->normalised[c] * normaliser->scale[c];
+  dpf_environment_gradient(cutoff, d, slot->s, slot->inverse_r, slot->s_slope, grad_row,
+                           grad->s * slot->s_slope + grad->weight * slot->weight_slope, grad_d);
 }
 
 /* Returns dpf_unit_factor. */
@@ -69,14 +70,15 @@ DPF_INLINE double dpf_slot_direction(const dpf_slot_geometry *slot, double floor
 }
 
 /* Adds a gradient by the direction to the gradient by R. */
-DPF_INLINE void dpf_slot_direction_back(const dpf_slot_geometry *slot, double floor,
-                                        const double by_direction[3], dpf_slot_gradient *by) {
+DPF_INLINE void dpf_slot_direction_backward(const dpf_slot_geometry *slot, double floor,
+                                            const double grad_direction[3],
+                                            dpf_slot_gradient *grad) {
   double direction[3], along = 0;
   const double factor = dpf_slot_direction(slot, floor, direction);
-  for (int c = 0; c < 3; c++) along += by_direction[c] * direction[c];
+  for (int c = 0; c < 3; c++) along += grad_direction[c] * direction[c];
   along = dpf_unit_correction(along, factor, floor);
   for (int c = 0; c < 3; c++)
-    by->normalised[1 + c] += (by_direction[c] - direction[c] * along) * factor;
+    grad->normalised[1 + c] += (grad_direction[c] - direction[c] * along) * factor;
 }
 
 #endif

@@ -1,6 +1,7 @@
-/* A short-range pair table, as for ZBL, and its blend with the nets' energy. Always in double.
+/* A short-range pair table, as for ZBL, and the soft-min switch to it from the nets' energy. Always
+ * in double.
  *
- * A centre's energy is share (bias + half the sum of its pairs' energies) + (1 - share) E, with E
+ * A center's energy is share (bias + half the sum of its pairs' energies) + (1 - share) E, with E
  * from the nets. The share falls from 1 to 0 as a soft minimum of the distances grows. */
 #ifndef DPF_FORMULAS_SHORT_RANGE_H
 #define DPF_FORMULAS_SHORT_RANGE_H
@@ -10,29 +11,29 @@
 #include "formulas/env_mat.h"
 
 typedef struct {
-  int part; /* the pairs are the neighbours that this part of the descriptor keeps */
+  int part; /* the pairs are the neighbors that this part of the descriptor keeps */
   int row_count;
   double start, step; /* A. Closer pairs are an error, and those past the last row add nothing. */
-  /* [centre type][neighbour type][row][4]: by falling powers of the fraction of a step */
+  /* [center type][neighbor type][row][4]: by falling powers of the fraction of a step */
   double *cubics;
-  bool *ignored;  /* [centre type][neighbour type]: in neither the sum nor the soft minimum */
-  double *biases; /* [centre type] */
+  bool *ignored;  /* [center type][neighbor type]: in neither the sum nor the soft minimum */
+  double *biases; /* [center type] */
   /* The soft minimum is the mean distance, weighted by exp(-r / softness). */
   double softness;
   double least_weight; /* the weights' sum is raised to this */
-  double blend_start, blend_end;
-  bool halves_virial; /* the centre takes half of the virial of its pairs' energies */
+  double sw_rmin, sw_rmax;
+  bool halves_virial; /* the center takes half of the virial of its pairs' energies */
 } dpf_short_range;
 
 typedef struct {
   double energy, share;
-  double by_weighted_r, by_weight; /* the energy's slopes by the dpf_close_sums */
-} dpf_blend;
+  double grad_weighted_r, grad_weight; /* the energy's slopes by the dpf_close_sums */
+} dpf_soft_min;
 
 #ifndef DPF_SINGLE /* the rest needs the formulas in double */
 
 typedef struct {
-  double energy, slope; /* the centre's half */
+  double energy, slope; /* the center's half */
   double weight;
 } dpf_close_pair;
 
@@ -49,7 +50,7 @@ DPF_INLINE dpf_close_pair dpf_look_up_pair(const dpf_short_range *table, const d
   return pair;
 }
 
-/* Sums over a centre's pairs. They start at zero. */
+/* Sums over a center's pairs. They start at zero. */
 typedef struct {
   double energy, weight, weighted_r;
 } dpf_close_sums;
@@ -60,28 +61,29 @@ DPF_INLINE void dpf_add_close_pair(dpf_close_sums *sums, const dpf_close_pair *p
   sums->weighted_r += pair->weight * r;
 }
 
-DPF_INLINE dpf_blend dpf_blend_energies(const dpf_short_range *table, const dpf_close_sums *sums,
-                                        double bias, double from_nets) {
-  dpf_blend blend = {from_nets, 0, 0, 0};
-  if (sums->weight == 0) return blend;
+DPF_INLINE dpf_soft_min dpf_switch_energies(const dpf_short_range *table,
+                                            const dpf_close_sums *sums, double bias,
+                                            double from_nets) {
+  dpf_soft_min soft_min = {from_nets, 0, 0, 0};
+  if (sums->weight == 0) return soft_min;
   const bool raised = sums->weight < table->least_weight;
   const double weight = raised ? table->least_weight : sums->weight;
   const double nearest = sums->weighted_r / weight, from_table = sums->energy + bias;
   double slope;
-  blend.share =
-      dpf_switch(nearest, table->blend_start, 1 / (table->blend_end - table->blend_start), &slope);
-  blend.energy = blend.share * from_table + (1 - blend.share) * from_nets;
-  blend.by_weighted_r = slope * (from_table - from_nets) / weight;
-  blend.by_weight = raised ? 0 : -nearest * blend.by_weighted_r;
-  return blend;
+  soft_min.share =
+      dpf_switch(nearest, table->sw_rmin, 1 / (table->sw_rmax - table->sw_rmin), &slope);
+  soft_min.energy = soft_min.share * from_table + (1 - soft_min.share) * from_nets;
+  soft_min.grad_weighted_r = slope * (from_table - from_nets) / weight;
+  soft_min.grad_weight = raised ? 0 : -nearest * soft_min.grad_weighted_r;
+  return soft_min;
 }
 
 /* What one pair's distance does to the energy through the share. Through the pair's own energy it
  * does share * pair->slope. */
-DPF_INLINE double dpf_blend_slope(const dpf_short_range *table, const dpf_blend *blend,
-                                  const dpf_close_pair *pair, double r) {
-  return pair->weight *
-         (blend->by_weighted_r - (blend->by_weighted_r * r + blend->by_weight) / table->softness);
+DPF_INLINE double dpf_soft_min_slope(const dpf_short_range *table, const dpf_soft_min *soft_min,
+                                     const dpf_close_pair *pair, double r) {
+  return pair->weight * (soft_min->grad_weighted_r -
+                         (soft_min->grad_weighted_r * r + soft_min->grad_weight) / table->softness);
 }
 
 #endif

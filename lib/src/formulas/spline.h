@@ -1,4 +1,4 @@
-/* The B-spline basis in which tables hold an embedding G(s), and one neighbour's use of it. */
+/* The B-spline basis in which tables hold an embedding G(s), and one neighbor's use of it. */
 #ifndef DPF_FORMULAS_SPLINE_H
 #define DPF_FORMULAS_SPLINE_H
 

@@ -62,11 +62,11 @@ static void reverse_linear(adjoint *self, const dpf_op *op) {
   add_gradient(self, op->in[DPF_NEAR], gradient);
   add_gradient(self, op->in[DPF_FAR], gradient);
   if (!self->moves[op->in[DPF_X].array]) return;
-  const dpf_op back = {.kind = DPF_LINEAR_LAYER,
-                       .rows = op->rows,
-                       .in = {[DPF_X] = dpf_as_is(gradient), [DPF_Y] = dpf_as_is(slope)},
-                       .constants[DPF_WEIGHTS] = transposed_weights(self, op)};
-  add_op_into(self, back, op->in[DPF_X].array);
+  const dpf_op backward = {.kind = DPF_LINEAR_LAYER,
+                           .rows = op->rows,
+                           .in = {[DPF_X] = dpf_as_is(gradient), [DPF_Y] = dpf_as_is(slope)},
+                           .constants[DPF_WEIGHTS] = transposed_weights(self, op)};
+  add_op_into(self, backward, op->in[DPF_X].array);
 }
 
 /* The gradient by either factor is the same product, with the gradient in that factor's place. */
@@ -74,92 +74,92 @@ static void reverse_product(adjoint *self, const dpf_op *op) {
   const dpf_operand gradient = {self->gradients[op->out[0]], op->map};
   const dpf_op plain = {.rows = op->rows, .constants[DPF_SCALE] = op->constants[DPF_SCALE]};
   for (int factor = DPF_X; factor <= DPF_Y; factor++) {
-    dpf_op back = plain;
-    back.kind = DPF_PRODUCT;
-    back.in[DPF_X] = gradient;
-    back.in[DPF_Y] = op->in[DPF_X + DPF_Y - factor];
-    back.in[DPF_WEIGHT] = op->in[DPF_WEIGHT];
-    back.map = op->in[factor].map;
-    add_op_into(self, back, op->in[factor].array);
+    dpf_op backward = plain;
+    backward.kind = DPF_PRODUCT;
+    backward.in[DPF_X] = gradient;
+    backward.in[DPF_Y] = op->in[DPF_X + DPF_Y - factor];
+    backward.in[DPF_WEIGHT] = op->in[DPF_WEIGHT];
+    backward.map = op->in[factor].map;
+    add_op_into(self, backward, op->in[factor].array);
   }
-  dpf_op by_weight = plain;
-  by_weight.kind = DPF_DOT;
-  by_weight.in[DPF_X] = gradient;
-  by_weight.in[DPF_Y] = op->in[DPF_Y];
-  by_weight.in[DPF_GRADIENT] = op->in[DPF_X];
-  add_op_into(self, by_weight, op->in[DPF_WEIGHT].array);
+  dpf_op grad_weight = plain;
+  grad_weight.kind = DPF_DOT;
+  grad_weight.in[DPF_X] = gradient;
+  grad_weight.in[DPF_Y] = op->in[DPF_Y];
+  grad_weight.in[DPF_GRADIENT] = op->in[DPF_X];
+  add_op_into(self, grad_weight, op->in[DPF_WEIGHT].array);
 }
 
 static void reverse_dot(adjoint *self, const dpf_op *op) {
   for (int factor = DPF_X; factor <= DPF_Y; factor++) {
-    const dpf_op back = {.kind = DPF_PRODUCT,
-                         .rows = op->rows,
-                         .in = {[DPF_X] = op->in[DPF_X + DPF_Y - factor],
-                                [DPF_WEIGHT] = dpf_as_is(self->gradients[op->out[0]])},
-                         .map = op->in[factor].map};
-    add_op_into(self, back, op->in[factor].array);
+    const dpf_op backward = {.kind = DPF_PRODUCT,
+                             .rows = op->rows,
+                             .in = {[DPF_X] = op->in[DPF_X + DPF_Y - factor],
+                                    [DPF_WEIGHT] = dpf_as_is(self->gradients[op->out[0]])},
+                             .map = op->in[factor].map};
+    add_op_into(self, backward, op->in[factor].array);
   }
 }
 
 /* The op's settings and inputs, with no outputs yet. */
 static dpf_op backward_of(const adjoint *self, const dpf_op *op, dpf_op_kind kind) {
-  dpf_op back = *op;
-  back.kind = kind;
-  for (int o = 0; o < DPF_OP_SLOTS; o++) back.out[o] = back.residuals[o] = 0;
-  back.in[DPF_GRADIENT] = dpf_as_is(self->gradients[op->out[0]]);
-  back.in[DPF_SECOND_GRADIENT] = dpf_as_is(self->gradients[op->out[1]]);
-  return back;
+  dpf_op backward = *op;
+  backward.kind = kind;
+  for (int o = 0; o < DPF_OP_SLOTS; o++) backward.out[o] = backward.residuals[o] = 0;
+  backward.in[DPF_GRADIENT] = dpf_as_is(self->gradients[op->out[0]]);
+  backward.in[DPF_SECOND_GRADIENT] = dpf_as_is(self->gradients[op->out[1]]);
+  return backward;
 }
 
 static void reverse_geometry(adjoint *self, const dpf_op *op) {
-  dpf_op back = backward_of(self, op, DPF_GEOMETRY_BACKWARD);
+  dpf_op backward = backward_of(self, op, DPF_GEOMETRY_BACKWARD);
   for (int o = 0; o < DPF_GEOMETRY_OUTPUTS; o++)
-    back.in[o] = dpf_as_is(self->gradients[op->out[o]]);
+    backward.in[o] = dpf_as_is(self->gradients[op->out[o]]);
   if (op->rows == DPF_EDGES) {
-    add_op_into(self, back, self->b->displacements);
+    add_op_into(self, backward, self->b->displacements);
     return;
   }
-  back.out[0] = dpf_add_array(self->b, op->rows, 3);
-  dpf_add_op(self->b, back);
-  add_gradient(self, (dpf_operand){self->b->displacements, DPF_TO_WIDEST}, back.out[0]);
+  backward.out[0] = dpf_add_array(self->b, op->rows, 3);
+  dpf_add_op(self->b, backward);
+  add_gradient(self, (dpf_operand){self->b->displacements, DPF_TO_WIDEST}, backward.out[0]);
 }
 
 /* An op that works center by center cannot sum by source, so a further op does that. */
-static void add_backward(adjoint *self, dpf_op back, int last_input) {
+static void add_backward(adjoint *self, dpf_op backward, int last_input) {
   dpf_operand by_source = {0};
   dpf_array unsummed = 0;
   for (int i = 0; i <= last_input; i++) {
-    const dpf_operand input = back.in[i];
+    const dpf_operand input = backward.in[i];
     if (input.map != DPF_TO_SOURCE) {
-      add_into(self, &back, i, input.array);
+      add_into(self, &backward, i, input.array);
     } else if (self->moves[input.array]) {
       by_source = input;
-      unsummed = dpf_add_array(self->b, back.rows, dpf_width_of(self->b, input.array));
-      back.out[i] = unsummed;
+      unsummed = dpf_add_array(self->b, backward.rows, dpf_width_of(self->b, input.array));
+      backward.out[i] = unsummed;
     }
   }
-  dpf_add_op(self->b, back);
+  dpf_add_op(self->b, backward);
   add_gradient(self, by_source, unsummed);
 }
 
 static void reverse_symmetrize(adjoint *self, const dpf_op *op) {
-  dpf_op back = backward_of(self, op, DPF_SYMMETRIZE_BACKWARD);
-  back.in[DPF_SAVED] = dpf_as_is(op->out[1]);
-  add_backward(self, back, DPF_VECTOR);
+  dpf_op backward = backward_of(self, op, DPF_SYMMETRIZE_BACKWARD);
+  backward.in[DPF_SAVED] = dpf_as_is(op->out[1]);
+  add_backward(self, backward, DPF_VECTOR);
 }
 
 static void reverse_message(adjoint *self, const dpf_op *op) {
-  dpf_op back = backward_of(self, op, DPF_MESSAGE_BACKWARD);
-  back.constants[DPF_TRANSPOSED_WEIGHTS] = transposed_weights(self, op);
-  if (!back.in[DPF_SECOND_GRADIENT].array) back.in[DPF_WEIGHT] = dpf_as_is(0);
-  add_backward(self, back, DPF_FAR);
+  dpf_op backward = backward_of(self, op, DPF_MESSAGE_BACKWARD);
+  backward.constants[DPF_TRANSPOSED_WEIGHTS] = transposed_weights(self, op);
+  if (!backward.in[DPF_SECOND_GRADIENT].array) backward.in[DPF_WEIGHT] = dpf_as_is(0);
+  add_backward(self, backward, DPF_FAR);
 }
 
 static void reverse_exchange(adjoint *self, const dpf_op *op) {
-  const dpf_op back = {.kind = DPF_EXCHANGE_BACKWARD,
-                       .rows = DPF_SOURCES,
-                       .in[DPF_GRADIENT] = dpf_as_is(self->gradients[op->out[0]])};
-  add_op_into(self, back, op->in[DPF_X].array);
+  const dpf_op backward = {.kind = DPF_EXCHANGE_BACKWARD,
+                           .rows = DPF_SOURCES,
+                           .in[DPF_GRADIENT] = dpf_as_is(self->gradients[op->out[0]])};
+  add_op_into(self, backward, op->in[DPF_X].array);
 }
 
 static void reverse(adjoint *self, const dpf_op *op) {
@@ -188,8 +188,9 @@ void dpf_add_adjoint(dpf_builder *b, const double *seed) {
                   .moves = dpf_take(b, forward.array_count, sizeof(bool)),
                   .gradients = dpf_take(b, forward.array_count, sizeof(dpf_array))};
   find_what_moves(&self, &forward);
-  add_gradient(&self, dpf_as_is(forward.features),
-               dpf_lookup(b, DPF_OWNED, DPF_BY_KIND, dpf_width_of(b, forward.features), seed));
+  add_gradient(
+      &self, dpf_as_is(forward.features),
+      dpf_lookup(b, DPF_OWNED, DPF_BY_ACTIVE_TYPE, dpf_width_of(b, forward.features), seed));
   for (int o = forward.op_count - 1; o >= 0; o--) {
     b->layer = forward.ops[o].layer;
     reverse(&self, &forward.ops[o]);

@@ -26,7 +26,7 @@ dpf_bound_op dpf_bind_op(const dpf_binding *binding, const dpf_op *op) {
   dpf_bound_op bound = {.op = *op,
                         .items = items_of(op, shapes),
                         .frame = binding->frame,
-                        .kind_count = binding->program->kind_count,
+                        .active_count = binding->program->active_count,
                         .set = binding->model->message_passing->edge_sets[set],
                         .edges = binding->edge_sets[set]};
   for (int i = 0; i < DPF_OP_SLOTS; i++) {

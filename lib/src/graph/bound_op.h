@@ -24,9 +24,9 @@ typedef struct {
 /* What ops read of a call, in the memory of their device. */
 typedef struct {
   const int *counts;     /* [DPF_ROW_KINDS] */
-  const dpf_site *sites; /* their types are kinds */
+  const dpf_site *sites; /* their types are active types */
   const double *fparam, *aparam, *charge_spin;
-} dpf_graph_frame;
+} dpf_tf_frame;
 
 typedef struct {
   dpf_op op;
@@ -35,8 +35,8 @@ typedef struct {
   dpf_input in[DPF_OP_SLOTS];
   dpf_output out[DPF_OP_SLOTS];
   const void *constants[DPF_CONSTANT_SLOTS];
-  dpf_graph_frame frame;
-  int kind_count;
+  dpf_tf_frame frame;
+  int active_count;
   dpf_edge_set set; /* these two are of its rows */
   dpf_edges edges;
 } dpf_bound_op;
@@ -49,7 +49,7 @@ typedef struct {
   char *workspace;
   const void *const *constants; /* as the back end has prepared them; the first is NULL */
   const dpf_edges *edge_sets;
-  dpf_graph_frame frame;
+  dpf_tf_frame frame;
 } dpf_binding;
 
 void *dpf_address_of(const dpf_binding *binding, dpf_array array);

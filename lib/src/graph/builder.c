@@ -18,16 +18,16 @@ double *dpf_filled(dpf_builder *b, int count, double value) {
   return dpf_scaled(b, NULL, count, value);
 }
 
-double *dpf_rows_by_kind(dpf_builder *b, const double *table, int width) {
-  double *rows = dpf_take(b, (size_t)b->kinds->kind_count * width, sizeof *rows);
-  for (size_t k = 0; k < (size_t)b->kinds->kind_count; k++)
-    memcpy(rows + k * width, table + (size_t)b->kinds->type_of_kind[k] * width,
+double *dpf_rows_by_active_type(dpf_builder *b, const double *table, int width) {
+  double *rows = dpf_take(b, (size_t)b->active_types->active_count * width, sizeof *rows);
+  for (size_t k = 0; k < (size_t)b->active_types->active_count; k++)
+    memcpy(rows + k * width, table + (size_t)b->active_types->model_type_of[k] * width,
            width * sizeof *rows);
   return rows;
 }
 
 /* A list has room up to the next power of two. */
-static void *with_room_for_one(dpf_builder *b, void *items, int count, size_t item_size) {
+static void *with_one_spare(dpf_builder *b, void *items, int count, size_t item_size) {
   if (count & (count - 1)) return items;
   void *larger = dpf_take(b, count ? 2 * count : 1, item_size);
   return count ? memcpy(larger, items, count * item_size) : larger;
@@ -36,14 +36,14 @@ static void *with_room_for_one(dpf_builder *b, void *items, int count, size_t it
 dpf_array dpf_add_array(dpf_builder *b, int rows, int width) {
   dpf_sequence *sequence = b->sequence;
   sequence->shapes =
-      with_room_for_one(b, sequence->shapes, sequence->array_count, sizeof *sequence->shapes);
+      with_one_spare(b, sequence->shapes, sequence->array_count, sizeof *sequence->shapes);
   sequence->shapes[sequence->array_count] = (dpf_shape){rows, width};
   return sequence->array_count++;
 }
 
 void dpf_add_op(dpf_builder *b, dpf_op op) {
   dpf_sequence *sequence = b->sequence;
-  sequence->ops = with_room_for_one(b, sequence->ops, sequence->op_count, sizeof op);
+  sequence->ops = with_one_spare(b, sequence->ops, sequence->op_count, sizeof op);
   op.layer = b->layer;
   sequence->ops[sequence->op_count++] = op;
 }
@@ -52,7 +52,7 @@ int dpf_add_constant(dpf_builder *b, dpf_constant constant) {
   dpf_program *program = b->program;
   if (!constant.values && program->constant_count > 0) return 0;
   program->constants =
-      with_room_for_one(b, program->constants, program->constant_count, sizeof constant);
+      with_one_spare(b, program->constants, program->constant_count, sizeof constant);
   program->constants[program->constant_count] = constant;
   return program->constant_count++;
 }
@@ -93,16 +93,16 @@ static dpf_array finish(dpf_builder *b, dpf_op op, int rows, int width) {
 
 dpf_geometry_arrays dpf_geometry(dpf_builder *b, int edge_set) {
   const dpf_edge_set *set = &b->model->message_passing->edge_sets[edge_set];
-  const int kind_count = b->kinds->kind_count;
-  double *statistics = dpf_take(b, kind_count, sizeof(double[8]));
-  for (int i = 0; i < 4 * kind_count; i++) {
-    const int entry = 4 * b->kinds->type_of_kind[i / 4] + i % 4;
+  const int active_count = b->active_types->active_count;
+  double *statistics = dpf_take(b, active_count, sizeof(double[8]));
+  for (int i = 0; i < 4 * active_count; i++) {
+    const int entry = 4 * b->active_types->model_type_of[i / 4] + i % 4;
     statistics[i / 4 * 8 + i % 4] = set->avg ? set->avg[entry] : 0;
     statistics[i / 4 * 8 + i % 4 + 4] = set->std ? set->std[entry] : 1;
   }
   dpf_op op = {.kind = DPF_GEOMETRY,
                .rows = DPF_EDGES + edge_set,
-               .constants[DPF_WEIGHTS] = add_table(b, statistics, kind_count, 8)};
+               .constants[DPF_WEIGHTS] = add_table(b, statistics, active_count, 8)};
   dpf_geometry_arrays arrays;
   for (int o = 0; o < DPF_GEOMETRY_OUTPUTS; o++)
     arrays.of[o] = op.out[o] = dpf_add_array(b, op.rows, dpf_geometry_width(o));
@@ -111,11 +111,11 @@ dpf_geometry_arrays dpf_geometry(dpf_builder *b, int edge_set) {
 }
 
 dpf_array dpf_lookup(dpf_builder *b, int rows, dpf_lookup_key key, int width, const double *table) {
-  const int kind_count = b->kinds->kind_count;
+  const int active_count = b->active_types->active_count;
   const int key_count = key == DPF_BY_CHARGE ? DPF_CHARGE_COUNT
                         : key == DPF_BY_SPIN ? DPF_SPIN_COUNT
-                        : rows < DPF_EDGES   ? kind_count
-                                             : kind_count * kind_count;
+                        : rows < DPF_EDGES   ? active_count
+                                             : active_count * active_count;
   const dpf_op op = {.kind = DPF_LOOKUP,
                      .rows = rows,
                      .key = key,

@@ -9,7 +9,7 @@
 
 typedef struct dpf_builder {
   const dpf_model *model;
-  const dpf_kinds *kinds;
+  const dpf_active_types *active_types;
   dpf_program *program;
   dpf_sequence *sequence;  /* the one that grows */
   int layer;               /* a model raises it at the start of each of its layers */
@@ -22,8 +22,8 @@ void *dpf_take(dpf_builder *b, size_t count, size_t item_size);
 double *dpf_filled(dpf_builder *b, int count, double value);
 /* `values` times `factor`; NULL stands for ones. */
 double *dpf_scaled(dpf_builder *b, const double *values, size_t count, double factor);
-/* The rows of a [type_count][width] table for the kinds in use. */
-double *dpf_rows_by_kind(dpf_builder *b, const double *table, int width);
+/* The rows of a [type_count][width] table for the active types in use. */
+double *dpf_rows_by_active_type(dpf_builder *b, const double *table, int width);
 
 static inline dpf_shape dpf_shape_of(const dpf_builder *b, dpf_array array) {
   return b->sequence->shapes[array];

@@ -9,23 +9,24 @@ static int sel_of(const dpf_builder *b, int edge_set) {
   return b->model->message_passing->edge_sets[edge_set].sel;
 }
 
-/* A net's output for each pair of kinds, from its inputs after the first `skipped`. */
+/* A net's output for each pair of active types, from its inputs after the first `skipped`. */
 static dpf_array by_pair(dpf_builder *b, const dpf_dpa2 *model, int rows, const dpf_net *net,
                          int skipped) {
-  const int kind_count = b->kinds->kind_count, outputs = dpf_last_layer(net)->outputs;
+  const int active_count = b->active_types->active_count, outputs = dpf_last_layer(net)->outputs;
   const size_t size = model->tebd_dim;
-  const double *vectors = dpf_rows_by_kind(b, model->type_vectors, model->tebd_dim);
-  double *table = dpf_take(b, (size_t)kind_count * kind_count * outputs, sizeof *table);
+  const double *vectors = dpf_rows_by_active_type(b, model->type_vectors, model->tebd_dim);
+  double *table = dpf_take(b, (size_t)active_count * active_count * outputs, sizeof *table);
   double *input = dpf_take(b, skipped + 2 * size, sizeof *input);
   double *scratch = dpf_take(b, dpf_net_scratch_size(net), sizeof *scratch);
-  for (int pair = 0; pair < kind_count * kind_count; pair++) {
-    const int kinds[] = {pair / kind_count, pair % kind_count}, leader = rows < DPF_ANGLES;
-    memcpy(input + skipped, vectors + kinds[leader] * size, size * sizeof *input);
-    memcpy(input + skipped + size, vectors + kinds[!leader] * size, size * sizeof *input);
+  for (int pair = 0; pair < active_count * active_count; pair++) {
+    const int active_types[] = {pair / active_count, pair % active_count},
+              leader = rows < DPF_ANGLES;
+    memcpy(input + skipped, vectors + active_types[leader] * size, size * sizeof *input);
+    memcpy(input + skipped + size, vectors + active_types[!leader] * size, size * sizeof *input);
     memcpy(table + (size_t)pair * outputs, dpf_net_forward(net, input, scratch),
            outputs * sizeof *table);
   }
-  return dpf_lookup(b, rows, DPF_BY_KIND, outputs, table);
+  return dpf_lookup(b, rows, DPF_BY_ACTIVE_TYPE, outputs, table);
 }
 
 static dpf_array embed(dpf_builder *b, const dpf_dpa2 *model, const dpf_typed_embedding *embedding,
@@ -93,8 +94,8 @@ static dpf_array three_body_term(dpf_builder *b, const dpf_dpa2 *model) {
 }
 
 static dpf_array type_vectors(dpf_builder *b, const dpf_dpa2 *model) {
-  return dpf_lookup(b, DPF_OWNED, DPF_BY_KIND, model->tebd_dim,
-                    dpf_rows_by_kind(b, model->type_vectors, model->tebd_dim));
+  return dpf_lookup(b, DPF_OWNED, DPF_BY_ACTIVE_TYPE, model->tebd_dim,
+                    dpf_rows_by_active_type(b, model->type_vectors, model->tebd_dim));
 }
 
 static dpf_array first_g1(dpf_builder *b, const dpf_dpa2 *model) {

@@ -43,8 +43,8 @@ static dpf_array type_vectors(const repflows *self, int rows) {
   dpf_builder *b = self->b;
   const dpf_dpa3 *model = self->model;
   const int width = model->n_dim;
-  const dpf_array own =
-      dpf_lookup(b, rows, DPF_BY_KIND, width, dpf_rows_by_kind(b, model->type_vectors, width));
+  const dpf_array own = dpf_lookup(b, rows, DPF_BY_ACTIVE_TYPE, width,
+                                   dpf_rows_by_active_type(b, model->type_vectors, width));
   if (!model->charge_vectors) return own;
   const dpf_linear_terms of_spin = {
       .x = dpf_lookup(b, rows, DPF_BY_SPIN, width, model->spin_vectors),

@@ -35,7 +35,7 @@ dpf_edge_rule dpf_edge_rule_of(const dpf_model *model, const dpf_program *progra
   const dpf_message_passing *descriptor = model->message_passing;
   const double rcut = descriptor->edge_sets[0].cutoff.radius;
   dpf_edge_rule rule = {.set_count = descriptor->edge_set_count,
-                        .kind_count = program->kind_count,
+                        .active_count = program->active_count,
                         .excluded = program->excluded};
   for (int s = 0; s < rule.set_count; s++) {
     const double radius = descriptor->edge_sets[s].cutoff.radius;

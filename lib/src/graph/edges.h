@@ -36,7 +36,7 @@ size_t dpf_lay_out_edges(const dpf_program *program, int set_count,
 
 /* How a center's sorted keys, which have no types, are cut into edge sets. */
 typedef struct {
-  int set_count, kind_count;
+  int set_count, active_count;
   int sel[DPF_MAX_EDGE_SETS];
   dpf_key bounds[DPF_MAX_EDGE_SETS]; /* a set's keys are less */
   bool has_angles[DPF_MAX_EDGE_SETS];
@@ -66,7 +66,7 @@ DPF_INLINE int dpf_cut_edge_sets(const dpf_edge_rule *rule, dpf_key *keys, int c
     needed = within > needed ? within : needed;
   }
   for (int k = 0, kept = 0; rule->excluded && k < count; k++) {
-    const int pair = sites[center].type * rule->kind_count + sites[DPF_KEY_INDEX(keys[k])].type;
+    const int pair = sites[center].type * rule->active_count + sites[DPF_KEY_INDEX(keys[k])].type;
     if (!rule->excluded[pair]) keys[kept++] = keys[k];
     else
       for (int s = 0; s < rule->set_count; s++) counts[s] -= kept < counts[s];
@@ -74,7 +74,7 @@ DPF_INLINE int dpf_cut_edge_sets(const dpf_edge_rule *rule, dpf_key *keys, int c
   return needed;
 }
 
-/* An owned atom is its own owner, and a ghost is of its owner's kind. */
+/* An owned atom is its own owner, and a ghost is of its owner's active type. */
 DPF_INLINE bool dpf_is_owner(int owner, int atom, int owned_count, const dpf_site *sites) {
   if (atom < owned_count) return owner == atom;
   return owner >= 0 && owner < owned_count && sites[owner].type == sites[atom].type;

@@ -42,7 +42,7 @@ typedef struct {
 
 /* Inputs are in capitals. A WEIGHT has one number a row. f is the activation. */
 typedef enum {
-  /* The outputs of dpf_geometry_output, for each edge. `weights` has avg and std by kind. */
+  /* The outputs of dpf_geometry_output, for each edge. `weights` has avg and std by active type. */
   DPF_GEOMETRY,
   /* The row of the table `weights` that `key` picks. Zeros for an atom that the model ignores. */
   DPF_LOOKUP,
@@ -109,9 +109,9 @@ DPF_INLINE int dpf_geometry_width(int output) {
 }
 
 typedef enum {
-  /* An atom's kind. For an edge, center * kind_count + neighbor; for an angle, the same of its two
-   * neighbors. */
-  DPF_BY_KIND,
+  /* An atom's active type. For an edge, center * active_count + neighbor; for an angle, the same of
+   * its two neighbors. */
+  DPF_BY_ACTIVE_TYPE,
   DPF_BY_CHARGE, /* the frame's, less DPF_LEAST_CHARGE */
   DPF_BY_SPIN,
   DPF_FPARAM, /* these two have no table but the frame's */

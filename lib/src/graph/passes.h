@@ -4,8 +4,8 @@
 
 #include "graph/builder.h"
 
-/* Appends the way back, from `seed`, a table by kind of the gradient by the sequence's features, to
- * its `gradient`. */
+/* Appends the way back, from `seed`, a table by active type of the gradient by the sequence's
+ * features, to its `gradient`. */
 void dpf_add_adjoint(dpf_builder *b, const double *seed);
 
 /* Writes `storing` again as the builder's sequence, so that its way back, which starts at op

@@ -2,8 +2,8 @@
 
 #include "graph/passes.h"
 
-static const dpf_net *fitting_of(const dpf_builder *b, int kind) {
-  return &b->model->fittings[b->kinds->type_of_kind[kind]];
+static const dpf_net *fitting_of(const dpf_builder *b, int active_type) {
+  return &b->model->fittings[b->active_types->model_type_of[active_type]];
 }
 
 /* A frame's or an atom's parameters, through their rows of the first layer. */
@@ -18,7 +18,7 @@ static dpf_operand parameter_term(dpf_builder *b, dpf_lookup_key key, int first_
 
 static bool first_biases_differ(const dpf_builder *b) {
   const dpf_layer *first = fitting_of(b, 0)->layers;
-  for (int k = 1; k < b->kinds->kind_count; k++)
+  for (int k = 1; k < b->active_types->active_count; k++)
     for (int n = 0; n < first->outputs; n++)
       if (fitting_of(b, k)->layers->bias[n] != first->bias[n]) return true;
   return false;
@@ -30,17 +30,19 @@ static dpf_array add_first_layer(dpf_builder *b, dpf_array entries) {
   dpf_layer first = *fitting_of(b, 0)->layers;
   dpf_operand constant = parameter_term(b, DPF_FPARAM, width, model->fparam_count);
   if (first_biases_differ(b)) {
-    double *biases = dpf_take(b, (size_t)b->kinds->kind_count * first.outputs, sizeof *biases);
-    for (size_t k = 0; k < (size_t)b->kinds->kind_count; k++)
+    double *biases =
+        dpf_take(b, (size_t)b->active_types->active_count * first.outputs, sizeof *biases);
+    for (size_t k = 0; k < (size_t)b->active_types->active_count; k++)
       memcpy(biases + k * first.outputs, fitting_of(b, (int)k)->layers->bias,
              first.outputs * sizeof *biases);
     first.bias = NULL;
-    const dpf_array by_kind = dpf_lookup(b, DPF_OWNED, DPF_BY_KIND, first.outputs, biases);
+    const dpf_array by_active_type =
+        dpf_lookup(b, DPF_OWNED, DPF_BY_ACTIVE_TYPE, first.outputs, biases);
     constant.array =
         !constant.array
-            ? by_kind
-            : dpf_product(
-                  b, (dpf_product_terms){.rows = DPF_OWNED, .x = constant, .residual = by_kind});
+            ? by_active_type
+            : dpf_product(b, (dpf_product_terms){
+                                 .rows = DPF_OWNED, .x = constant, .residual = by_active_type});
   }
   const dpf_operand own =
       parameter_term(b, DPF_APARAM, width + model->fparam_count, model->aparam_count);
@@ -57,10 +59,11 @@ static dpf_array add_fitting(dpf_builder *b, dpf_array entries) {
 }
 
 static void take_output_layers(dpf_builder *b) {
-  const size_t kind_count = b->kinds->kind_count, width = dpf_width_of(b, b->sequence->features);
-  double *weights = dpf_take(b, kind_count * width, sizeof *weights);
-  double *biases = dpf_take(b, kind_count, sizeof *biases);
-  for (size_t k = 0; k < kind_count; k++) {
+  const size_t active_count = b->active_types->active_count,
+               width = dpf_width_of(b, b->sequence->features);
+  double *weights = dpf_take(b, active_count * width, sizeof *weights);
+  double *biases = dpf_take(b, active_count, sizeof *biases);
+  for (size_t k = 0; k < active_count; k++) {
     const dpf_net *net = fitting_of(b, (int)k);
     const dpf_layer *last = &net->layers[net->layer_count - 1];
     memcpy(weights + k * width, last->weights, width * sizeof *weights);
@@ -72,11 +75,12 @@ static void take_output_layers(dpf_builder *b) {
 
 static void take_exclusions(dpf_builder *b) {
   const bool *by_type = b->model->message_passing->excluded;
-  const int kind_count = b->kinds->kind_count, *types = b->kinds->type_of_kind;
-  bool *by_kind = dpf_take(b, (size_t)kind_count * kind_count, sizeof *by_kind);
-  for (int p = 0; by_type && p < kind_count * kind_count; p++) {
-    by_kind[p] = by_type[types[p / kind_count] * b->model->type_count + types[p % kind_count]];
-    if (by_kind[p]) b->program->excluded = by_kind;
+  const int active_count = b->active_types->active_count, *types = b->active_types->model_type_of;
+  bool *by_active_type = dpf_take(b, (size_t)active_count * active_count, sizeof *by_active_type);
+  for (int p = 0; by_type && p < active_count * active_count; p++) {
+    by_active_type[p] =
+        by_type[types[p / active_count] * b->model->type_count + types[p % active_count]];
+    if (by_active_type[p]) b->program->excluded = by_active_type;
   }
 }
 
@@ -133,11 +137,13 @@ static void build(dpf_builder *b) {
   note_needs(program);
 }
 
-dpf_status dpf_program_build(const dpf_model *model, const dpf_kinds *kinds,
+dpf_status dpf_program_build(const dpf_model *model, const dpf_active_types *active_types,
                              dpf_program_options options, dpf_program *program, dpf_error *error) {
-  *program = (dpf_program){.options = options, .kind_count = kinds->kind_count};
-  dpf_builder builder = {
-      .model = model, .kinds = kinds, .program = program, .sequence = &program->storing};
+  *program = (dpf_program){.options = options, .active_count = active_types->active_count};
+  dpf_builder builder = {.model = model,
+                         .active_types = active_types,
+                         .program = program,
+                         .sequence = &program->storing};
   if (setjmp(builder.out_of_memory)) return DPF_OUT_OF_MEMORY(error);
   build(&builder);
   return DPF_OK;

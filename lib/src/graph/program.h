@@ -26,7 +26,7 @@ typedef struct {
 typedef struct {
   dpf_pool memory;
   dpf_program_options options;
-  int kind_count;
+  int active_count;
   int constant_count;
   dpf_constant *constants;
   /* The first keeps all that the way back reads. The second keeps the edges and angles of a few
@@ -35,13 +35,13 @@ typedef struct {
   unsigned maps_in_use[DPF_MAX_EDGE_SETS]; /* a bit for each dpf_map_kind */
   int widest_array;
 
-  const bool *excluded;         /* [kind][kind] or NULL */
-  const double *output_weights; /* [kind][width of features] */
-  const double *output_biases;  /* [kind] */
+  const bool *excluded;         /* [active type][active type] or NULL */
+  const double *output_weights; /* [active type][width of features] */
+  const double *output_biases;  /* [active type] */
 } dpf_program;
 
 /* Free the program whatever the status. */
-dpf_status dpf_program_build(const dpf_model *model, const dpf_kinds *kinds,
+dpf_status dpf_program_build(const dpf_model *model, const dpf_active_types *active_types,
                              dpf_program_options options, dpf_program *program, dpf_error *error);
 void dpf_program_free(dpf_program *program);
 

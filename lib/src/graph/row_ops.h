@@ -96,7 +96,7 @@ DPF_FORMULA void dpf_geometry_backward_row(const dpf_bound_op *op, size_t edge) 
     dpf_store(op->out, edge, c, (real)(grad_r * g.d[c] / g.r + across[c]));
 }
 
-DPF_INLINE int dpf_kind_key(const dpf_bound_op *op, size_t row) {
+DPF_INLINE int dpf_active_type_key(const dpf_bound_op *op, size_t row) {
   const dpf_site *sites = op->frame.sites;
   const dpf_map *maps = op->edges.maps;
   const int *neighbors = op->edges.neighbors;
@@ -105,7 +105,7 @@ DPF_INLINE int dpf_kind_key(const dpf_bound_op *op, size_t row) {
   const int first =
       on_angles ? neighbors[maps[DPF_TO_FIRST].targets[row]] : maps[DPF_TO_CENTER].targets[row];
   const int second = neighbors[on_angles ? (size_t)maps[DPF_TO_SECOND].targets[row] : row];
-  return sites[first].type * op->kind_count + sites[second].type;
+  return sites[first].type * op->active_count + sites[second].type;
 }
 
 /* NULL stands for zeros. */
@@ -116,7 +116,7 @@ DPF_INLINE const double *dpf_looked_up(const dpf_bound_op *op, size_t row) {
   if (op->op.key == DPF_APARAM) return op->frame.aparam + row * width;
   const int key = op->op.key == DPF_BY_CHARGE ? (int)op->frame.charge_spin[0] - DPF_LEAST_CHARGE
                   : op->op.key == DPF_BY_SPIN ? (int)op->frame.charge_spin[1]
-                                              : dpf_kind_key(op, row);
+                                              : dpf_active_type_key(op, row);
   return key < 0 ? NULL : table + key * width;
 }
 

@@ -54,10 +54,10 @@ static dpf_status sort_into_columns(columns *all, dpf_buffer *buffer, dpf_error 
   return DPF_OK;
 }
 
-/* Puts one centre's row after the `used` entries that there are. It does not branch on the
+/* Puts one center's row after the `used` entries that there are. It does not branch on the
  * distance, which is unpredictable. False if memory has run out. */
-static bool append_row(columns all, int centre, dpf_buffer *entries, size_t *used) {
-  const dpf_site own = all.sites[centre];
+static bool append_row(columns all, int center, dpf_buffer *entries, size_t *used) {
+  const dpf_site own = all.sites[center];
   int bounds[DPF_COLUMN_RUNS][2];
   size_t most = 0;
   for (int run = 0; run < DPF_COLUMN_RUNS; run++) {
@@ -73,7 +73,7 @@ static bool append_row(columns all, int centre, dpf_buffer *entries, size_t *use
       const int other = *next = all.sorted.indices[p];
       double d[3];
       next +=
-          (other != centre) & (dpf_separation(&own, &all.sites[other], d) <= all.reach * all.reach);
+          (other != center) & (dpf_separation(&own, &all.sites[other], d) <= all.reach * all.reach);
     }
   *used = next - first;
   return true;
@@ -81,12 +81,12 @@ static bool append_row(columns all, int centre, dpf_buffer *entries, size_t *use
 
 static bool find_rows(const dpf_candidates *self, const columns *all, int begin, int end,
                       dpf_buffer *entries) {
-  int *centres = self->centres.data, *row_lengths = self->row_lengths.data;
+  int *centers = self->centers.data, *row_lengths = self->row_lengths.data;
   size_t used = 0;
   for (int i = begin; i < end; i++) {
     const size_t start = used;
     if (!append_row(*all, i, entries, &used)) return false;
-    centres[i] = i;
+    centers[i] = i;
     row_lengths[i] = (int)(used - start);
   }
   const int **rows = self->rows.data;
@@ -106,7 +106,7 @@ dpf_status dpf_find_candidates(dpf_candidates *candidates, const dpf_site *sites
   if (!candidates->entries) return DPF_OUT_OF_MEMORY(error);
   columns all = {.sites = sites, .count = count, .reach = reach};
   DPF_TRY(sort_into_columns(&all, &candidates->columns, error));
-  DPF_TRY(dpf_reserve(&candidates->centres, (size_t)owned_count, sizeof(int), error));
+  DPF_TRY(dpf_reserve(&candidates->centers, (size_t)owned_count, sizeof(int), error));
   DPF_TRY(dpf_reserve(&candidates->row_lengths, (size_t)owned_count, sizeof(int), error));
   DPF_TRY(dpf_reserve(&candidates->rows, (size_t)owned_count, sizeof(int *), error));
   bool ok = true;
@@ -118,7 +118,7 @@ dpf_status dpf_find_candidates(dpf_candidates *candidates, const dpf_site *sites
     dpf_restore_traps(&traps);
   }
   if (!ok) return DPF_OUT_OF_MEMORY(error);
-  candidates->list = (dpf_list){owned_count, candidates->centres.data, candidates->row_lengths.data,
+  candidates->list = (dpf_list){owned_count, candidates->centers.data, candidates->row_lengths.data,
                                 candidates->rows.data, 0};
   return DPF_OK;
 }
@@ -127,7 +127,7 @@ void dpf_candidates_free(dpf_candidates *candidates) {
   for (int t = 0; candidates->entries && t < threads_of(candidates); t++)
     free(candidates->entries[t].data);
   free(candidates->entries);
-  free(candidates->centres.data);
+  free(candidates->centers.data);
   free(candidates->row_lengths.data);
   free(candidates->rows.data);
   free(candidates->columns.data);

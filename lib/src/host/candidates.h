@@ -1,4 +1,4 @@
-/* The host's search for neighbour candidates, where the caller gives no list. */
+/* The host's search for neighbor candidates, where the caller gives no list. */
 #ifndef DPF_HOST_CANDIDATES_H
 #define DPF_HOST_CANDIDATES_H
 
@@ -9,7 +9,7 @@
 typedef struct {
   int thread_count; /* 0 counts as 1. Set it before the first search. */
   dpf_list list;    /* lies in the buffers */
-  dpf_buffer centres, row_lengths, rows;
+  dpf_buffer centers, row_lengths, rows;
   dpf_buffer *entries; /* by thread */
   dpf_buffer columns;  /* the atoms in column order */
 } dpf_candidates;

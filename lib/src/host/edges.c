@@ -5,7 +5,7 @@
 typedef dpf_center_rows center_rows[DPF_MAX_EDGE_SETS];
 
 typedef struct {
-  const dpf_scene *scene;
+  const dpf_host_frame *host_frame;
   dpf_selection selection;
   dpf_edge_rule rule;
   const int *owners; /* NULL where ghosts have rows of their own */
@@ -16,19 +16,20 @@ typedef struct {
 
 /* What a thread has seen. */
 typedef struct {
-  dpf_neighbours neighbors;
+  dpf_neighbors neighbors;
   dpf_result result;
 } findings;
 
 static dpf_status select_edges(const search *self, int center, findings *seen, dpf_error *error) {
-  const dpf_scene *scene = self->scene;
-  DPF_TRY(dpf_select_neighbours(scene, &self->selection, center, &seen->neighbors, error));
+  const dpf_host_frame *host_frame = self->host_frame;
+  DPF_TRY(dpf_select_neighbors(host_frame, &self->selection, center, &seen->neighbors, error));
   dpf_key *keys = seen->neighbors.buffer.data;
   int counts[DPF_MAX_EDGE_SETS] = {0};
-  const int needed = dpf_cut_edge_sets(&self->rule, keys, seen->neighbors.of_type[0].count, center,
-                                       scene->sites, scene->ids, scene->id_size, counts);
+  const int needed =
+      dpf_cut_edge_sets(&self->rule, keys, seen->neighbors.of_type[0].count, center,
+                        host_frame->sites, host_frame->ids, host_frame->id_size, counts);
   if (needed > seen->neighbors.all_needed) seen->neighbors.all_needed = needed;
-  dpf_note_overflow(&seen->neighbors, &(dpf_kinds){0}, &seen->result);
+  dpf_note_overflow(&seen->neighbors, &(dpf_active_types){0}, &seen->result);
   for (int s = 0; s < DPF_MAX_EDGE_SETS; s++) self->rows[center][s].count = counts[s];
   for (int j = 0; j < counts[0]; j++)
     self->neighbors[center * self->stride + j] = DPF_KEY_INDEX(keys[j]);
@@ -38,7 +39,7 @@ static dpf_status select_edges(const search *self, int center, findings *seen, d
 /* The shares are merged in order, so the first fault is the one that is told. */
 static dpf_status select_all(const search *self, int thread_count, dpf_result *result,
                              dpf_error *error) {
-  const dpf_list *list = &self->scene->list;
+  const dpf_list *list = &self->host_frame->list;
   dpf_status status = DPF_OK;
 #pragma omp parallel for ordered schedule(static, 1) num_threads(thread_count)
   for (int share = 0; share < thread_count; share++) {
@@ -100,30 +101,31 @@ static void fill_maps(const search *self, const dpf_host_edges *edges, int threa
   }
 }
 
-static dpf_status check_owners(const dpf_scene *scene, const int *owners, int owned_count,
+static dpf_status check_owners(const dpf_host_frame *host_frame, const int *owners, int owned_count,
                                dpf_error *error) {
-  for (int i = 0; owners && i < scene->count; i++)
-    if (!dpf_is_owner(owners[i], i, owned_count, scene->sites))
-      return dpf_scene_fault(scene, DPF_FAULT_OWNER, i, error);
+  for (int i = 0; owners && i < host_frame->count; i++)
+    if (!dpf_is_owner(owners[i], i, owned_count, host_frame->sites))
+      return dpf_host_frame_fault(host_frame, DPF_FAULT_OWNER, i, error);
   return DPF_OK;
 }
 
 dpf_status dpf_find_edges(dpf_host_edges *edges, const dpf_model *model, const dpf_program *program,
-                          const dpf_scene *scene, const dpf_frame *frame, int thread_count,
-                          dpf_result *result, dpf_error *error) {
+                          const dpf_host_frame *host_frame, const dpf_frame *frame,
+                          int thread_count, dpf_result *result, dpf_error *error) {
   const dpf_edge_set *widest = model->message_passing->edge_sets;
   const int owned_count = frame->atoms.owned_count;
-  search self = {.scene = scene,
-                 .selection = {.type_count = 1,
-                               .sel = {widest->sel},
-                               .overall_sel = widest->sel,
-                               .shares_slots = true,
-                               .ignores_types = true,
-                               .rcut = widest->cutoff.radius},
-                 .rule = dpf_edge_rule_of(model, program),
-                 .owners = program->options.exchanges ? NULL : frame->owners,
-                 .stride = scene->longest_row < widest->sel ? scene->longest_row : widest->sel};
-  DPF_TRY(check_owners(scene, self.owners, owned_count, error));
+  search self = {
+      .host_frame = host_frame,
+      .selection = {.type_count = 1,
+                    .sel = {widest->sel},
+                    .overall_sel = widest->sel,
+                    .shares_slots = true,
+                    .ignores_types = true,
+                    .rcut = widest->cutoff.radius},
+      .rule = dpf_edge_rule_of(model, program),
+      .owners = program->options.exchanges ? NULL : frame->owners,
+      .stride = host_frame->longest_row < widest->sel ? host_frame->longest_row : widest->sel};
+  DPF_TRY(check_owners(host_frame, self.owners, owned_count, error));
   DPF_TRY(dpf_reserve(&edges->neighbors, owned_count * self.stride, sizeof(int), error));
   DPF_TRY(dpf_reserve(&edges->center_rows, owned_count, sizeof(center_rows), error));
   self.neighbors = edges->neighbors.data;
@@ -131,7 +133,7 @@ dpf_status dpf_find_edges(dpf_host_edges *edges, const dpf_model *model, const d
   DPF_TRY(select_all(&self, thread_count, result, error));
 
   int64_t counts[DPF_ROW_KINDS] = {owned_count,
-                                   program->options.exchanges ? scene->count : owned_count};
+                                   program->options.exchanges ? host_frame->count : owned_count};
   number_rows(&self, counts, &edges->most_edges);
   DPF_TRY(dpf_check_row_counts(counts, error));
   dpf_grow_capacities(counts, edges->capacities);

@@ -16,8 +16,8 @@ typedef struct {
 
 /* Notes overflows of sel, and close pairs, in the result. */
 dpf_status dpf_find_edges(dpf_host_edges *edges, const dpf_model *model, const dpf_program *program,
-                          const dpf_scene *scene, const dpf_frame *frame, int thread_count,
-                          dpf_result *result, dpf_error *error);
+                          const dpf_host_frame *host_frame, const dpf_frame *frame,
+                          int thread_count, dpf_result *result, dpf_error *error);
 void dpf_host_edges_free(dpf_host_edges *edges);
 
 #endif

@@ -39,8 +39,8 @@ static dpf_status prepare(const pass *self, prepared_program *fresh, dpf_error *
   dpf_program *program = &fresh->program;
   if (fresh->constants && program->options.exchanges == options.exchanges) return DPF_OK;
   release(fresh);
-  DPF_TRY(
-      dpf_program_build(self->binding.model, &self->runner->setup->kinds, options, program, error));
+  DPF_TRY(dpf_program_build(self->binding.model, &self->runner->setup->active_types, options,
+                            program, error));
   const void **constants = dpf_pool_take(&program->memory, program->constant_count, sizeof(void *));
   for (int c = 1; constants && c < program->constant_count; c++)
     constants[c] = self->kernels->prepare(&program->constants[c], &program->memory);
@@ -49,7 +49,7 @@ static dpf_status prepare(const pass *self, prepared_program *fresh, dpf_error *
   return DPF_OK;
 }
 
-static dpf_status make_room(pass *self, prepared_program *prepared, dpf_error *error) {
+static dpf_status ensure_capacity(pass *self, prepared_program *prepared, dpf_error *error) {
   dpf_graph_runner *runner = self->runner;
   const dpf_host_edges *edges = &runner->edges;
   const size_t real_size = self->kernels->real_size;
@@ -122,13 +122,13 @@ static void share_out(const pass *self, const dpf_bound_op *op) {
                        self->scratch + omp_get_thread_num() * self->scratch_bytes);
 }
 
-static dpf_status run_pass(pass *self, prepared_program *prepared, const dpf_scene *scene,
+static dpf_status run_pass(pass *self, prepared_program *prepared, const dpf_host_frame *host_frame,
                            dpf_result *result, dpf_error *error) {
   dpf_graph_runner *runner = self->runner;
   DPF_TRY(prepare(self, prepared, error));
-  DPF_TRY(dpf_find_edges(&runner->edges, self->binding.model, &prepared->program, scene,
+  DPF_TRY(dpf_find_edges(&runner->edges, self->binding.model, &prepared->program, host_frame,
                          self->frame, runner->thread_count, result, error));
-  DPF_TRY(make_room(self, prepared, error));
+  DPF_TRY(ensure_capacity(self, prepared, error));
   self->binding.program = &prepared->program;
   self->binding.layout = &prepared->layout;
   self->binding.constants = prepared->constants;
@@ -157,13 +157,13 @@ static bool tally_center(const pass *self, int center, dpf_result *result) {
   const dpf_site *sites = binding->frame.sites;
   const void *features = dpf_address_of(binding, sequence->features);
   const void *gradients = dpf_address_of(binding, sequence->gradient);
-  const size_t width = sequence->shapes[sequence->features].width, kind = sites[center].type;
+  const size_t width = sequence->shapes[sequence->features].width, active_type = sites[center].type;
   double energy = 0;
   for (size_t n = 0; n < width; n++)
-    energy += binding->program->output_weights[kind * width + n] *
+    energy += binding->program->output_weights[active_type * width + n] *
               value_at(self, features, center * width + n);
   const dpf_span edges = binding->edge_sets->maps[DPF_TO_CENTER].spans[center];
-  dpf_centre_sums sums = {0};
+  dpf_center_sums sums = {0};
   for (int edge = edges.first; gradients && edge < edges.first + edges.count; edge++) {
     const int neighbor = binding->edge_sets->neighbors[edge];
     double d[3], gradient[3];
@@ -171,10 +171,11 @@ static bool tally_center(const pass *self, int center, dpf_result *result) {
     for (int c = 0; c < 3; c++) gradient[c] = value_at(self, gradients, 3 * (size_t)edge + c);
     dpf_tally_pair(result, &sums, neighbor, d, gradient);
   }
-  return dpf_tally_centre(result, &sums, center, energy + binding->program->output_biases[kind]);
+  return dpf_tally_center(result, &sums, center,
+                          energy + binding->program->output_biases[active_type]);
 }
 
-dpf_status dpf_run_graph(dpf_graph_runner *runner, int model, const dpf_scene *scene,
+dpf_status dpf_run_graph(dpf_graph_runner *runner, int model, const dpf_host_frame *host_frame,
                          const dpf_frame *frame, dpf_result *result, dpf_error *error) {
   const dpf_setup *setup = runner->setup;
   if (!runner->programs)
@@ -184,12 +185,12 @@ dpf_status dpf_run_graph(dpf_graph_runner *runner, int model, const dpf_scene *s
                .frame = frame,
                .binding = {.model = setup->models[model],
                            .edge_sets = runner->edges.sets,
-                           .frame = {runner->edges.counts, scene->sites, frame->fparam,
+                           .frame = {runner->edges.counts, host_frame->sites, frame->fparam,
                                      frame->aparam, frame->charge_spin}}};
   dpf_vote vote = DPF_REDO_IN_DOUBLE;
   if (setup->precisions[model] == DPF_PRECISION_MIXED) {
     self.kernels = runner->in_mixed;
-    DPF_TRY(run_pass(&self, &runner->programs[2 * model + 1], scene, result, error));
+    DPF_TRY(run_pass(&self, &runner->programs[2 * model + 1], host_frame, result, error));
     const dpf_sequence *sequence = self.binding.layout->sequence;
     if (is_finite(&self, sequence->features) && is_finite(&self, sequence->gradient))
       vote = DPF_GO_ON;
@@ -197,12 +198,12 @@ dpf_status dpf_run_graph(dpf_graph_runner *runner, int model, const dpf_scene *s
   }
   if (vote == DPF_REDO_IN_DOUBLE) {
     self.kernels = runner->in_double;
-    DPF_TRY(run_pass(&self, &runner->programs[2 * model], scene, result, error));
+    DPF_TRY(run_pass(&self, &runner->programs[2 * model], host_frame, result, error));
   }
-  for (int c = 0; c < scene->list.centre_count; c++) {
-    const int center = scene->list.centres[c];
-    if (scene->sites[center].type >= 0 && !tally_center(&self, center, result))
-      return dpf_scene_fault(scene, DPF_FAULT_FORCE, center, error);
+  for (int c = 0; c < host_frame->list.centre_count; c++) {
+    const int center = host_frame->list.centres[c];
+    if (host_frame->sites[center].type >= 0 && !tally_center(&self, center, result))
+      return dpf_host_frame_fault(host_frame, DPF_FAULT_FORCE, center, error);
   }
   return DPF_OK;
 }

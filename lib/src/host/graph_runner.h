@@ -30,7 +30,7 @@ typedef struct {
   dpf_buffer ghost_gradients;
 } dpf_graph_runner;
 
-dpf_status dpf_run_graph(dpf_graph_runner *runner, int model, const dpf_scene *scene,
+dpf_status dpf_run_graph(dpf_graph_runner *runner, int model, const dpf_host_frame *host_frame,
                          const dpf_frame *frame, dpf_result *result, dpf_error *error);
 void dpf_graph_runner_free(dpf_graph_runner *runner);
 

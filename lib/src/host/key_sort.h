@@ -1,4 +1,4 @@
-/* Sorting one centre's keys on the host. */
+/* Sorting one center's keys on the host. */
 #ifndef DPF_HOST_KEY_SORT_H
 #define DPF_HOST_KEY_SORT_H
 

@@ -1,11 +1,11 @@
-/* From one centre's candidates to its neighbours, as sorted keys: the host's twin of the GPU's
- * formatter. */
+/* From one center's candidates to its neighbors, as sorted keys: the host's counterpart of the
+ * GPU's formatter. */
 #ifndef DPF_HOST_NEIGHBORS_H
 #define DPF_HOST_NEIGHBORS_H
 
 #include "host/host_frame.h"
 
-/* Which neighbours to keep. "Type" here is a site's, so for a back end it is a kind. */
+/* Which neighbors to keep. "Type" here is a site's, so for a back end it is an active type. */
 typedef struct {
   int type_count;
   int sel[DPF_MAX_TYPES];
@@ -15,7 +15,8 @@ typedef struct {
   double rcut;
 } dpf_selection;
 
-dpf_selection dpf_selection_by_kind(const dpf_descriptor *part, const dpf_kinds *kinds);
+dpf_selection dpf_selection_by_active_type(const dpf_descriptor *part,
+                                           const dpf_active_types *active_types);
 
 /* All zeros is empty. Each thread needs its own. Release it with free(buffer.data). */
 typedef struct {
@@ -26,18 +27,18 @@ typedef struct {
   } of_type[DPF_MAX_TYPES];
   int all_needed;    /* the same, in place of those, where types share their slots */
   double nearest_r2; /* of all within rcut; rcut^2 if there are none */
-  int centre;
+  int center;
   dpf_buffer buffer;
-} dpf_neighbours;
+} dpf_neighbors;
 
-dpf_status dpf_select_neighbours(const dpf_scene *scene, const dpf_selection *selection, int centre,
-                                 dpf_neighbours *neighbours, dpf_error *error);
+dpf_status dpf_select_neighbors(const dpf_host_frame *host_frame, const dpf_selection *selection,
+                                int center, dpf_neighbors *neighbors, dpf_error *error);
 
-/* Raises the result's counts for sel, where this centre's neighbours overflow it, and notes a
- * neighbour that is close. */
-void dpf_note_overflow(const dpf_neighbours *neighbours, const dpf_kinds *kinds,
+/* Raises the result's counts for sel, where this center's neighbors overflow it, and notes a
+ * neighbor that is close. */
+void dpf_note_overflow(const dpf_neighbors *neighbors, const dpf_active_types *active_types,
                        dpf_result *result);
 /* Keeps the closer pair. A distance of 0 stands for none. */
-void dpf_note_close_pair(double distance, int centre, dpf_result *result);
+void dpf_note_close_pair(double distance, int center, dpf_result *result);
 
 #endif

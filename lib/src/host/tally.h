@@ -15,55 +15,55 @@ static inline void dpf_tally_begin(dpf_result *result, const dpf_atoms *atoms) {
     memset(result->atom_virials, 0, (size_t)atoms->count * 9 * sizeof(double));
 }
 
-/* A centre's own sums over its pairs. They start at zero. */
+/* A center's own sums over its pairs. They start at zero. */
 typedef struct {
   double force[3], virial[3][3];
-} dpf_centre_sums;
+} dpf_center_sums;
 
-/* `d` is the vector from the centre to the neighbour, and `by_d` the centre's dE/dd. A pair adds to
- * its centre's sums, and to its neighbour's force and virial. */
-static inline void dpf_add_to_centre(dpf_centre_sums *sums, bool want_virial, const double d[3],
-                                     const double by_d[3]) {
-  for (int c = 0; c < 3; c++) sums->force[c] += by_d[c];
+/* `d` is the vector from the center to the neighbor, and `grad_d` the center's dE/dd. A pair adds
+ * to its center's sums, and to its neighbor's force and virial. */
+static inline void dpf_add_to_center(dpf_center_sums *sums, bool want_virial, const double d[3],
+                                     const double grad_d[3]) {
+  for (int c = 0; c < 3; c++) sums->force[c] += grad_d[c];
   if (want_virial)
     for (int a = 0; a < 3; a++)
-      for (int b = 0; b < 3; b++) sums->virial[a][b] -= d[a] * by_d[b];
+      for (int b = 0; b < 3; b++) sums->virial[a][b] -= d[a] * grad_d[b];
 }
 
-static inline void dpf_push_neighbour(double *forces, double scale, int neighbour,
-                                      const double by_d[3]) {
-  for (int c = 0; c < 3; c++) forces[3 * (size_t)neighbour + c] -= scale * by_d[c];
+static inline void dpf_push_neighbor(double *forces, double scale, int neighbor,
+                                     const double grad_d[3]) {
+  for (int c = 0; c < 3; c++) forces[3 * (size_t)neighbor + c] -= scale * grad_d[c];
 }
 
-static inline void dpf_add_neighbour_virial(double *atom_virials, int neighbour, const double d[3],
-                                            const double by_d[3]) {
+static inline void dpf_add_neighbor_virial(double *atom_virials, int neighbor, const double d[3],
+                                           const double grad_d[3]) {
   for (int a = 0; a < 3; a++)
-    for (int b = 0; b < 3; b++) atom_virials[9 * (size_t)neighbour + 3 * a + b] -= d[a] * by_d[b];
+    for (int b = 0; b < 3; b++) atom_virials[9 * (size_t)neighbor + 3 * a + b] -= d[a] * grad_d[b];
 }
 
-static inline void dpf_tally_pair(dpf_result *result, dpf_centre_sums *sums, int neighbour,
-                                  const double d[3], const double by_d[3]) {
-  dpf_add_to_centre(sums, result->want_virial, d, by_d);
-  dpf_push_neighbour(result->forces, result->force_scale, neighbour, by_d);
-  if (result->atom_virials) dpf_add_neighbour_virial(result->atom_virials, neighbour, d, by_d);
+static inline void dpf_tally_pair(dpf_result *result, dpf_center_sums *sums, int neighbor,
+                                  const double d[3], const double grad_d[3]) {
+  dpf_add_to_center(sums, result->want_virial, d, grad_d);
+  dpf_push_neighbor(result->forces, result->force_scale, neighbor, grad_d);
+  if (result->atom_virials) dpf_add_neighbor_virial(result->atom_virials, neighbor, d, grad_d);
 }
 
-/* Moves half of a tallied pair's virial from the neighbour to the centre. */
-static inline void dpf_halve_virial(dpf_result *result, int centre, int neighbour,
-                                    const double d[3], const double by_d[3]) {
+/* Moves half of a tallied pair's virial from the neighbor to the center. */
+static inline void dpf_halve_virial(dpf_result *result, int center, int neighbor, const double d[3],
+                                    const double grad_d[3]) {
   for (int i = 0; result->atom_virials && i < 9; i++) {
-    result->atom_virials[9 * (size_t)neighbour + i] += d[i / 3] * by_d[i % 3] / 2;
-    result->atom_virials[9 * (size_t)centre + i] -= d[i / 3] * by_d[i % 3] / 2;
+    result->atom_virials[9 * (size_t)neighbor + i] += d[i / 3] * grad_d[i % 3] / 2;
+    result->atom_virials[9 * (size_t)center + i] -= d[i / 3] * grad_d[i % 3] / 2;
   }
 }
 
-/* After the centre's pairs. False if the energy or one of their forces is not finite. */
-static inline bool dpf_tally_centre(dpf_result *result, const dpf_centre_sums *sums, int centre,
+/* After the center's pairs. False if the energy or one of their forces is not finite. */
+static inline bool dpf_tally_center(dpf_result *result, const dpf_center_sums *sums, int center,
                                     double energy) {
   result->energy += energy;
-  if (result->atom_energies) result->atom_energies[centre] = energy;
+  if (result->atom_energies) result->atom_energies[center] = energy;
   for (int a = 0; a < 3; a++) {
-    result->forces[3 * (size_t)centre + a] += result->force_scale * sums->force[a];
+    result->forces[3 * (size_t)center + a] += result->force_scale * sums->force[a];
     for (int b = 0; b < 3; b++) result->virial[a][b] += sums->virial[a][b];
   }
   return isfinite(result->energy) && isfinite(sums->force[0] + sums->force[1] + sums->force[2]);

@@ -5,11 +5,11 @@
 #include "model/net.h"
 #include "model/stored_table.h"
 
-dpf_embedder dpf_pair_embedder(const dpf_model *model, const dpf_descriptor *part, int centre,
+dpf_embedder dpf_pair_embedder(const dpf_model *model, const dpf_descriptor *part, int center,
                                int type) {
-  const dpf_type_pair *pair = dpf_pair_of(model, part, centre, type);
+  const dpf_type_pair *pair = dpf_pair_of(model, part, center, type);
   return (dpf_embedder){
-      part, pair->embedding == DPF_NO_EMBEDDING ? NULL : &part->embeddings[pair->embedding], centre,
+      part, pair->embedding == DPF_NO_EMBEDDING ? NULL : &part->embeddings[pair->embedding], center,
       type, part->gates ? part->gates + (pair - part->pairs) * part->width : NULL};
 }
 
@@ -45,19 +45,19 @@ const double *dpf_embed(const dpf_embedder *embedder, double input, double *scra
   const int size = part->type_vector_size;
   for (int i = 0; i < size; i++) {
     scratch[1 + i] = part->type_vectors[embedder->type * size + i];
-    scratch[1 + size + i] = part->type_vectors[embedder->centre * size + i];
+    scratch[1 + size + i] = part->type_vectors[embedder->center * size + i];
   }
   return dpf_net_forward(&embedding->net, scratch, scratch + most_inputs(part));
 }
 
-double dpf_embed_back(const dpf_embedder *embedder, const double *by_g, double *scratch) {
+double dpf_embed_backward(const dpf_embedder *embedder, const double *grad_g, double *scratch) {
   const dpf_descriptor *part = embedder->part;
   const dpf_embedding *embedding = embedder->embedding;
   if (!embedding) return 0;
   if (!embedding->table.coefficients)
-    return *dpf_net_backward(&embedding->net, by_g, scratch + most_inputs(part));
+    return *dpf_net_backward(&embedding->net, grad_g, scratch + most_inputs(part));
   double slope = 0;
-  for (int m = 0; m < part->width; m++) slope += by_g[m] * scratch[part->width + m];
+  for (int m = 0; m < part->width; m++) slope += grad_g[m] * scratch[part->width + m];
   return slope;
 }
 

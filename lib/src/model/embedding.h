@@ -8,13 +8,13 @@
 typedef struct {
   const dpf_descriptor *part;
   const dpf_embedding *embedding; /* NULL if G is 0 */
-  int centre, type;
+  int center, type;
   const double *gate; /* [width] or NULL; the calls below do not apply it */
 } dpf_embedder;
 
-dpf_embedder dpf_pair_embedder(const dpf_model *model, const dpf_descriptor *part, int centre,
+dpf_embedder dpf_pair_embedder(const dpf_model *model, const dpf_descriptor *part, int center,
                                int type);
-/* For neighbours of two types, in either order. */
+/* For neighbors of two types, in either order. */
 dpf_embedder dpf_triplet_embedder(const dpf_model *model, const dpf_descriptor *part, int type,
                                   int other_type);
 
@@ -25,7 +25,7 @@ size_t dpf_embedding_scratch_size(const dpf_descriptor *part);
 const double *dpf_embed(const dpf_embedder *embedder, double input, double *scratch);
 
 /* Once after dpf_embed: turns a gradient by G into the slope by the input. */
-double dpf_embed_back(const dpf_embedder *embedder, const double *by_g, double *scratch);
+double dpf_embed_backward(const dpf_embedder *embedder, const double *grad_g, double *scratch);
 
 /* Whether type vectors follow the first input. False for NULL. */
 bool dpf_embedding_takes_types(const dpf_embedding *embedding);

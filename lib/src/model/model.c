@@ -11,7 +11,7 @@ static void add_to_kind(dpf_model *model, const char *term) {
   (void)snprintf(model->kind + used, sizeof model->kind - used, "%s%s", used ? " + " : "", term);
 }
 
-/* As a neighbour passes the cutoff, its slot turns empty. Both must have one R and one G, unless
+/* As a neighbor passes the cutoff, its slot turns empty. Both must have one R and one G, unless
  * neither adds anything. */
 static bool slot_jumps(const dpf_descriptor *part, const dpf_type_pair *pair,
                        const dpf_type_pair *empty) {
@@ -34,11 +34,11 @@ static bool slot_jumps(const dpf_descriptor *part, const dpf_type_pair *pair,
 static bool jumps_at_cutoff(const dpf_model *model, const dpf_descriptor *part) {
   if (part->form == DPF_TRIPLETS) return false;
   bool jumps = part->attention.layer_count > 0 && part->smoothing.kind == DPF_ABRUPT;
-  for (int centre = 0; centre < model->type_count; centre++)
+  for (int center = 0; center < model->type_count; center++)
     for (int type = 0; type < model->type_count; type++)
       jumps |= slot_jumps(
-          part, dpf_pair_of(model, part, centre, type),
-          dpf_pair_of(model, part, centre, part->shares_slots ? model->type_count : type));
+          part, dpf_pair_of(model, part, center, type),
+          dpf_pair_of(model, part, center, part->shares_slots ? model->type_count : type));
   return jumps;
 }
 

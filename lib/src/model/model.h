@@ -1,5 +1,22 @@
 /* The one in-memory model. Readers fill it; back ends and the table builder read it. Where
- * DeePMD-kit's back ends disagree, a field says which way this file goes. */
+ * DeePMD-kit's back ends disagree, a field says which way this file goes.
+ *
+ *   Here     In DeePMD-kit
+ *   s        s(r): the switch w over the distance r
+ *   R        the environment matrix (env_mat, rr): a row for each slot, once it is normalised
+ *   avg, std davg and dstd (mean and stddev), which normalise it
+ *   G        the embedding matrix (gg): a row for each slot, from the embedding net
+ *   T        R' G / N (gr, xyz_scatter), which is 4 x width
+ *   D        the descriptor (grrg), T' T[:, :axis]; its "entries" are the fitting net's inputs
+ *   width    M1, the last of the embedding net's `neuron`
+ *   axis     M2, or axis_neuron
+ *   slot     one of a center's nnei = sum(sel) places in the formatted neighbor list
+ *   part     a descriptor, or one of a hybrid's `list`
+ *
+ * Deep Potential: L. Zhang, J. Han, H. Wang, R. Car and W. E, Phys. Rev. Lett. 120, 143001 (2018).
+ * The smooth edition: L. Zhang, J. Han, H. Wang, W. Saidi, R. Car and W. E, Advances in Neural
+ * Information Processing Systems 31, 4436 (2018).
+ * DeePMD-kit: H. Wang, L. Zhang, J. Han and W. E, Comput. Phys. Commun. 228, 178 (2018). */
 #ifndef DPF_MODEL_MODEL_H
 #define DPF_MODEL_MODEL_H
 
@@ -38,13 +55,13 @@ typedef struct {
 } dpf_stored_table;
 
 /* The table if it has coefficients, or else the net. After its first input, a net may take the
- * neighbour's type vector, or that and then the centre's. */
+ * neighbor's type vector, or that and then the center's. */
 typedef struct {
   dpf_net net;
   dpf_stored_table table;
 } dpf_embedding;
 
-/* An excluded neighbour still takes a slot, but what it adds does not depend on where it is. */
+/* An excluded neighbor still takes a slot, but what it adds does not depend on where it is. */
 typedef enum {
   DPF_SEEN,
   DPF_AS_EMPTY, /* it adds what an empty slot would */
@@ -53,7 +70,7 @@ typedef enum {
 
 enum { DPF_NO_EMBEDDING = -1 };
 
-/* How a centre of one type sees slots of another: R = (row - avg) / std, G = embedding(R[0]). An
+/* How a center of one type sees slots of another: R = (row - avg) / std, G = embedding(R[0]). An
  * empty slot has row = 0. */
 typedef struct {
   double avg[4], std[4];
@@ -62,7 +79,7 @@ typedef struct {
   double fixed[4];
 } dpf_type_pair;
 
-/* One round of attention among a centre's slots, whose features x start as G:
+/* One round of attention among a center's slots, whose features x start as G:
  *   (q, k, v) = project(x), each of length 1 if `normalise`
  *   p[i][j] = softmax over j of (scale q[i] . k[j] + DPF_LOGIT_SHIFT) w[i] w[j]
  *   a[i][j] = p[i][j] w[i] w[j], times direction[i] . direction[j] if `by_angle`
@@ -96,7 +113,7 @@ typedef enum {
   DPF_RADIAL,
   /* The entries are the sum over types b <= c, slots j of b and slots k of c, of
    * theta G(theta) / (sel[b] sel[c]), with theta = R[j][1:] . R[k][1:] and G embedding number
-   * b * type_count + c. avg[1:] is 0, so only neighbours that are seen add anything. */
+   * b * type_count + c. avg[1:] is 0, so only neighbors that are seen add anything. */
   DPF_TRIPLETS
 } dpf_form;
 
@@ -106,20 +123,20 @@ typedef struct {
   dpf_form form;
   dpf_cutoff cutoff;
   int *sel; /* [type_count] */
-  /* If not 0, only this many nearest neighbours, of whatever type, go on to the cut at sel. */
+  /* If not 0, only this many nearest neighbors, of whatever type, go on to the cut at sel. */
   int overall_sel;
-  /* Neighbours of all types fill one set of slots. Then overall_sel and each sel are slot_count,
+  /* Neighbors of all types fill one set of slots. Then overall_sel and each sel are slot_count,
    * and empty slots have a type of their own, type_count. */
   bool shares_slots;
   int slot_count;
   double divisor;
   int width, axis;
-  dpf_type_pair *pairs; /* [centre type][type_count + 1] */
+  dpf_type_pair *pairs; /* [center type][type_count + 1] */
   int embedding_count;
   dpf_embedding *embeddings;
   int type_vector_size;
   double *type_vectors; /* [type_count + 1][type_vector_size], or NULL */
-  /* NULL, or [centre type][type_count + 1][width]: G is multiplied by 1 + gate w. An empty slot
+  /* NULL, or [center type][type_count + 1][width]: G is multiplied by 1 + gate w. An empty slot
    * has the last gate, also where each type has its own slots. */
   double *gates;
   dpf_smoothing smoothing; /* gives w */
@@ -159,8 +176,8 @@ void dpf_model_complete(dpf_model *model);
 
 /* `type` may be type_count. */
 DPF_INLINE dpf_type_pair *dpf_pair_of(const dpf_model *model, const dpf_descriptor *part,
-                                      int centre, int type) {
-  return &part->pairs[centre * (model->type_count + 1) + type];
+                                      int center, int type) {
+  return &part->pairs[center * (model->type_count + 1) + type];
 }
 
 DPF_INLINE int dpf_entry_count(const dpf_descriptor *part) {

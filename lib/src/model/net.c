@@ -25,12 +25,12 @@ void dpf_apply_weights(const dpf_layer *layer, const double *restrict x, double 
   }
 }
 
-void dpf_apply_weights_back(const dpf_layer *layer, const double *by_y, double *by_x) {
+void dpf_apply_weights_backward(const dpf_layer *layer, const double *grad_y, double *grad_x) {
   for (int i = 0; i < layer->inputs; i++) {
     const double *row = layer->weights + (size_t)i * layer->outputs;
     double sum = 0;
-    for (int n = 0; n < layer->outputs; n++) sum += row[n] * by_y[n];
-    by_x[i] = sum;
+    for (int n = 0; n < layer->outputs; n++) sum += row[n] * grad_y[n];
+    grad_x[i] = sum;
   }
 }
 
@@ -62,22 +62,23 @@ const double *dpf_net_forward(const dpf_net *net, const double *inputs, double *
   return x;
 }
 
-const double *dpf_net_backward(const dpf_net *net, const double *by_outputs, double *scratch) {
+const double *dpf_net_backward(const dpf_net *net, const double *grad_outputs, double *scratch) {
   const size_t width = widest(net);
-  const double *by_y = by_outputs;
+  const double *grad_y = grad_outputs;
   for (int l = net->layer_count - 1; l >= 0; l--) {
     const dpf_layer *layer = &net->layers[l];
-    double *sums = scratch + width * (FIRST_SUM_VECTOR + l), *by_x = scratch + width * (l % 2);
+    double *sums = scratch + width * (FIRST_SUM_VECTOR + l), *grad_x = scratch + width * (l % 2);
     for (int n = 0; n < layer->outputs; n++) {
       double slope;
       activate(layer, n, sums[n], &slope);
-      sums[n] = slope * by_y[n];
+      sums[n] = slope * grad_y[n];
     }
-    dpf_apply_weights_back(layer, sums, by_x);
-    for (int n = 0; layer->residual && n < layer->outputs; n++) by_x[n % layer->inputs] += by_y[n];
-    by_y = by_x;
+    dpf_apply_weights_backward(layer, sums, grad_x);
+    for (int n = 0; layer->residual && n < layer->outputs; n++)
+      grad_x[n % layer->inputs] += grad_y[n];
+    grad_y = grad_x;
   }
-  return by_y;
+  return grad_y;
 }
 
 uint64_t dpf_net_branches(const dpf_net *net, const double *scratch) {

@@ -64,7 +64,7 @@ void dpf_stored_table_evaluate(const dpf_stored_table *table, double input, doub
   }
 }
 
-/* A row of width h misses a smooth curve by c t^3 (h - t)^3. That peaks at c h^6 / 64, and makes
+/* A row of width h misses a smooth function by c t^3 (h - t)^3. That peaks at c h^6 / 64, and makes
  * the cubic term jump by 2 c h^3 at a seam. */
 dpf_seam dpf_stored_table_seam(const dpf_stored_table *table, int row) {
   const double before = row_step(table, row - 1), step = fmax(before, row_step(table, row));

@@ -15,7 +15,7 @@ int dpf_stored_table_row(const dpf_stored_table *table, double input);
 typedef struct {
   double input;
   double step;  /* the wider of the two rows */
-  double bulge; /* how far (2-norm) the rows stray from a smooth curve */
+  double bulge; /* how far (2-norm) the rows stray from a smooth function */
 } dpf_seam;
 
 /* For a row from 1 to row_count - 1. */

@@ -8,13 +8,13 @@
 enum { QUERY, KEY, VALUE, ROLES };
 
 struct dpf_attention_round {
-  double *vectors, *by_vectors; /* [slot][role][hidden] */
-  double *unit_factors;         /* [slot][role] */
-  double *softmax;              /* [slot][slot] */
-  double *standardised;         /* [slot][width]: before the layer norm's scale and shift */
-  double *inverse_deviations;   /* [slot] */
-  double *mixed, *output;       /* scratch: [hidden] and [width] */
-  double *by_softmax;           /* scratch: [slot] */
+  double *vectors, *grad_vectors; /* [slot][role][hidden] */
+  double *unit_factors;           /* [slot][role] */
+  double *softmax;                /* [slot][slot] */
+  double *standardised;           /* [slot][width]: before the layer norm's scale and shift */
+  double *inverse_deviations;     /* [slot] */
+  double *mixed, *output;         /* scratch: [hidden] and [width] */
+  double *grad_softmax;           /* scratch: [slot] */
 };
 
 static double dot(const double *a, const double *b, int count) {
@@ -118,14 +118,14 @@ bool dpf_attend(dpf_attended *slots, dpf_pool *pool) {
   for (int l = 0; l < slots->attention->layer_count; l++) {
     slots->rounds[l] = (dpf_attention_round){
         .vectors = dpf_pool_take(pool, count * ROLES * hidden, sizeof(double)),
-        .by_vectors = dpf_pool_take(pool, count * ROLES * hidden, sizeof(double)),
+        .grad_vectors = dpf_pool_take(pool, count * ROLES * hidden, sizeof(double)),
         .unit_factors = dpf_pool_take(pool, count * ROLES, sizeof(double)),
         .softmax = dpf_pool_take(pool, count * count, sizeof(double)),
         .standardised = dpf_pool_take(pool, count * width, sizeof(double)),
         .inverse_deviations = dpf_pool_take(pool, count, sizeof(double)),
         .mixed = dpf_pool_take(pool, hidden, sizeof(double)),
         .output = dpf_pool_take(pool, width, sizeof(double)),
-        .by_softmax = dpf_pool_take(pool, count, sizeof(double))};
+        .grad_softmax = dpf_pool_take(pool, count, sizeof(double))};
     if (pool->exhausted) return false;
     for (int i = 0; i < slots->count; i++) project(slots, l, i);
     for (int i = 0; i < slots->count; i++) update(slots, l, i);
@@ -133,76 +133,77 @@ bool dpf_attend(dpf_attended *slots, dpf_pool *pool) {
   return true;
 }
 
-static void layer_norm_back(const dpf_attended *slots, int l, int i) {
+static void layer_norm_backward(const dpf_attended *slots, int l, int i) {
   const int width = slots->width;
   const double *standardised = slots->rounds[l].standardised + (size_t)i * width;
-  double *by_x = slots->by_x + (size_t)i * width, mean = 0;
+  double *grad_x = slots->grad_x + (size_t)i * width, mean = 0;
   for (int m = 0; m < width; m++) {
-    by_x[m] *= slots->attention->layers[l].norm_scale[m];
-    mean += by_x[m] / width;
+    grad_x[m] *= slots->attention->layers[l].norm_scale[m];
+    mean += grad_x[m] / width;
   }
-  const double along = dot(by_x, standardised, width) / width;
+  const double along = dot(grad_x, standardised, width) / width;
   for (int m = 0; m < width; m++)
-    by_x[m] = (by_x[m] - mean - along * standardised[m]) * slots->rounds[l].inverse_deviations[i];
+    grad_x[m] =
+        (grad_x[m] - mean - along * standardised[m]) * slots->rounds[l].inverse_deviations[i];
 }
 
-static void add_by_weight_product(const dpf_attended *slots, int i, int j, double by_product) {
-  slots->by_weights[i] += by_product * slots->weights[j];
-  slots->by_weights[j] += by_product * slots->weights[i];
+static void add_grad_weights(const dpf_attended *slots, int i, int j, double grad_product) {
+  slots->grad_weights[i] += grad_product * slots->weights[j];
+  slots->grad_weights[j] += grad_product * slots->weights[i];
 }
 
-static void update_back(const dpf_attended *slots, int l, int i) {
+static void update_backward(const dpf_attended *slots, int l, int i) {
   const dpf_attention *attention = slots->attention;
   const dpf_attention_round *round = &slots->rounds[l];
   const int hidden = attention->hidden;
   const double *softmax = round->softmax + (size_t)i * slots->count;
-  double *by_mixed = round->mixed;
-  layer_norm_back(slots, l, i);
-  dpf_apply_weights_back(&attention->layers[l].output, slots->by_x + (size_t)i * slots->width,
-                         by_mixed);
+  double *grad_mixed = round->mixed;
+  layer_norm_backward(slots, l, i);
+  dpf_apply_weights_backward(&attention->layers[l].output, slots->grad_x + (size_t)i * slots->width,
+                             grad_mixed);
   for (int j = 0; j < slots->count; j++) {
     const double weight = slots->weights[i] * slots->weights[j], angle = angle_factor(slots, i, j);
-    const double by_a = dot(by_mixed, vector_of(slots, round->vectors, j, VALUE), hidden);
-    add_scaled(vector_of(slots, round->by_vectors, j, VALUE), softmax[j] * weight * angle, by_mixed,
-               hidden);
-    round->by_softmax[j] = by_a * weight * angle;
-    add_by_weight_product(slots, i, j, by_a * softmax[j] * angle);
+    const double grad_a = dot(grad_mixed, vector_of(slots, round->vectors, j, VALUE), hidden);
+    add_scaled(vector_of(slots, round->grad_vectors, j, VALUE), softmax[j] * weight * angle,
+               grad_mixed, hidden);
+    round->grad_softmax[j] = grad_a * weight * angle;
+    add_grad_weights(slots, i, j, grad_a * softmax[j] * angle);
     if (!attention->by_angle || (i == j && attention->skip_self)) continue;
-    add_scaled(slots->by_directions[i], by_a * softmax[j] * weight, slots->directions[j], 3);
-    add_scaled(slots->by_directions[j], by_a * softmax[j] * weight, slots->directions[i], 3);
+    add_scaled(slots->grad_directions[i], grad_a * softmax[j] * weight, slots->directions[j], 3);
+    add_scaled(slots->grad_directions[j], grad_a * softmax[j] * weight, slots->directions[i], 3);
   }
-  const double mean = dot(round->by_softmax, softmax, slots->count);
+  const double mean = dot(round->grad_softmax, softmax, slots->count);
   for (int j = 0; j < slots->count; j++) {
-    const double by_logit = softmax[j] * (round->by_softmax[j] - mean);
-    const double by_dot = by_logit * slots->weights[i] * slots->weights[j] * attention->scale;
-    add_by_weight_product(slots, i, j, by_logit * shifted_score(slots, l, i, j));
-    add_scaled(vector_of(slots, round->by_vectors, i, QUERY), by_dot,
+    const double grad_logit = softmax[j] * (round->grad_softmax[j] - mean);
+    const double grad_dot = grad_logit * slots->weights[i] * slots->weights[j] * attention->scale;
+    add_grad_weights(slots, i, j, grad_logit * shifted_score(slots, l, i, j));
+    add_scaled(vector_of(slots, round->grad_vectors, i, QUERY), grad_dot,
                vector_of(slots, round->vectors, j, KEY), hidden);
-    add_scaled(vector_of(slots, round->by_vectors, j, KEY), by_dot,
+    add_scaled(vector_of(slots, round->grad_vectors, j, KEY), grad_dot,
                vector_of(slots, round->vectors, i, QUERY), hidden);
   }
 }
 
-static void project_back(const dpf_attended *slots, int l, int i) {
+static void project_backward(const dpf_attended *slots, int l, int i) {
   const dpf_attention *attention = slots->attention;
   const dpf_attention_round *round = &slots->rounds[l];
   for (int role = 0; attention->normalise && role < ROLES; role++) {
     const double *unit = vector_of(slots, round->vectors, i, role);
     const double factor = round->unit_factors[i * ROLES + role];
-    double *by_unit = vector_of(slots, round->by_vectors, i, role);
-    const double along =
-        dpf_unit_correction(dot(by_unit, unit, attention->hidden), factor, attention->length_floor);
+    double *grad_unit = vector_of(slots, round->grad_vectors, i, role);
+    const double along = dpf_unit_correction(dot(grad_unit, unit, attention->hidden), factor,
+                                             attention->length_floor);
     for (int h = 0; h < attention->hidden; h++)
-      by_unit[h] = (by_unit[h] - unit[h] * along) * factor;
+      grad_unit[h] = (grad_unit[h] - unit[h] * along) * factor;
   }
-  dpf_apply_weights_back(&attention->layers[l].project,
-                         vector_of(slots, round->by_vectors, i, QUERY), round->output);
-  add_scaled(slots->by_x + (size_t)i * slots->width, 1, round->output, slots->width);
+  dpf_apply_weights_backward(&attention->layers[l].project,
+                             vector_of(slots, round->grad_vectors, i, QUERY), round->output);
+  add_scaled(slots->grad_x + (size_t)i * slots->width, 1, round->output, slots->width);
 }
 
-void dpf_attend_back(const dpf_attended *slots) {
+void dpf_attend_backward(const dpf_attended *slots) {
   for (int l = slots->attention->layer_count - 1; l >= 0; l--) {
-    for (int i = 0; i < slots->count; i++) update_back(slots, l, i);
-    for (int i = 0; i < slots->count; i++) project_back(slots, l, i);
+    for (int i = 0; i < slots->count; i++) update_backward(slots, l, i);
+    for (int i = 0; i < slots->count; i++) project_backward(slots, l, i);
   }
 }

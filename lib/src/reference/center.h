@@ -1,4 +1,4 @@
-/* Plain float64 evaluation of what the nets give for one centre. */
+/* Plain float64 evaluation of what the nets give for one center. */
 #ifndef DPF_REFERENCE_CENTER_H
 #define DPF_REFERENCE_CENTER_H
 
@@ -7,14 +7,14 @@
 typedef struct {
   const dpf_model *model;
   int type;
-  const double *fparam, *aparam;        /* NULL stands for zeros */
-  dpf_description parts[DPF_MAX_PARTS]; /* the caller gives their neighbours; zeros mean none */
+  const double *fparam, *aparam;            /* NULL stands for zeros */
+  dpf_descriptor_work parts[DPF_MAX_PARTS]; /* the caller gives their neighbors; zeros mean none */
 
   double *inputs; /* of the fitting net */
   double energy;
-} dpf_centre;
+} dpf_center;
 
-/* Finds the energy, and each part's by_t. False if memory has run out. */
-bool dpf_evaluate_centre(dpf_centre *centre, dpf_pool *pool);
+/* Finds the energy, and each part's grad_t. False if memory has run out. */
+bool dpf_evaluate_center(dpf_center *center, dpf_pool *pool);
 
 #endif

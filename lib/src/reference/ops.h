@@ -1,5 +1,5 @@
 /* Each op as graph/ops.h states it, for the items from `begin` to `end`. Matrices are
- * [inputs][outputs]. DPF_MESSAGE has no twin here: it is tested against the ops that it equals. */
+ * [inputs][outputs]. DPF_MESSAGE has no kernel here: tests hold it to the ops that it equals. */
 #ifndef DPF_REFERENCE_OPS_H
 #define DPF_REFERENCE_OPS_H
 

@@ -1,4 +1,5 @@
-/* The spline and ripple of one pair of kinds: the error that they may have, and where knots go. */
+/* The spline and slope correction of one pair of active types: the error that they may have, and
+ * where knots go. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,7 +24,7 @@ static const double bulge_allowance = 2;
  * three times the rounding. */
 static const double rounding_per_bulge = 16;
 
-/* A neighbour at some distance, with the spline's argument there. */
+/* A neighbor at some distance, with the spline's argument there. */
 typedef struct {
   dpf_slot_geometry slot;
   double argument, argument_slope;
@@ -203,10 +204,11 @@ static double slope_tolerance(void *context, double s) {
          (energy_error(fit, at) * fabs(at.slot.s_slope));
 }
 
-static dpf_status fit_ripple(pair_fit *fit, dpf_ripple *ripple, dpf_error *error) {
+static dpf_status fit_slope_correction(pair_fit *fit, dpf_slope_correction *correction,
+                                       dpf_error *error) {
   const dpf_stored_table *table = fit->table;
   const double avg = fit->tabulation->avg, std = fit->tabulation->std;
-  const dpf_ripple_target target = {
+  const dpf_correction_target target = {
       .width = fit->tabulation->tables->width,
       .table_rows = table->row_count,
       .lower = avg + table->lower * std,
@@ -218,7 +220,7 @@ static dpf_status fit_ripple(pair_fit *fit, dpf_ripple *ripple, dpf_error *error
       .context = fit,
       .miss = spline_miss,
       .tolerance = slope_tolerance};
-  return dpf_ripple_fit(&target, ripple, error);
+  return dpf_slope_correction_fit(&target, correction, error);
 }
 
 dpf_status dpf_fit_pair_spline(const dpf_tabulation *tabulation, dpf_sensitivity sensitivity,
@@ -249,5 +251,5 @@ dpf_status dpf_fit_pair_spline(const dpf_tabulation *tabulation, dpf_sensitivity
   dpf_pool_free(&scratch);
   DPF_TRY(status);
   find_pivot(&fit, &pair->spline, pair->pivot);
-  return table->float32 ? fit_ripple(&fit, &pair->ripple, error) : DPF_OK;
+  return table->float32 ? fit_slope_correction(&fit, &pair->correction, error) : DPF_OK;
 }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TERMS = DPF_CURVE_TERMS };
+enum { TERMS = DPF_POLY_TERMS };
 
 /* By way of Newton's form. */
 void dpf_interpolate(const double nodes[TERMS], double *values, int width) {
@@ -17,23 +17,23 @@ void dpf_interpolate(const double nodes[TERMS], double *values, int width) {
       for (int m = 0; m < width; m++) rows[n][m] -= nodes[level] * rows[n + 1][m];
 }
 
-void dpf_curve_free(dpf_curve *curve) {
-  free(curve->pieces);
-  free(curve->terms);
-  *curve = (dpf_curve){0};
+void dpf_piecewise_poly_free(dpf_piecewise_poly *poly) {
+  free(poly->pieces);
+  free(poly->terms);
+  *poly = (dpf_piecewise_poly){0};
 }
 
-const double dpf_curve_nodes[TERMS] = {-0.981, 0.981, -0.556, 0.556, -0.195, 0.195, -0.831, 0.831};
+const double dpf_poly_nodes[TERMS] = {-0.981, 0.981, -0.556, 0.556, -0.195, 0.195, -0.831, 0.831};
 /* Some of the places between the nodes where the error peaks. */
 static const double peaks[] = {-0.924, -0.383, 0, 0.707, 0.924};
 
 /* Places closer than this are one place. */
-static double resolution(const dpf_curve_target *target, double x) {
+static double resolution(const dpf_poly_target *target, double x) {
   return 1e-13 * (fabs(x) + target->scale);
 }
 
 /* Where the stretch that holds `begin` stops, or `end` if that comes first. */
-static double end_of_stretch(const dpf_curve_target *target, double begin, double end) {
+static double end_of_stretch(const dpf_poly_target *target, double begin, double end) {
   const uint64_t own = target->stretch(target->context, begin);
   double inside = begin, outside = end;
   for (int step = 1; step <= TERMS; step++) {
@@ -68,12 +68,11 @@ static double cancellation(const double *terms, int width, double smallest2) {
 }
 
 /* Returns the error over the tolerance. Too much cancellation counts as an error. */
-static double fit_piece(const dpf_curve_target *target, const dpf_curve_piece *piece,
-                        double *terms) {
+static double fit_piece(const dpf_poly_target *target, const dpf_poly_piece *piece, double *terms) {
   const int width = target->width;
   double at[TERMS], worst2 = 0, size2 = least_size2, smallest2 = INFINITY;
   for (int n = 0; n < TERMS; n++) {
-    const double x = piece->middle + dpf_curve_nodes[n] / piece->per_half_width;
+    const double x = piece->middle + dpf_poly_nodes[n] / piece->per_half_width;
     at[n] = (x - piece->middle) * piece->per_half_width;
     memcpy(terms + (size_t)n * width, target->value(target->context, x), width * sizeof *terms);
     smallest2 = fmin(smallest2, squared_size(terms + (size_t)n * width, width));
@@ -96,33 +95,34 @@ static double fit_piece(const dpf_curve_target *target, const dpf_curve_piece *p
          pow(cancellation(terms, width, smallest2) / 6, 4);
 }
 
-static bool make_room(const dpf_curve_target *target, dpf_curve *curve) {
-  const size_t count = curve->piece_count, room = count ? 2 * count : 1;
+static bool ensure_capacity(const dpf_poly_target *target, dpf_piecewise_poly *poly) {
+  const size_t count = poly->piece_count, capacity = count ? 2 * count : 1;
   if (count & (count - 1)) return true;
-  dpf_curve_piece *pieces = realloc(curve->pieces, room * sizeof *pieces);
-  if (pieces) curve->pieces = pieces;
-  double *terms = realloc(curve->terms, room * TERMS * target->width * sizeof *terms);
-  if (terms) curve->terms = terms;
+  dpf_poly_piece *pieces = realloc(poly->pieces, capacity * sizeof *pieces);
+  if (pieces) poly->pieces = pieces;
+  double *terms = realloc(poly->terms, capacity * TERMS * target->width * sizeof *terms);
+  if (terms) poly->terms = terms;
   return pieces && terms;
 }
 
-dpf_status dpf_curve_fit(const dpf_curve_target *target, dpf_curve *curve, dpf_error *error) {
+dpf_status dpf_piecewise_poly_fit(const dpf_poly_target *target, dpf_piecewise_poly *poly,
+                                  dpf_error *error) {
   /* In asinh(x / scale). Wider pieces could step over a feature; in narrower ones, the error is
    * the target's own rounding. */
   const double widest = 0.5, narrowest = 1e-5;
-  *curve = (dpf_curve){0};
+  *poly = (dpf_piecewise_poly){0};
   double begin = target->begin, span = widest;
   for (int tries = 0; begin < target->end; tries++) {
-    if (tries > 4 * target->most_pieces || curve->piece_count == target->most_pieces)
+    if (tries > 4 * target->most_pieces || poly->piece_count == target->most_pieces)
       return DPF_ERROR_UNSUPPORTED;
     const double reach = target->scale * sinh(asinh(begin / target->scale) + span);
     const double end = end_of_stretch(target, begin, fmin(reach, target->end));
     if (end - begin > 1e3 * resolution(target, end)) {
-      if (!make_room(target, curve)) return DPF_OUT_OF_MEMORY(error);
-      dpf_curve_piece *piece = &curve->pieces[curve->piece_count];
-      *piece = (dpf_curve_piece){end, (begin + end) / 2, 2 / (end - begin)};
-      const double miss = fit_piece(
-          target, piece, curve->terms + (size_t)curve->piece_count * TERMS * target->width);
+      if (!ensure_capacity(target, poly)) return DPF_OUT_OF_MEMORY(error);
+      dpf_poly_piece *piece = &poly->pieces[poly->piece_count];
+      *piece = (dpf_poly_piece){end, (begin + end) / 2, 2 / (end - begin)};
+      const double miss =
+          fit_piece(target, piece, poly->terms + (size_t)poly->piece_count * TERMS * target->width);
       if (!isfinite(miss)) return DPF_ERROR_UNSUPPORTED;
       const double taken = asinh(end / target->scale) - asinh(begin / target->scale);
       const bool accepted = miss <= 1 || taken <= narrowest;
@@ -131,7 +131,7 @@ dpf_status dpf_curve_fit(const dpf_curve_target *target, dpf_curve *curve, dpf_e
       span =
           fmin(fmax(accepted && end < reach ? fmax(span, wanted) : wanted, narrowest / 2), widest);
       if (!accepted) continue;
-      curve->piece_count++;
+      poly->piece_count++;
     }
     begin = end;
   }

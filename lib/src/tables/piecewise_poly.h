@@ -1,4 +1,4 @@
-/* A vector function of one number as polynomial pieces, for paths that take neighbours one by one.
+/* A vector function of one number as polynomial pieces, for paths that take neighbors one by one.
  * Unlike a spline, it may have kinks and jumps anywhere, and its size costs no arithmetic. */
 #ifndef DPF_TABLES_PIECEWISE_POLY_H
 #define DPF_TABLES_PIECEWISE_POLY_H
@@ -7,21 +7,21 @@
 
 DPF_BEGIN_C
 
-enum { DPF_CURVE_TERMS = 8 };
+enum { DPF_POLY_TERMS = 8 };
 
 /* A piece is a polynomial in u = (x - middle) * per_half_width. It serves up to `end`. */
 typedef struct {
   double end, middle, per_half_width;
-} dpf_curve_piece;
+} dpf_poly_piece;
 
 typedef struct {
   int piece_count;
-  dpf_curve_piece *pieces;
+  dpf_poly_piece *pieces;
   double *terms; /* [piece][power][width] */
-} dpf_curve;
+} dpf_piecewise_poly;
 
-/* The first and last pieces also serve beyond the curve's ends. */
-DPF_INLINE int dpf_curve_piece_at(const dpf_curve_piece *pieces, int count, double x) {
+/* The first and last pieces also serve beyond the piecewise polynomial's ends. */
+DPF_INLINE int dpf_poly_piece_at(const dpf_poly_piece *pieces, int count, double x) {
   int first = 0;
   for (int rest = count; rest > 1;) {
     const int half = rest / 2;
@@ -40,18 +40,19 @@ typedef struct {
   void *context;
   const double *(*value)(void *context, double x); /* [width], valid until the next call */
   uint64_t (*stretch)(void *context, double x);    /* changes wherever a piece must end */
-} dpf_curve_target;
+} dpf_poly_target;
 
 /* DPF_ERROR_UNSUPPORTED, with no message, if it takes too many pieces or is not finite. Free the
- * curve whatever the status. */
-dpf_status dpf_curve_fit(const dpf_curve_target *target, dpf_curve *curve, dpf_error *error);
-void dpf_curve_free(dpf_curve *curve);
+ * piecewise polynomial whatever the status. */
+dpf_status dpf_piecewise_poly_fit(const dpf_poly_target *target, dpf_piecewise_poly *poly,
+                                  dpf_error *error);
+void dpf_piecewise_poly_free(dpf_piecewise_poly *poly);
 
 /* Chebyshev's, from -1 to 1. */
-extern const double dpf_curve_nodes[DPF_CURVE_TERMS];
+extern const double dpf_poly_nodes[DPF_POLY_TERMS];
 
 /* Turns `width` polynomials' values at the nodes, [node][width], into their terms by power. */
-void dpf_interpolate(const double nodes[DPF_CURVE_TERMS], double *values, int width);
+void dpf_interpolate(const double nodes[DPF_POLY_TERMS], double *values, int width);
 
 DPF_END_C
 

@@ -1,4 +1,4 @@
-/* How strongly a centre's energy answers to an error in T. */
+/* How strongly a center's energy answers to an error in T. */
 #ifndef DPF_TABLES_SENSITIVITY_H
 #define DPF_TABLES_SENSITIVITY_H
 
@@ -9,8 +9,8 @@ typedef struct {
   double radial, angular;
 } dpf_sensitivity;
 
-/* Fills `by_part`. Tables may not depend on a frame, so this is a mean over made-up neighbourhoods.
+/* Fills `by_part`. Tables may not depend on a frame, so this is a mean over made-up neighborhoods.
  * False if memory has run out. */
-bool dpf_estimate_sensitivity(const dpf_model *model, int centre_type, dpf_sensitivity *by_part);
+bool dpf_estimate_sensitivity(const dpf_model *model, int center_type, dpf_sensitivity *by_part);
 
 #endif

@@ -1,9 +1,10 @@
-/* A model's descriptor as tables, for the kinds in use. The CPU and GPU back ends run on these.
+/* A model's descriptor as tables, for the active types in use. The CPU and GPU back ends run on
+ * these.
  *
  * Here every part makes a T of 4 x width, and its entries are T' T[:, :axis]. A part that is not
  * DPF_ANGULAR gets a first column that is always (1, 0, 0, 0), and an axis of 1. Then
- *   T = constants + sum over kinds of (empty slots) empty_row (x) empty_g + the neighbours' terms,
- * and a part's route says how to find those. */
+ *   T = constants + sum over active types of (empty slots) empty_row (x) empty_g + the neighbors'
+ * terms, and a part's embedding method says how to find those. */
 #ifndef DPF_TABLES_TABLES_H
 #define DPF_TABLES_TABLES_H
 
@@ -18,26 +19,27 @@
 DPF_BEGIN_C
 
 typedef enum {
-  /* G / divisor is a B-spline in dpf_spline_argument. A neighbour adds basis_k R to moment k of its
-   * pair of kinds, and T takes the sum of moment[k] (x) coefficient[k]. The coefficients for close
-   * contact, which few atoms reach, come last. */
-  DPF_BY_MOMENTS,
-  /* G is a curve of s, times 1 + gate w. After any attention, T takes R (x) G / divisor. */
-  DPF_BY_SLOTS,
-  /* Each unordered pair of seen neighbours adds theta curve(theta) to T's first row. So does each
-   * with itself. Two distinct neighbours of one kind count twice. */
-  DPF_BY_TRIPLETS
-} dpf_route;
+  /* G / divisor is a B-spline in dpf_spline_argument. A neighbor adds basis_k R to moment k of its
+   * pair of active types, and T takes the sum of moment[k] (x) coefficient[k]. The coefficients for
+   * close contact, which few atoms reach, come last. */
+  DPF_SPLINE_MOMENTS,
+  /* G is a piecewise polynomial of s, times 1 + gate w. After any attention, T takes R (x) G /
+     divisor. */
+  DPF_PER_NEIGHBOR,
+  /* Each unordered pair of seen neighbors adds theta poly(theta) to T's first row. So does each
+   * with itself. Two distinct neighbors of one active type count twice. */
+  DPF_PER_TRIPLET
+} dpf_embedding_method;
 
-/* How a centre of one kind sees neighbours of another. Vectors are [width]. */
+/* How a center of one active type sees neighbors of another. Vectors are [width]. */
 typedef struct {
   dpf_normaliser normaliser;
-  /* An excluded neighbour is not seen. Its normaliser has scale 0, and it adds R (x) masked_g. A
+  /* An excluded neighbor is not seen. Its normaliser has scale 0, and it adds R (x) masked_g. A
    * spline covers that case too, by being constant. */
   bool seen;
   double *masked_g;
-  /* The empty slots number this, less the neighbours of this kind or, where kinds share slots,
-   * less all neighbours. */
+  /* The empty slots number this, less the neighbors of this active type or, where active types
+   * share slots, less all neighbors. */
   int slots;
   double empty_row[4], *empty_g;
 
@@ -46,28 +48,28 @@ typedef struct {
    * Subtracting the pivot from every coefficient on the way back, and treating it as one more,
    * keeps them. */
   double *pivot;
-  dpf_ripple ripple; /* only in mixed precision */
+  dpf_slope_correction correction; /* only in mixed precision */
 
-  int curve;    /* of a seen pair. With DPF_BY_TRIPLETS, for two neighbours of these kinds. */
+  int poly;     /* of a seen pair. With DPF_PER_TRIPLET, for two neighbors of these active types. */
   double *gate; /* zeros if the model has none */
 } dpf_pair_table;
 
 typedef struct {
   const dpf_descriptor *part;
-  dpf_route route;
+  dpf_embedding_method method;
   int width, axis;
   int first_input;       /* of the fitting net */
   double argument_shift; /* for dpf_spline_argument */
-  bool has_ripples;      /* some pair's has terms */
-  dpf_pair_table *pairs; /* [centre kind][neighbour kind] */
-  double *constants;     /* [centre kind][width][4] */
+  bool corrects_slopes;  /* some pair's has terms */
+  dpf_pair_table *pairs; /* [active type of center][of neighbor] */
+  double *constants;     /* [active type][width][4] */
   bool has_constants;    /* some are not 0 */
-  int curve_count;
-  dpf_curve *curves;
+  int poly_count;
+  dpf_piecewise_poly *polys;
 } dpf_part_tables;
 
 typedef struct {
-  int kind_count, part_count;
+  int active_count, part_count;
   /* The tables reach this 1 / r. Closer pairs are coincident or, in mixed precision, need double.
    */
   double largest_inverse_r;
@@ -76,8 +78,8 @@ typedef struct {
 } dpf_tables;
 
 /* The tables never depend on a frame. Free them whatever the status. */
-dpf_status dpf_tables_build(const dpf_model *model, const dpf_kinds *kinds, dpf_precision precision,
-                            dpf_tables *tables, dpf_error *error);
+dpf_status dpf_tables_build(const dpf_model *model, const dpf_active_types *active_types,
+                            dpf_precision precision, dpf_tables *tables, dpf_error *error);
 void dpf_tables_free(dpf_tables *tables);
 
 /* The first fitting layer's weight from a part's entry [m][a] to output n. The entries [m][a] and

@@ -6,13 +6,13 @@
 #include "tables/sensitivity.h"
 #include "tables/tables.h"
 
-/* What one neighbour's table error may cost. With some 200 terms in each force, the sums stay
+/* What one neighbor's table error may cost. With some 200 terms in each force, the sums stay
  * several times below the tolerances in docs/accuracy.md. */
 typedef struct {
-  double force;    /* eV/A, at 1 A or less; it falls as 1 / r, since far neighbours are many */
+  double force;    /* eV/A, at 1 A or less; it falls as 1 / r, since far neighbors are many */
   double energy;   /* eV */
   double relative; /* of |G|: the floor at close range, where forces are huge */
-  double of_curve; /* of |G|: the only limit on a curve */
+  double of_poly;  /* of |G|: the only limit on a piecewise polynomial */
   double largest_inverse_r;
   double rounding; /* of |G|: how far a spline may stray from a table in float32, if at all */
 } dpf_error_budget;
@@ -42,8 +42,8 @@ static inline const double *dpf_tabulated(const dpf_tabulation *self, double x, 
   return self->g;
 }
 
-/* Fills the pair's spline, pivot and ripple. DPF_ERROR_UNSUPPORTED, with no message, if G is too
- * rough. */
+/* Fills the pair's spline, pivot and slope correction. DPF_ERROR_UNSUPPORTED, with no message, if G
+ * is too rough. */
 dpf_status dpf_fit_pair_spline(const dpf_tabulation *tabulation, dpf_sensitivity sensitivity,
                                dpf_pair_table *pair, dpf_error *error);
 

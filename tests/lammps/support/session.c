@@ -46,7 +46,7 @@ void session_start(void) {
   (void)session_run("plugin load \"%s\"", plugin);
 }
 
-void session_forget_route(void *unused) {
+void session_forget_neighbor_source(void *unused) {
   (void)unused;
   unsetenv("DPFORCE_NEIGHBORS");
 }

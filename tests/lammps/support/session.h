@@ -15,7 +15,7 @@ void *session_lammps(void);
 int session_rank(void);
 int session_rank_count(void);
 /* A teardown for tests that set DPFORCE_NEIGHBORS. */
-void session_forget_route(void *unused);
+void session_forget_neighbor_source(void *unused);
 
 /* Runs lines of a deck. On failure, session_error() holds LAMMPS's message. */
 PRINTF_LIKE(1) bool session_run(const char *format, ...);

@@ -83,7 +83,7 @@ TEST refuses_bad_calls(void) {
   const test_case loaded = load_case("fparam-aparam");
   dpf_engine *engine = reference_engine(loaded.model);
   const test_list *stray = list_within(&loaded.atoms, reach_of(loaded.model));
-  stray->centres[0] = loaded.atoms.owned_count;
+  stray->centers[0] = loaded.atoms.owned_count;
   double *infinite = zeros(loaded.atoms.owned_count, sizeof(double[3]));
   infinite[1] = INFINITY;
   dpf_error error;
@@ -97,7 +97,7 @@ TEST refuses_bad_calls(void) {
   ASSERT_CALL_FAILS(frame.atoms.types = NULL, DPF_ERROR_ARGUMENT, "no types");
   ASSERT_CALL_FAILS(frame.atoms.id_size = 2, DPF_ERROR_ARGUMENT, "id_size");
   ASSERT_CALL_FAILS(frame.atoms.on_device = true, DPF_ERROR_ARGUMENT, "GPU memory");
-  ASSERT_CALL_FAILS(frame.atoms.list = &stray->view, DPF_ERROR_ARGUMENT, "centre 48");
+  ASSERT_CALL_FAILS(frame.atoms.list = &stray->view, DPF_ERROR_ARGUMENT, "center 48");
   ASSERT_CALL_FAILS((frame.change = DPF_ATOMS_MOVED, frame.atoms.count--), DPF_ERROR_ARGUMENT,
                     "number of atoms has changed");
   ASSERT_CALL_FAILS((frame.change = DPF_ATOMS_MOVED, frame.skin *= 2), DPF_ERROR_ARGUMENT,

@@ -83,8 +83,8 @@ TEST ignores_flag_bits(void) {
   PASS();
 }
 
-/* Two skip lists that share out the centres add up to the whole. */
-TEST takes_lists_with_fewer_centres(void) {
+/* Two skip lists that share out the centers add up to the whole. */
+TEST takes_lists_with_fewer_centers(void) {
   const test_case loaded = load_case("fparam-aparam");
   const sample *atoms = &loaded.atoms;
   dpf_engine *engine = tested_engine(loaded.model);
@@ -94,7 +94,7 @@ TEST takes_lists_with_fewer_centres(void) {
     list->view.centre_count = 0;
     for (int i = atoms->owned_count - 1; i >= 0; i--) {
       if ((i % 5 == 0) == part) {
-        list->centres[list->view.centre_count++] = i;
+        list->centers[list->view.centre_count++] = i;
       } else {
         list->row_lengths[i] = INT_MAX; /* LAMMPS leaves these unset */
         list->rows[i] = NULL;
@@ -241,8 +241,8 @@ TEST follows_changing_parameters(void) {
 TEST adds_scaled_forces(void) {
   const test_case loaded = load_case("water-0");
   sample atoms = loaded.atoms;
-  const int room = atoms.count + 100;
-  double *forces = zeros(room, sizeof(vector));
+  const int capacity = atoms.count + 100;
+  double *forces = zeros(capacity, sizeof(vector));
   dpf_engine *engine = tested_engine(loaded.model);
   dpf_frame frame = frame_of(&atoms, NULL);
   for (int round = 0; round < 8; round++) {
@@ -254,10 +254,10 @@ TEST adds_scaled_forces(void) {
                          .want_virial = round & 1,
                          .atom_energies = round & 2 ? got.result.atom_energies : NULL,
                          .atom_virials = round & 4 ? got.result.atom_virials : NULL};
-    for (int v = 0; v < 3 * room; v++) forces[v] = v % 7;
+    for (int v = 0; v < 3 * capacity; v++) forces[v] = v % 7;
     dpf_error error;
     ASSERT(succeeded(dpf_evaluate(engine, 0, &frame, &result, &error), &error));
-    for (int v = 3 * atoms.count; v < 3 * room; v++) ASSERT(forces[v] == v % 7);
+    for (int v = 3 * atoms.count; v < 3 * capacity; v++) ASSERT(forces[v] == v % 7);
     for (int v = 0; v < 3 * atoms.count; v++) got.result.forces[v] = (forces[v] - v % 7) / scale;
     got.result.energy = result.energy;
     memcpy(got.result.virial,
@@ -323,7 +323,7 @@ SUITE(tests) {
   RUN_TEST1(candidates_with_any_skin, 0);
   RUN_TEST1(candidates_with_any_skin, 9);
   RUN_TEST(ignores_flag_bits);
-  RUN_TEST(takes_lists_with_fewer_centres);
+  RUN_TEST(takes_lists_with_fewer_centers);
   RUN_TEST(honours_exclusions);
   RUN_TEST(reports_the_sel_needed_by_model_type);
   RUN_TEST(runs_a_committee);

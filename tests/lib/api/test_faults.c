@@ -17,9 +17,9 @@ typedef struct {
 typedef struct {
   bool with_list;
   dpf_change change;
-} route;
+} call_style;
 
-static trial start_trial(route by) {
+static trial start_trial(call_style by) {
   trial self = {.loaded = load_case("water-0")};
   self.engine = tested_engine(self.loaded.model);
   if (by.with_list) self.list = list_within(&self.loaded.atoms, reach_of(self.loaded.model));
@@ -49,7 +49,7 @@ static enum greatest_test_res check_recovery(trial *self) {
   PASS();
 }
 
-TEST bad_position(route by) {
+TEST bad_position(call_style by) {
   const double values[] = {NAN, INFINITY, -2e9};
   for (int v = 0; v < COUNT_OF(values); v++) {
     trial self = start_trial(by);
@@ -62,7 +62,7 @@ TEST bad_position(route by) {
   PASS();
 }
 
-TEST bad_type(route by) {
+TEST bad_type(call_style by) {
   const int types[] = {2, -1, INT_MAX};
   for (int t = 0; t < COUNT_OF(types); t++) {
     trial self = start_trial(by);
@@ -76,16 +76,16 @@ TEST bad_type(route by) {
 
 TEST bad_list_entry(void) {
   for (int negative = 0; negative < 2; negative++) {
-    trial self = start_trial((route){true, DPF_ATOMS_NEW});
+    trial self = start_trial((call_style){true, DPF_ATOMS_NEW});
     self.list->rows[CULPRIT][3] = negative ? -1 : self.loaded.atoms.count;
-    ASSERT(failed_with(DPF_ERROR_ARGUMENT, "neighbour index", attempt(&self), &self.error));
+    ASSERT(failed_with(DPF_ERROR_ARGUMENT, "neighbor index", attempt(&self), &self.error));
     ASSERT(names_atom(&self, CULPRIT));
     CHECK_CALL(check_recovery(&self));
   }
   PASS();
 }
 
-TEST coincident_atoms(route by) {
+TEST coincident_atoms(call_style by) {
   const double gaps[] = {0, 1e-7};
   for (int g = 0; g < COUNT_OF(gaps); g++) {
     trial self = start_trial(by);
@@ -185,7 +185,7 @@ TEST huge_parameters(double value) {
 
 SUITE(tests) {
   for (int r = 0; r < 4; r++) {
-    const route by = {r & 1, r & 2 ? DPF_ATOMS_MOVED : DPF_ATOMS_NEW};
+    const call_style by = {r & 1, r & 2 ? DPF_ATOMS_MOVED : DPF_ATOMS_NEW};
     RUN_TEST1(bad_position, by);
     RUN_TEST1(bad_type, by);
     RUN_TEST1(coincident_atoms, by);

@@ -1,4 +1,4 @@
-/* The neighbour formatter against a brute-force sort. In `mixed`, positions and outputs are float.
+/* The neighbor formatter against a brute-force sort. In `mixed`, positions and outputs are float.
  */
 #include <stdlib.h>
 
@@ -40,8 +40,8 @@ static dpf_atoms atoms_to_format(const sample *atoms, const test_list *list) {
   return given;
 }
 
-static dpf_formatted new_output(const layout *self, int centre_count) {
-  const size_t slots = (size_t)centre_count * self->slot_count, row = sizeof(double[4]);
+static dpf_formatted new_output(const layout *self, int center_count) {
+  const size_t slots = (size_t)center_count * self->slot_count, row = sizeof(double[4]);
   return (dpf_formatted){memset(zeros(slots, sizeof(dpf_key)), 1, slots * sizeof(dpf_key)),
                          memset(zeros(slots, row), 0xff, slots * row),
                          memset(zeros(slots, 3 * row), 0xff, slots * 3 * row)};
@@ -50,31 +50,31 @@ static dpf_formatted new_output(const layout *self, int centre_count) {
 typedef struct {
   double rank[5]; /* squared distance, ID and position */
   int index;
-} neighbour;
+} neighbor;
 
-static int compare_neighbours(const void *left, const void *right) {
-  const neighbour *a = left, *b = right;
+static int compare_neighbors(const void *left, const void *right) {
+  const neighbor *a = left, *b = right;
   for (int r = 0; r < COUNT_OF(a->rank); r++)
     if (a->rank[r] != b->rank[r]) return a->rank[r] < b->rank[r] ? -1 : 1;
   return 0;
 }
 
-static neighbour neighbour_of(const sample *atoms, int centre, int index) {
+static neighbor neighbor_of(const sample *atoms, int center, int index) {
   const double *x = atoms->x[index];
-  neighbour result = {{0, atoms->ids[index], x[0], x[1], x[2]}, index};
-  for (int c = 0; c < 3; c++) result.rank[0] += pow(x[c] - atoms->x[centre][c], 2);
+  neighbor result = {{0, atoms->ids[index], x[0], x[1], x[2]}, index};
+  for (int c = 0; c < 3; c++) result.rank[0] += pow(x[c] - atoms->x[center][c], 2);
   return result;
 }
 
-static int sort_by_brute_force(const sample *atoms, const test_list *list, int centre, int type,
-                               neighbour *sorted) {
+static int sort_by_brute_force(const sample *atoms, const test_list *list, int center, int type,
+                               neighbor *sorted) {
   int count = 0;
-  for (int e = 0; e < list->row_lengths[centre] && atoms->types[centre] >= 0; e++) {
-    const int index = list->rows[centre][e] & ~list->view.flag_bits;
-    sorted[count] = neighbour_of(atoms, centre, index);
+  for (int e = 0; e < list->row_lengths[center] && atoms->types[center] >= 0; e++) {
+    const int index = list->rows[center][e] & ~list->view.flag_bits;
+    sorted[count] = neighbor_of(atoms, center, index);
     count += atoms->types[index] == type && sorted[count].rank[0] <= RCUT * RCUT;
   }
-  qsort(sorted, count, sizeof *sorted, compare_neighbours);
+  qsort(sorted, count, sizeof *sorted, compare_neighbors);
   return count;
 }
 
@@ -112,8 +112,8 @@ static enum greatest_test_res check_environment(const dpf_formatted *out, size_t
   PASS();
 }
 
-/* Equally distant neighbours may come in any order, but the right ones must be kept. */
-static enum greatest_test_res check_key(dpf_key key, int type, neighbour *sorted, int place,
+/* Equally distant neighbors may come in any order, but the right ones must be kept. */
+static enum greatest_test_res check_key(dpf_key key, int type, neighbor *sorted, int place,
                                         int kept) {
   ASSERT(key != DPF_KEY_EMPTY);
   ASSERT_EQ_FMT(type, DPF_KEY_TYPE(key), "%d");
@@ -131,40 +131,40 @@ static enum greatest_test_res check_key(dpf_key key, int type, neighbour *sorted
 static enum greatest_test_res check_format(const layout *self, const sample *atoms,
                                            const test_list *list) {
   const dpf_atoms given = atoms_to_format(atoms, list);
-  const int centre_count = list->view.centre_count;
-  const dpf_formatted out = new_output(self, centre_count);
-  const dpf_formatted keys_only = {.keys = new_output(self, centre_count).keys};
+  const int center_count = list->view.centre_count;
+  const dpf_formatted out = new_output(self, center_count);
+  const dpf_formatted keys_only = {.keys = new_output(self, center_count).keys};
   dpf_error error;
   ASSERT(succeeded(dpf_format(self->formatter, &given, &out, &error), &error));
   ASSERT(succeeded(dpf_format(self->formatter, &given, &keys_only, &error), &error));
-  neighbour *sorted = zeros(atoms->count, sizeof *sorted);
+  neighbor *sorted = zeros(atoms->count, sizeof *sorted);
   size_t slot = 0;
-  for (int c = 0; c < centre_count; c++)
+  for (int c = 0; c < center_count; c++)
     for (int type = 0; type < self->type_count; type++) {
-      const int centre = list->centres[c], sel = self->sel[type];
-      const int found = sort_by_brute_force(atoms, list, centre, type, sorted);
+      const int center = list->centers[c], sel = self->sel[type];
+      const int found = sort_by_brute_force(atoms, list, center, type, sorted);
       for (int n = 0; n < sel; n++, slot++) {
         const dpf_key key = out.keys[slot];
         ASSERT(key == keys_only.keys[slot]);
         if (n < found) CHECK_CALL(check_key(key, type, sorted, n, found < sel ? found : sel));
         else ASSERT(key == DPF_KEY_EMPTY);
-        CHECK_CALL(check_environment(&out, slot, atoms->x[centre],
+        CHECK_CALL(check_environment(&out, slot, atoms->x[center],
                                      n < found ? atoms->x[DPF_KEY_INDEX(key)] : NULL));
       }
     }
   PASS();
 }
 
-/* Each centre has ghosts of its own: lengths[i] within the cutoff, and `outside` past it. No two
+/* Each center has ghosts of its own: lengths[i] within the cutoff, and `outside` past it. No two
  * are equally far from it. */
-static sample make_stars(const int *lengths, int centre_count, int outside, int type_count,
+static sample make_stars(const int *lengths, int center_count, int outside, int type_count,
                          test_list **list) {
-  int count = centre_count;
-  for (int i = 0; i < centre_count; i++) count += lengths[i] + outside;
+  int count = center_count;
+  for (int i = 0; i < center_count; i++) count += lengths[i] + outside;
   sample atoms = new_sample(count);
-  atoms.owned_count = centre_count;
-  *list = new_list(centre_count);
-  for (int i = 0, first = centre_count; i < centre_count; i++) {
+  atoms.owned_count = center_count;
+  *list = new_list(center_count);
+  for (int i = 0, first = center_count; i < center_count; i++) {
     const int length = lengths[i] + outside, *shells = random_order(length);
     for (int c = 0; c < 3; c++) atoms.x[i][c] = random_between(-4, 4);
     (*list)->row_lengths[i] = length;
@@ -183,10 +183,10 @@ static sample make_stars(const int *lengths, int centre_count, int outside, int 
   return atoms;
 }
 
-static enum greatest_test_res check_stars(const layout *self, const int *lengths, int centre_count,
+static enum greatest_test_res check_stars(const layout *self, const int *lengths, int center_count,
                                           int outside) {
   test_list *list;
-  const sample atoms = make_stars(lengths, centre_count, outside, self->type_count, &list);
+  const sample atoms = make_stars(lengths, center_count, outside, self->type_count, &list);
   return check_format(self, &atoms, list);
 }
 
@@ -213,7 +213,7 @@ TEST rows_of_many_lengths_that_overflow(void) {
   return check_stars(&self, edge_lengths, 9, 100);
 }
 
-TEST long_rows_with_few_neighbours(void) {
+TEST long_rows_with_few_neighbors(void) {
   const int sel[] = {30, 30};
   const layout self = new_layout(sel, COUNT_OF(sel));
   return check_stars(&self, edge_lengths, 8, 5000);
@@ -248,7 +248,7 @@ TEST ties_at_every_cut(int side) {
   PASS();
 }
 
-TEST negative_types_flags_and_fewer_centres(void) {
+TEST negative_types_flags_and_fewer_centers(void) {
   const int sel[] = {25, 35}, lengths[] = {50, 60, 70, 80, 90, 100};
   const layout self = new_layout(sel, COUNT_OF(sel));
   test_list *list;
@@ -264,7 +264,7 @@ TEST faults(void) {
   const int sel[] = {8}, length = 5, ghost = 1;
   const layout self = new_layout(sel, 1);
   const char *const words[] = {"1002 has a position", "1002 has a type",
-                               "1001 has a neighbour index", "1001 coincides"};
+                               "1001 has a neighbor index", "1001 coincides"};
   for (int fault = 0; fault < COUNT_OF(words); fault++) {
     test_list *list;
     const sample atoms = make_stars(&length, 1, 0, 1, &list);
@@ -285,10 +285,10 @@ TEST faults(void) {
 SUITE(tests) {
   RUN_TEST(exactly_full_rows);
   RUN_TEST(rows_of_many_lengths_that_overflow);
-  RUN_TEST(long_rows_with_few_neighbours);
+  RUN_TEST(long_rows_with_few_neighbors);
   RUN_TEST(the_most_types);
   RUN_TEST1(ties_at_every_cut, 2);
   RUN_TEST1(ties_at_every_cut, 4);
-  RUN_TEST(negative_types_flags_and_fewer_centres);
+  RUN_TEST(negative_types_flags_and_fewer_centers);
   RUN_TEST(faults);
 }

@@ -124,7 +124,7 @@ TEST loading_fails_cleanly(const char *name) {
 TEST engine_fails_cleanly(const char *name) {
   test_case loaded = load_case(name);
   loaded.atoms.owned_count = 4;
-  bring_close(&loaded.atoms, 1, 0.6); /* mixed precision makes its twin in double for this */
+  bring_close(&loaded.atoms, 1, 0.6); /* mixed precision makes its tables in double for this */
   const outcome expected = evaluate(tested_engine(loaded.model), &loaded.atoms, NULL);
   job self = {.model = loaded.model,
               .frame = frame_of(&loaded.atoms, NULL),

@@ -49,7 +49,7 @@ TEST instruction_set_matches_the_reference(const char *instructions) {
   PASS();
 }
 
-/* It takes every route, and has sizes that fill no vector. */
+/* It takes every method, and has sizes that fill no vector. */
 static random_case random_hybrid(dpf_activation_kind activation) {
   const dpf_attention attention = {2, 11, .normalise = true, .by_angle = true};
   return make_random_case((model_recipe){
@@ -64,10 +64,10 @@ static random_case random_hybrid(dpf_activation_kind activation) {
                 {.form = DPF_RADIAL, .activation = DPF_RELU, .exclusion = DPF_AS_EMPTY}},
       .activation = activation,
       .short_range = true,
-      .centres = 70});
+      .centers = 70});
 }
 
-TEST every_route_is_right_with_any_thread_count(const char *instructions) {
+TEST every_method_is_right_with_any_thread_count(const char *instructions) {
   if (!processor_has(instructions)) SKIPm("this processor lacks it");
   const random_case made = random_hybrid(DPF_SOFTPLUS);
   bring_close(&made.atoms, 7, 0.5);
@@ -233,7 +233,7 @@ SUITE(tests) {
   for (int i = 0; i < COUNT_OF(instruction_sets); i++) {
     RUN_NAMED(instruction_set_matches_the_reference, instruction_sets[i]);
     RUN_NAMED(any_thread_count_gives_the_same_bits, instruction_sets[i]);
-    RUN_NAMED(every_route_is_right_with_any_thread_count, instruction_sets[i]);
+    RUN_NAMED(every_method_is_right_with_any_thread_count, instruction_sets[i]);
   }
   RUN_TEST(earlier_calls_leave_no_trace);
   RUN_TEST(takes_the_widest_instruction_set);

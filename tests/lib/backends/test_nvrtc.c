@@ -19,9 +19,9 @@ TEST kernels_compile(const char *real) {
       "sum_moments<real>",
       "add_forces<real, Virial::kPerAtom>",
       "descriptor_gradient<real>",
-      "product<real, Shape<4, 1, 1, 8, 2>, Descriptor<real>, Activate<real>>",
-      "product<real, Shape<1, 8, 1, 1, 1>, Stored<real, Dense>, PassBack<real>>",
-      "product<real, Shape<1, 4, 1, 2, 2>, Sparse<Stored<real, Interleaved>>, AddConstant<real>>"};
+      "gemm<real, Shape<4, 1, 1, 8, 2>, Descriptor<real>, Activate<real>>",
+      "gemm<real, Shape<1, 8, 1, 1, 1>, Stored<real, Dense>, PassBackward<real>>",
+      "gemm<real, Shape<1, 4, 1, 2, 2>, Sparse<Stored<real, Interleaved>>, AddConstant<real>>"};
   const char *const options[] = {"-arch=compute_90",
                                  "-std=c++17",
                                  "-default-device",

@@ -3,7 +3,7 @@
 #include "readers/common/readers.h"
 #include "support/cases.h"
 
-enum { MOST_CENTRES = 12 }; /* the rest of a cell serves as ghosts, to spare the reference */
+enum { MOST_CENTERS = 12 }; /* the rest of a cell serves as ghosts, to spare the reference */
 
 typedef struct {
   test_case loaded;
@@ -33,9 +33,9 @@ static sample atoms_for(const subject *self, int count) {
   return atoms;
 }
 
-static sample some_centres_of(const subject *self, const sample *cell) {
+static sample some_centers_of(const subject *self, const sample *cell) {
   sample atoms = with_ghosts(cell, reach_of(self->loaded.model));
-  if (atoms.owned_count > MOST_CENTRES) atoms.owned_count = MOST_CENTRES;
+  if (atoms.owned_count > MOST_CENTERS) atoms.owned_count = MOST_CENTERS;
   return atoms;
 }
 
@@ -45,7 +45,7 @@ static bool overflows(const outcome *got) {
   return needed != 0;
 }
 
-/* On both routes to candidates. Rows of the list are in random order. */
+/* With both sources of candidates. Rows of the list are in random order. */
 static bool matches_reference(const subject *self, const sample *atoms, outcome *got) {
   const test_list *list = list_within(atoms, reach_of(self->loaded.model));
   const outcome expected = evaluate(self->reference, atoms, list);
@@ -72,7 +72,7 @@ static enum greatest_test_res check_few_atoms(const subject *self) {
 }
 
 static enum greatest_test_res check_far_from_the_origin(const subject *self) {
-  const sample atoms = some_centres_of(self, &self->loaded.cell);
+  const sample atoms = some_centers_of(self, &self->loaded.cell);
   double *x = *atoms.x;
   /* On this grid the shift is exact. */
   for (int v = 0; v < 3 * atoms.count; v++) x[v] = ldexp(round(ldexp(x[v], 30)), -30);
@@ -83,12 +83,12 @@ static enum greatest_test_res check_far_from_the_origin(const subject *self) {
   PASS();
 }
 
-/* A model without a limit on its neighbours is squeezed to seven times the density. */
+/* A model without a limit on its neighbors is squeezed to seven times the density. */
 static enum greatest_test_res check_squeezed(const subject *self, sample cell) {
   cell.x = copy_of(cell.x, cell.count, sizeof(vector));
   for (int round = 0; round < 8; round++) {
     scale_cell(&cell, 0.8);
-    const sample atoms = some_centres_of(self, &cell);
+    const sample atoms = some_centers_of(self, &cell);
     outcome got;
     ASSERT(matches_reference(self, &atoms, &got));
     if (overflows(&got) || (self->info.sel[0] == DPF_MAX_SLOTS && round == 2)) PASS();
@@ -96,7 +96,7 @@ static enum greatest_test_res check_squeezed(const subject *self, sample cell) {
   FAILm("sel never overflowed");
 }
 
-/* TensorFlow's DPA-1 can give an excluded neighbour a fixed direction in space. */
+/* TensorFlow's DPA-1 can give an excluded neighbor a fixed direction in space. */
 static bool is_isotropic(const dpf_model *model) {
   for (const dpf_descriptor *part = model->parts; part < model->parts + model->part_count; part++)
     for (int p = 0; p < model->type_count * (model->type_count + 1); p++)
@@ -113,7 +113,7 @@ static enum greatest_test_res check_crystal(const subject *self) {
     cell.types[i] = ((i ^ i >> 1 ^ i >> 2) & 1) % self->info.type_count;
   }
   for (int v = 0; v < 9; v++) cell.cell[v / 3][v % 3] = v % 4 == 0 ? 2 * spacing : 0;
-  const sample atoms = some_centres_of(self, &cell);
+  const sample atoms = some_centers_of(self, &cell);
   outcome got;
   ASSERT(matches_reference(self, &atoms, &got));
   const outcome folded = fold_ghosts(&atoms, &got);
@@ -128,7 +128,7 @@ static enum greatest_test_res check_rerun(const subject *self) {
   sample atoms = with_ghosts(&self->loaded.cell, reach_of(self->loaded.model));
   dpf_engine *again = tested_engine(self->loaded.model);
   dpf_frame frame = frame_of(&atoms, NULL);
-  if (tested_device == DPF_DEVICE_REFERENCE) frame.atoms.owned_count = MOST_CENTRES;
+  if (tested_device == DPF_DEVICE_REFERENCE) frame.atoms.owned_count = MOST_CENTERS;
   for (int step = 0; step < 2; step++) {
     const outcome first = evaluate_model(self->engine, 0, &frame);
     const outcome second = evaluate_model(again, 0, &frame);
@@ -252,7 +252,7 @@ TEST dimers_from_past_the_cutoff_to_contact(const char *name) {
 
 /* ---- The cutoff ---- */
 
-/* An atom crosses each cutoff of a centre that has other neighbours. The rest are ghosts. */
+/* An atom crosses each cutoff of a center that has other neighbors. The rest are ghosts. */
 static double largest_jump_at_a_cutoff(const subject *self) {
   const vector others[] = {{-1.1, 0.2, 0.1}, {0.3, -1.3, 0.4}, {0.1, 0.5, -1.6}};
   sample atoms = atoms_for(self, 2 + COUNT_OF(others));

@@ -54,7 +54,7 @@ static void scale_weights(const dpf_layer *layer, double factor) {
  * pair comes close and the energy is not steep. */
 TEST large_first_sums_keep_the_tolerances(dpf_form form) {
   const random_case made =
-      make_random_case((model_recipe){.centres = 200, .parts = {{.form = form}}});
+      make_random_case((model_recipe){.centers = 200, .parts = {{.form = form}}});
   for (int round = 0; round < 10; round++) {
     for (int type = 0; type < made.model->type_count; type++) {
       const dpf_net *net = &made.model->fittings[type];
@@ -70,7 +70,7 @@ TEST large_first_sums_keep_the_tolerances(dpf_form form) {
 
 /* Far from its training data, such a net grows steep everywhere. */
 TEST steep_net_that_does_not_saturate_keeps_the_tolerances(void) {
-  const random_case made = make_random_case((model_recipe){.activation = DPF_SILU, .centres = 200});
+  const random_case made = make_random_case((model_recipe){.activation = DPF_SILU, .centers = 200});
   for (int round = 0; round < 16; round++) {
     for (int type = 0; type < made.model->type_count; type++) {
       const dpf_net *net = &made.model->fittings[type];
@@ -104,8 +104,8 @@ TEST mixed_pass_is_tried_ever_more_seldom(void) {
   PASS();
 }
 
-/* Each close pair hands two centres over. A GPU takes them apart only in a large system. */
-TEST few_centres_go_alone_and_many_take_all(void) {
+/* Each close pair hands two centers over. A GPU takes them apart only in a large system. */
+TEST few_centers_go_alone_and_many_take_all(void) {
   const test_case loaded = load_case("water-0");
   const int side =
       tested_device == DPF_DEVICE_GPU ? (int)ceil(cbrt(4400.0 / loaded.cell.count)) : 2;
@@ -136,5 +136,5 @@ SUITE(tests) {
   RUN_TEST1(large_first_sums_keep_the_tolerances, DPF_RADIAL);
   RUN_TEST(steep_net_that_does_not_saturate_keeps_the_tolerances);
   RUN_TEST(mixed_pass_is_tried_ever_more_seldom);
-  RUN_TEST(few_centres_go_alone_and_many_take_all);
+  RUN_TEST(few_centers_go_alone_and_many_take_all);
 }

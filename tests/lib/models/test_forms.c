@@ -5,7 +5,7 @@
 
 typedef struct {
   const char *name;
-  dpf_route route; /* of the first part */
+  dpf_embedding_method method; /* of the first part */
   bool overflows;
   model_recipe recipe;
   double close_pair; /* A: if not 0, some pairs are brought this close */
@@ -50,23 +50,23 @@ static const form_case cases[] = {
      .recipe = {.type_count = 3,
                 .unused_types = 4,
                 .parts = {{.form = DPF_RADIAL, .exclusion = DPF_AS_FIXED, .protection = 0.05}}}},
-    {"radial_by_slots", DPF_BY_SLOTS,
+    {"radial_by_slots", DPF_PER_NEIGHBOR,
      .recipe = {.parts = {{.form = DPF_RADIAL, .activation = DPF_RELU}}}},
 
-    {"triplets", DPF_BY_TRIPLETS, .recipe = {.centres = 9, .parts = {{.form = DPF_TRIPLETS}}}},
-    {"triplets_with_overflow_and_protection", DPF_BY_TRIPLETS,
+    {"triplets", DPF_PER_TRIPLET, .recipe = {.centers = 9, .parts = {{.form = DPF_TRIPLETS}}}},
+    {"triplets_with_overflow_and_protection", DPF_PER_TRIPLET,
      .recipe = {.parts = {{.form = DPF_TRIPLETS, .width = 7, .sel = 6, .protection = 0.1}}},
      .overflows = true},
-    {"triplets_excluding_with_unused_types", DPF_BY_TRIPLETS,
+    {"triplets_excluding_with_unused_types", DPF_PER_TRIPLET,
      .recipe = {.type_count = 4,
                 .unused_types = 4,
                 .parts = {{.form = DPF_TRIPLETS, .rcut = 4, .exclusion = DPF_AS_EMPTY}}}},
-    {"triplets_with_kinks", DPF_BY_TRIPLETS,
+    {"triplets_with_kinks", DPF_PER_TRIPLET,
      .recipe = {.parts = {{.form = DPF_TRIPLETS, .rcut = 3.5, .activation = DPF_RELU}}}},
-    {"triplets_wide_with_many_neighbours", DPF_BY_TRIPLETS,
+    {"triplets_wide_with_many_neighbors", DPF_PER_TRIPLET,
      .recipe = {.type_count = 1,
-                .centres = 4,
-                .neighbours = 75,
+                .centers = 4,
+                .neighbors = 75,
                 .parts = {{.form = DPF_TRIPLETS, .width = 40}}}},
 
     {"hybrid_of_two_angular_parts",
@@ -76,7 +76,7 @@ static const form_case cases[] = {
                 .parts = {{.rcut = 4.5}, {.form = DPF_RADIAL}, {.form = DPF_TRIPLETS, .rcut = 3}},
                 .fparam_count = 2,
                 .aparam_count = 3}},
-    {"hybrid_of_each_route_with_overflow", DPF_BY_TRIPLETS,
+    {"hybrid_of_each_method_with_overflow", DPF_PER_TRIPLET,
      .recipe = {.part_count = 4,
                 .parts = {{.form = DPF_TRIPLETS, .rcut = 4, .sel = 7},
                           {.rcut = 4.5, .shared_slots = 25, .type_inputs = 1, USUAL_LAYERS},
@@ -85,9 +85,8 @@ static const form_case cases[] = {
      .overflows = true},
 
     {"shared_slots", .recipe = {.type_count = 3, .parts = DPA1()}},
-    {"shared_slots_with_overflow", .recipe = {.neighbours = 75, .parts = DPA1()},
-     .overflows = true},
-    {"shared_slots_huge_and_centred",
+    {"shared_slots_with_overflow", .recipe = {.neighbors = 75, .parts = DPA1()}, .overflows = true},
+    {"shared_slots_huge_and_centered",
      .recipe = {.parts = {{.shared_slots = HUGE_SLOTS, .type_inputs = 1, .zero_avg = true}}}},
     {"shared_slots_huge_and_not_counted", .recipe = {.parts = {{.shared_slots = HUGE_SLOTS,
                                                                 .type_inputs = 2,
@@ -108,80 +107,80 @@ static const form_case cases[] = {
                                                       .gated = true,
                                                       .smoothing = DPF_BY_SWITCH,
                                                       .storage = AS_SMOOTH_TABLE}}}},
-    {"gates_with_many_types", DPF_BY_SLOTS,
+    {"gates_with_many_types", DPF_PER_NEIGHBOR,
      .recipe = {.type_count = 10,
                 .parts = {{.shared_slots = 70,
                            .gated = true,
                            .smoothing = DPF_BY_SWITCH,
                            .exclusion = DPF_AS_FIXED}}}},
 
-    {"attention", DPF_BY_SLOTS, .recipe = {.parts = DPA1(USUAL_LAYERS)}},
-    {"attention_with_no_options", DPF_BY_SLOTS, .recipe = {.parts = DPA1(LAYERS())}},
-    {"attention_by_angle_skipping_self", DPF_BY_SLOTS,
+    {"attention", DPF_PER_NEIGHBOR, .recipe = {.parts = DPA1(USUAL_LAYERS)}},
+    {"attention_with_no_options", DPF_PER_NEIGHBOR, .recipe = {.parts = DPA1(LAYERS())}},
+    {"attention_by_angle_skipping_self", DPF_PER_NEIGHBOR,
      .recipe = {.parts = DPA1(LAYERS(.by_angle = true, .skip_self = true))}},
-    {"attention_normalised_skipping_self", DPF_BY_SLOTS,
+    {"attention_normalised_skipping_self", DPF_PER_NEIGHBOR,
      .recipe = {.parts = DPA1(LAYERS(.normalise = true, .skip_self = true, .softmax_slots = 40))}},
-    {"attention_below_the_length_floor", DPF_BY_SLOTS,
+    {"attention_below_the_length_floor", DPF_PER_NEIGHBOR,
      .recipe = {.parts = DPA1(LAYERS(.normalise = true, .by_angle = true, .length_floor = 3))}},
-    {"attention_abrupt", DPF_BY_SLOTS,
+    {"attention_abrupt", DPF_PER_NEIGHBOR,
      .recipe = {.parts = {{.shared_slots = 70,
                            .type_inputs = 2,
                            LAYERS(.normalise = true, .by_angle = true)}}}},
-    {"attention_gated_by_recovered_weight", DPF_BY_SLOTS,
+    {"attention_gated_by_recovered_weight", DPF_PER_NEIGHBOR,
      .recipe = {.parts = {{.shared_slots = 70,
                            .gated = true,
                            .smoothing = DPF_RECOVERED_W,
                            USUAL_LAYERS}}}},
-    {"attention_gated_and_centred_with_huge_slots", DPF_BY_SLOTS,
+    {"attention_gated_and_centered_with_huge_slots", DPF_PER_NEIGHBOR,
      .recipe = {.parts = {{.shared_slots = HUGE_SLOTS,
                            .gated = true,
                            .smoothing = DPF_BY_SWITCH,
                            .zero_avg = true,
                            USUAL_LAYERS}}}},
-    {"attention_excluding_as_empty", DPF_BY_SLOTS,
+    {"attention_excluding_as_empty", DPF_PER_NEIGHBOR,
      .recipe = {.parts = DPA1(USUAL_LAYERS, .exclusion = DPF_AS_EMPTY, .protection = 0.1)}},
-    {"attention_excluding_as_fixed_with_unused_types", DPF_BY_SLOTS,
+    {"attention_excluding_as_fixed_with_unused_types", DPF_PER_NEIGHBOR,
      .recipe = {.type_count = 4,
                 .unused_types = 4,
                 .parts = DPA1(USUAL_LAYERS, .exclusion = DPF_AS_FIXED)}},
-    {"attention_with_odd_sizes_and_overflow", DPF_BY_SLOTS,
-     .recipe = {.centres = 9,
-                .neighbours = 75,
+    {"attention_with_odd_sizes_and_overflow", DPF_PER_NEIGHBOR,
+     .recipe = {.centers = 9,
+                .neighbors = 75,
                 .parts = DPA1(.width = 13, .axis = 5,
                               .attention = {3, 37, .normalise = true, .by_angle = true})},
      .overflows = true},
-    {"attention_of_full_size_with_40_neighbours", DPF_BY_SLOTS,
-     .recipe = {.centres = 6,
+    {"attention_of_full_size_with_40_neighbors", DPF_PER_NEIGHBOR,
+     .recipe = {.centers = 6,
                 .parts = DPA1(.width = 100, .axis = 16, .attention = FULL_ATTENTION)}},
-    {"attention_of_full_size_with_90_neighbours", DPF_BY_SLOTS,
-     .recipe = {.centres = 4,
-                .neighbours = 90,
+    {"attention_of_full_size_with_90_neighbors", DPF_PER_NEIGHBOR,
+     .recipe = {.centers = 4,
+                .neighbors = 90,
                 .parts = {{.shared_slots = 120,
                            .smoothing = DPF_BY_SWITCH,
                            .gated = true,
                            .width = 100,
                            .attention = FULL_ATTENTION}}}},
-    {"attention_of_full_size_with_150_neighbours", DPF_BY_SLOTS,
-     .recipe = {.centres = 4,
-                .neighbours = 150,
+    {"attention_of_full_size_with_150_neighbors", DPF_PER_NEIGHBOR,
+     .recipe = {.centers = 4,
+                .neighbors = 150,
                 .parts = {{.shared_slots = 200,
                            .smoothing = DPF_BY_SWITCH,
                            .type_inputs = 1,
                            .width = 100,
                            .attention = FULL_ATTENTION}}}},
-    {"attention_with_300_neighbours", DPF_BY_SLOTS,
-     .recipe = {.centres = 4,
-                .neighbours = 300,
+    {"attention_with_300_neighbors", DPF_PER_NEIGHBOR,
+     .recipe = {.centers = 4,
+                .neighbors = 300,
                 .parts = {{.shared_slots = 400, .smoothing = DPF_BY_SWITCH, USUAL_LAYERS}}}},
 
     {"embedding_with_LINEAR", .recipe = {.parts = {{.linear = true}}}},
-    EMBEDDING_WITH(RELU, DPF_BY_SLOTS),
-    EMBEDDING_WITH(RELU6, DPF_BY_SLOTS),
-    EMBEDDING_WITH(SOFTPLUS, DPF_BY_MOMENTS),
-    EMBEDDING_WITH(SIGMOID, DPF_BY_MOMENTS),
-    EMBEDDING_WITH(GELU, DPF_BY_MOMENTS),
-    EMBEDDING_WITH(SILU, DPF_BY_MOMENTS),
-    EMBEDDING_WITH(SILUT, DPF_BY_SLOTS),
+    EMBEDDING_WITH(RELU, DPF_PER_NEIGHBOR),
+    EMBEDDING_WITH(RELU6, DPF_PER_NEIGHBOR),
+    EMBEDDING_WITH(SOFTPLUS, DPF_SPLINE_MOMENTS),
+    EMBEDDING_WITH(SIGMOID, DPF_SPLINE_MOMENTS),
+    EMBEDDING_WITH(GELU, DPF_SPLINE_MOMENTS),
+    EMBEDDING_WITH(SILU, DPF_SPLINE_MOMENTS),
+    EMBEDDING_WITH(SILUT, DPF_PER_NEIGHBOR),
     {"fitting_with_LINEAR", .recipe = {.linear = true}},
     FITTING_WITH(RELU),
     FITTING_WITH(RELU6),
@@ -204,9 +203,9 @@ static const form_case cases[] = {
      .recipe = {.parts = {{.width = 132, .exclusion = DPF_AS_EMPTY, .storage = AS_FLOAT32_TABLE}}}},
     {"stored_table_in_float32_radial",
      .recipe = {.parts = {{.form = DPF_RADIAL, .storage = AS_FLOAT32_TABLE}}}},
-    {"stored_table_with_a_jump", DPF_BY_SLOTS,
+    {"stored_table_with_a_jump", DPF_PER_NEIGHBOR,
      .recipe = {.parts = {{.storage = AS_TABLE_WITH_JUMP}}}},
-    {"stored_table_of_triplets_with_a_jump", DPF_BY_TRIPLETS,
+    {"stored_table_of_triplets_with_a_jump", DPF_PER_TRIPLET,
      .recipe = {.parts = {{.form = DPF_TRIPLETS, .rcut = 4, .storage = AS_TABLE_WITH_JUMP}}}},
 
     {"short_range", .recipe = {.short_range = true}},
@@ -218,14 +217,14 @@ static const form_case cases[] = {
                 .short_range = true,
                 .table = {.part = 1}},
      .overflows = true},
-    {"short_range_with_attention", DPF_BY_SLOTS,
+    {"short_range_with_attention", DPF_PER_NEIGHBOR,
      .recipe = {.parts = DPA1(USUAL_LAYERS), .short_range = true}},
 
     {"close_pairs_by_moments", .recipe = {.parts = {{.gated = true, .smoothing = DPF_BY_SWITCH}}},
      .close_pair = 0.3},
-    {"close_pairs_by_slots", DPF_BY_SLOTS, .recipe = {.parts = DPA1(USUAL_LAYERS)},
+    {"close_pairs_by_slots", DPF_PER_NEIGHBOR, .recipe = {.parts = DPA1(USUAL_LAYERS)},
      .close_pair = 0.4},
-    {"close_pairs_by_triplets", DPF_BY_TRIPLETS,
+    {"close_pairs_by_triplets", DPF_PER_TRIPLET,
      .recipe = {.parts = {{.form = DPF_TRIPLETS, .rcut = 3.5}}}, .close_pair = 0.5},
     {"close_pairs_in_a_hybrid_with_short_range",
      .recipe = {.part_count = 2,
@@ -296,14 +295,15 @@ static bool virials_add_up(const sample *atoms, const dpf_result *result) {
   return ok;
 }
 
-static bool takes_route(const dpf_model *model, dpf_route route) {
-  dpf_kinds kinds = {.kind_count = model->type_count};
-  for (int type = 0; type < model->type_count; type++) kinds.type_of_kind[type] = type;
+static bool takes_method(const dpf_model *model, dpf_embedding_method method) {
+  dpf_active_types active_types = {.active_count = model->type_count};
+  for (int type = 0; type < model->type_count; type++) active_types.model_type_of[type] = type;
   dpf_tables tables;
   dpf_error error;
   const bool ok =
-      succeeded(dpf_tables_build(model, &kinds, DPF_PRECISION_MIXED, &tables, &error), &error) &&
-      tables.parts[0].route == route;
+      succeeded(dpf_tables_build(model, &active_types, DPF_PRECISION_MIXED, &tables, &error),
+                &error) &&
+      tables.parts[0].method == method;
   dpf_tables_free(&tables);
   return ok;
 }
@@ -336,12 +336,12 @@ TEST form_is_right(const form_case *form) {
   ASSERT(virials_add_up(atoms, &got.result));
   if (!form->recipe.table.halves_virial)
     ASSERT(atom_virial_is_a_slope(&made, &got.result, FIRST_CROWDED_ATOM));
-  ASSERT(takes_route(made.model, form->route));
+  ASSERT(takes_method(made.model, form->method));
   PASS();
 }
 
-/* One centre of type 0, and a ghost at this distance. */
-static sample centre_and_ghost(double distance) {
+/* One center of type 0, and a ghost at this distance. */
+static sample center_and_ghost(double distance) {
   sample atoms = new_sample(2);
   atoms.owned_count = 1;
   bring_close(&atoms, 1, distance);
@@ -351,7 +351,7 @@ static sample centre_and_ghost(double distance) {
 TEST short_range_halves_the_virial(void) {
   const random_case made =
       make_random_case((model_recipe){.short_range = true, .table = {.halves_virial = true}});
-  const sample atoms = centre_and_ghost(0.9 * made.model->short_range.blend_start);
+  const sample atoms = center_and_ghost(0.9 * made.model->short_range.sw_rmin);
   const dpf_result got = evaluate(tested_engine(made.model), &atoms, NULL).result;
   for (int c = 0; c < 2 * 9; c++) {
     const double whole = atoms.x[1][c % 9 / 3] * got.forces[3 + c % 3];
@@ -364,7 +364,7 @@ TEST short_range_halves_the_virial(void) {
 TEST short_range_refuses_a_pair_below_its_start(void) {
   const random_case made = make_random_case((model_recipe){.short_range = true});
   dpf_engine *engine = tested_engine(made.model);
-  const sample atoms = centre_and_ghost(0.9 * made.model->short_range.start);
+  const sample atoms = center_and_ghost(0.9 * made.model->short_range.start);
   const dpf_frame frame = frame_of(&atoms, NULL);
   outcome got = new_outcome(atoms.owned_count, atoms.count);
   dpf_error error;

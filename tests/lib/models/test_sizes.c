@@ -80,7 +80,7 @@ TEST copies_of_a_cell_with_a_wide_fitting_net(void) {
   return check_sizes_of_recipe("water-0", (model_recipe){.fitting_width = 150});
 }
 
-/* In mixed precision a GPU takes only these centres in double: first few, then more than it has
+/* In mixed precision a GPU takes only these centers in double: first few, then more than it has
  * room for, then too many to be worth it. */
 TEST close_pairs_in_a_large_system(const char *name) {
   const test_case loaded = load_case(name);

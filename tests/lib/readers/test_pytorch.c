@@ -215,7 +215,7 @@ TEST goes_by_the_metadata(void) {
   ASSERT(refuses(pack("{\"is_spin\": true}", dpa1), DPF_ERROR_UNSUPPORTED, "uses spin"));
   ASSERT(refuses(pack("{\"new_trick\": 0}", dpa1), DPF_ERROR_UNSUPPORTED, "'new_trick'"));
   ASSERT(refuses(pack(ON_GRAPH, edited_json("pt2-hybrid.pt2", "", "")), DPF_ERROR_UNSUPPORTED,
-                 "neighbour graph"));
+                 "neighbor graph"));
   file code_only = pack("{}", "{}");
   replace(&code_only, "model.json", "other.json", 10, 2);
   ASSERT(refuses(code_only, DPF_ERROR_UNSUPPORTED, "nothing but compiled code"));

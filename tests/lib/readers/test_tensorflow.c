@@ -58,7 +58,7 @@ TEST reads_a_model_with_no_type_map(void) {
 TEST refuses_features_by_name(void) {
   const char *const features[][2] = {
       {"atom-ener-fparam", "atom_ener together with fparam"},
-      {"attention-to-excluded", "attention to the excluded neighbours"},
+      {"attention-to-excluded", "attention to the excluded neighbors"},
       {"dipole", "'dipole' model"},
       {"dplr", "DPLR"},
       {"linear-combination", "linear_ener"},
@@ -127,7 +127,7 @@ TEST refuses_edited_graphs_of_other_kinds(void) {
       {"short-range", OP("\7", "PairTab", "PairSum")},
       {"short-range", OP("\14", "SoftMinForce", "SoftMaxForce")},
       {"short-range", OP("\15", "SoftMinVirial", "SoftMaxVirial")},
-      {"type-embedding-compressed", "is_sorted", "is_sordid", "skips neighbours"},
+      {"type-embedding-compressed", "is_sorted", "is_sordid", "skips neighbors"},
   };
   for (int e = 0; e < COUNT_OF(edits); e++) {
     file edited = read_model_file(text("%s.pb", edits[e].model));

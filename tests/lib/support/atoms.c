@@ -139,11 +139,11 @@ float *narrowed_positions(const sample *atoms) {
 
 test_list *new_list(int owned_count) {
   test_list *list = zeros(1, sizeof *list);
-  list->centres = random_order(owned_count);
+  list->centers = random_order(owned_count);
   list->row_lengths = zeros(owned_count, sizeof(int));
   list->rows = zeros(owned_count, sizeof(int *));
   list->view =
-      (dpf_list){owned_count, list->centres, list->row_lengths, (const int *const *)list->rows, 0};
+      (dpf_list){owned_count, list->centers, list->row_lengths, (const int *const *)list->rows, 0};
   return list;
 }
 

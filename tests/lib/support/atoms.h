@@ -39,7 +39,7 @@ float *narrowed_positions(const sample *atoms);
 /* A dpf_list that a test may edit. Rows are in random order. */
 typedef struct {
   dpf_list view;
-  int *centres, *row_lengths, **rows;
+  int *centers, *row_lengths, **rows;
 } test_list;
 
 test_list *new_list(int owned_count);

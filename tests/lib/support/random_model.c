@@ -9,13 +9,13 @@ static void fill_defaults(model_recipe *recipe) {
   default_to(&recipe->fitting_width, 21);
   default_to(&recipe->type_count, 2);
   default_to(&recipe->part_count, 1);
-  default_to(&recipe->centres, 40);
-  default_to(&recipe->neighbours, 40);
+  default_to(&recipe->centers, 40);
+  default_to(&recipe->neighbors, 40);
   if (recipe->activation == DPF_LINEAR && !recipe->linear) recipe->activation = DPF_TANH;
   for (part_recipe *part = recipe->parts; part < recipe->parts + recipe->part_count; part++) {
     default_to(&part->width, 12);
     default_to(&part->axis, 3);
-    default_to(&part->sel, 3 * recipe->neighbours / (2 * recipe->type_count) + 8);
+    default_to(&part->sel, 3 * recipe->neighbors / (2 * recipe->type_count) + 8);
     if (part->rcut == 0) part->rcut = RANDOM_RCUT;
     if (part->activation == DPF_LINEAR && !part->linear) part->activation = DPF_TANH;
   }
@@ -36,10 +36,10 @@ static void place_in_shell(const sample *atoms, int atom, double inner, double o
 }
 
 static sample random_atoms(const model_recipe *recipe) {
-  const double per_cubed_radius = recipe->neighbours / pow(RANDOM_RCUT, 3);
-  const double inner = cbrt(recipe->centres / per_cubed_radius), outer = inner + RANDOM_RCUT;
+  const double per_cubed_radius = recipe->neighbors / pow(RANDOM_RCUT, 3);
+  const double inner = cbrt(recipe->centers / per_cubed_radius), outer = inner + RANDOM_RCUT;
   sample atoms = new_sample(FIRST_CROWDED_ATOM + (int)(per_cubed_radius * pow(outer, 3)));
-  atoms.owned_count = FIRST_CROWDED_ATOM + recipe->centres;
+  atoms.owned_count = FIRST_CROWDED_ATOM + recipe->centers;
   atoms.x[LONE_ATOM][0] = 50;
   atoms.x[DIMER_ATOM][1] = 50;
   bring_close(&atoms, DIMER_ATOM + 1, 1.5);
@@ -82,24 +82,24 @@ static dpf_net random_fitting(const dpf_model *model, const model_recipe *recipe
 
 static void release_pool(void *pool) { dpf_pool_free(pool); }
 
-/* The fitting net's inputs for one atom, as if no part had a limit on its neighbours. */
+/* The fitting net's inputs for one atom, as if no part had a limit on its neighbors. */
 static const double *inputs_of(const dpf_model *model, const sample *atoms, int atom) {
-  dpf_centre centre = {.model = model, .type = atoms->types[atom]};
+  dpf_center center = {.model = model, .type = atoms->types[atom]};
   for (int p = 0; p < model->part_count; p++) {
-    dpf_description *part = &centre.parts[p];
-    part->neighbours = zeros(atoms->count, sizeof *part->neighbours);
+    dpf_descriptor_work *part = &center.parts[p];
+    part->neighbors = zeros(atoms->count, sizeof *part->neighbors);
     for (int j = 0; j < atoms->count; j++) {
       if (j == atom ||
           distance_between(atoms->x[atom], atoms->x[j]) > model->parts[p].cutoff.radius)
         continue;
-      dpf_neighbour *next = &part->neighbours[part->count++];
-      *next = (dpf_neighbour){.type = atoms->types[j], .copies = 1};
+      dpf_neighbor *next = &part->neighbors[part->count++];
+      *next = (dpf_neighbor){.type = atoms->types[j], .copies = 1};
       for (int c = 0; c < 3; c++) next->d[c] = atoms->x[j][c] - atoms->x[atom][c];
     }
   }
-  if (!dpf_evaluate_centre(&centre, own(zeros(1, sizeof(dpf_pool)), release_pool)))
+  if (!dpf_evaluate_center(&center, own(zeros(1, sizeof(dpf_pool)), release_pool)))
     give_up("out of memory");
-  return centre.inputs;
+  return center.inputs;
 }
 
 /* Gives each part a like share of the first layer's sums, and keeps those near 1. */
@@ -141,7 +141,7 @@ random_case make_random_case(model_recipe recipe) {
                        .aparam_count = recipe.aparam_count,
                        .fittings = zeros(recipe.type_count, sizeof(dpf_net))};
   for (int p = 0; p < model->part_count; p++)
-    model->parts[p] = random_part(&recipe.parts[p], recipe.type_count, recipe.neighbours);
+    model->parts[p] = random_part(&recipe.parts[p], recipe.type_count, recipe.neighbors);
   for (int type = 0; type < model->type_count; type++)
     model->fittings[type] = random_fitting(model, &recipe);
   dpf_model_complete(model);

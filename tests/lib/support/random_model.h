@@ -25,7 +25,7 @@ typedef struct {
   int shared_slots;
   bool zero_avg, empty_slots_add_nothing;
   dpf_exclusion exclusion; /* between types 0 and 1 */
-  bool lacks_an_embedding; /* for centres of type 1 and slots of type 0 */
+  bool lacks_an_embedding; /* for centers of type 1 and slots of type 0 */
 
   dpf_activation_kind activation; /* DPF_LINEAR stands for tanh, unless `linear` */
   bool linear;
@@ -47,8 +47,8 @@ typedef struct {
   bool short_range;
   dpf_short_range table; /* its part and options; the rest is filled in */
 
-  int centres, neighbours; /* roughly, within RANDOM_RCUT */
-  unsigned unused_types;   /* a bit for each type that no atom has */
+  int centers, neighbors; /* roughly, within RANDOM_RCUT */
+  unsigned unused_types;  /* a bit for each type that no atom has */
 } model_recipe;
 
 /* The first owned atoms are a lone atom and a dimer. The rest lie in a ball of ghosts. */

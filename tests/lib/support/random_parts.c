@@ -111,25 +111,25 @@ static void add_embeddings(const part_recipe *recipe, int type_count, dpf_descri
     part->gates = random_values((size_t)type_count * (type_count + 1) * part->width, -1, 1);
 }
 
-static dpf_type_pair random_pair(const part_recipe *recipe, int centre, int type, int embedding) {
+static dpf_type_pair random_pair(const part_recipe *recipe, int center, int type, int embedding) {
   dpf_type_pair pair = {.embedding = embedding};
   for (int c = 0; c < 4; c++) {
-    const bool centred = recipe->zero_avg || (c > 0 && recipe->form == DPF_TRIPLETS);
-    pair.avg[c] = centred ? 0 : c == 0 ? random_between(0.04, 0.08) : random_between(-1e-3, 1e-3);
+    const bool centered = recipe->zero_avg || (c > 0 && recipe->form == DPF_TRIPLETS);
+    pair.avg[c] = centered ? 0 : c == 0 ? random_between(0.04, 0.08) : random_between(-1e-3, 1e-3);
     pair.std[c] = random_between(0.1, 0.14) * (recipe->form == DPF_TRIPLETS ? 2 : 1);
     pair.fixed[c] = random_between(-0.5, 0.5);
   }
-  if (centre + type == 1) pair.exclusion = recipe->exclusion;
-  if (recipe->lacks_an_embedding && centre == 1 && type == 0) pair.embedding = DPF_NO_EMBEDDING;
+  if (center + type == 1) pair.exclusion = recipe->exclusion;
+  if (recipe->lacks_an_embedding && center == 1 && type == 0) pair.embedding = DPF_NO_EMBEDDING;
   return pair;
 }
 
 static void add_pairs(const part_recipe *recipe, int type_count, dpf_descriptor *part) {
   dpf_type_pair *pair = part->pairs = zeros((size_t)type_count * (type_count + 1), sizeof *pair);
-  for (int centre = 0; centre < type_count; centre++)
+  for (int center = 0; center < type_count; center++)
     for (int type = 0; type <= type_count; type++, pair++) {
       *pair =
-          random_pair(recipe, centre, type, (centre * type_count + type) % part->embedding_count);
+          random_pair(recipe, center, type, (center * type_count + type) % part->embedding_count);
       if (type < type_count) continue;
       pair->exclusion = DPF_SEEN;
       if (recipe->empty_slots_add_nothing) pair->embedding = DPF_NO_EMBEDDING;
@@ -153,7 +153,7 @@ static dpf_attention random_attention(dpf_attention attention, int width) {
   return attention;
 }
 
-dpf_descriptor random_part(const part_recipe *recipe, int type_count, int neighbours) {
+dpf_descriptor random_part(const part_recipe *recipe, int type_count, int neighbors) {
   const char *const kinds[] = {"angular", "radial", "triplets"};
   const double start = 1.25;
   dpf_descriptor part = {.kind = kinds[recipe->form],
@@ -162,7 +162,7 @@ dpf_descriptor random_part(const part_recipe *recipe, int type_count, int neighb
                          .sel = zeros(type_count, sizeof(int)),
                          .overall_sel = recipe->overall_sel,
                          .shares_slots = recipe->shared_slots > 0,
-                         .divisor = neighbours + 10,
+                         .divisor = neighbors + 10,
                          .width = recipe->width,
                          .axis = recipe->axis,
                          .smoothing = {recipe->smoothing, start}};
@@ -185,8 +185,8 @@ void fill_short_range(dpf_short_range *table, int type_count) {
   table->start = 0.25;
   table->step = 0.025;
   table->softness = 0.15;
-  table->blend_start = 1;
-  table->blend_end = 1.7;
+  table->sw_rmin = 1;
+  table->sw_rmax = 1.7;
   table->biases = random_values(type_count, -1, 1);
   table->ignored = zeros(pairs, sizeof(bool));
   table->ignored[pairs - 1] = true;

@@ -44,7 +44,7 @@ dpf_array some_layer(dpf_builder *b, int seed, dpf_array x, int outputs, dpf_act
 
 dpf_array some_type_vectors(dpf_builder *b, int seed, int rows, int width) {
   const int keys = rows < DPF_EDGES ? PROGRAM_TYPES : PROGRAM_TYPES * PROGRAM_TYPES;
-  return dpf_lookup(b, rows, DPF_BY_KIND, width, some_numbers(b, seed, keys * width, 1));
+  return dpf_lookup(b, rows, DPF_BY_ACTIVE_TYPE, width, some_numbers(b, seed, keys * width, 1));
 }
 
 dpf_array switched_sum(dpf_builder *b, dpf_array x, const dpf_geometry_arrays *geometry) {

@@ -1,4 +1,4 @@
-/* Attention layers, as model.h states them, for one centre.
+/* Attention layers, as model.h states them, for one center.
  *
  * Lanes are slots here: an array is rows of `vectors`, one row for each feature or other slot. So
  * every norm and softmax runs down the rows, and the spare lanes never reach a slot's. */
@@ -38,7 +38,7 @@ typedef struct {
   int count, vectors;
   simd *weights, *directions; /* [1] and [3]. Without by_angle, each direction is (1, 0, 0). */
   attention_round *rounds;    /* by layer */
-  room memory;
+  arena memory;
 
   /* Scratch. */
   simd *x;      /* [width]: the features, or the gradient by them */
@@ -65,20 +65,20 @@ static bool plan_attention(attention_plan *plan, const dpf_descriptor *part, dpf
   return ok;
 }
 
-/* With the spare rows that a product reads and writes. */
-static simd *carve_rows(room *from, const attended *self, int rows) {
+/* With the spare rows that a GEMM reads and writes. */
+static simd *carve_rows(arena *from, const attended *self, int rows) {
   return carve(from, (size_t)(rows + PANEL_ROWS) * self->vectors, sizeof(simd));
 }
 
-static void carve_attention_scratch(attended *self, room *scratch) {
+static void carve_attention_scratch(attended *self, arena *scratch) {
   self->x = carve_rows(scratch, self, self->plan->width);
   self->mixed = carve_rows(scratch, self, self->plan->lengths[VALUE]);
   self->shares = carve_rows(scratch, self, self->count);
 }
 
-static bool fit_attended(attended *self, room *scratch, dpf_pool *pool) {
+static bool fit_attended(attended *self, arena *scratch, dpf_pool *pool) {
   const dpf_attention *options = &self->plan->options;
-  room *memory = &self->memory;
+  arena *memory = &self->memory;
   if (!self->rounds) self->rounds = dpf_pool_take(pool, options->layer_count, sizeof *self->rounds);
   if (!self->rounds) return false;
   do {
@@ -104,7 +104,7 @@ static real *lanes_of(const attended *self, simd *rows, int row) {
 }
 
 static void apply_weights(const attended *self, const matrix *weights, const simd *in, simd *out,
-                          product_mode mode) {
+                          gemm_mode mode) {
   multiply_rows(packed_operand(weights), in, out, self->vectors, mode);
 }
 
@@ -237,7 +237,7 @@ static void take_geometry(const attended *self, const seen_list *seen) {
 
 /* `features` is [slot][vectors of width], and is changed in place. False if memory has run out. */
 static bool attend(const attention_plan *plan, attended *self, const seen_list *seen,
-                   simd *features, room *scratch, dpf_pool *pool) {
+                   simd *features, arena *scratch, dpf_pool *pool) {
   if (plan->options.layer_count == 0 || seen->count == 0) return true;
   self->plan = plan;
   self->count = seen->count;

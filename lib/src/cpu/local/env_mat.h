@@ -1,4 +1,4 @@
-/* A centre's rows of the environment matrix in the working precision, and the chain rule back. */
+/* A center's rows of the environment matrix in the working precision, and the chain rule back. */
 #ifndef DPF_CPU_LOCAL_ENV_MAT_H
 #define DPF_CPU_LOCAL_ENV_MAT_H
 
@@ -7,19 +7,19 @@
 
 /* Arrays by pair. The arguments are the splines'. */
 typedef struct {
-  quad *rows, *by_rows;
-  real *arguments, *argument_slopes, *by_arguments;
+  quad *rows, *grad_rows;
+  real *arguments, *argument_slopes, *grad_arguments;
   real *inverse_r, *s_slopes;
 } environment;
 
-static environment carve_environment(room *from, int pair_count) {
+static environment carve_environment(arena *from, int pair_count) {
   const int count = round_up(pair_count, LANES);
   environment carved;
   carved.rows = carve(from, count, sizeof(quad));
-  carved.by_rows = carve(from, count, sizeof(quad));
+  carved.grad_rows = carve(from, count, sizeof(quad));
   carved.arguments = carve(from, count, sizeof(real));
   carved.argument_slopes = carve(from, count, sizeof(real));
-  carved.by_arguments = carve(from, count, sizeof(real));
+  carved.grad_arguments = carve(from, count, sizeof(real));
   carved.inverse_r = carve(from, count, sizeof(real));
   carved.s_slopes = carve(from, count, sizeof(real));
   return carved;
@@ -53,19 +53,20 @@ static void find_environment(dpf_cutoff cutoff, real shift, const pair_list *pai
 static void find_pair_forces(dpf_cutoff cutoff, const environment *from, const pair_list *pairs) {
   for (int p = 0; p < pairs->count; p += LANES) {
     const real *x = pairs->d[0] + p, *y = pairs->d[1] + p, *z = pairs->d[2] + p;
-    const real *rows = (real *)(from->rows + p), *by_rows = (real *)(from->by_rows + p);
+    const real *rows = (real *)(from->rows + p), *grad_rows = (real *)(from->grad_rows + p);
     const real *inverse_r = from->inverse_r + p, *s_slopes = from->s_slopes + p;
-    const real *by_arguments = from->by_arguments + p, *slopes = from->argument_slopes + p;
-    real *by_x = pairs->by_d[0] + p, *by_y = pairs->by_d[1] + p, *by_z = pairs->by_d[2] + p;
+    const real *grad_arguments = from->grad_arguments + p, *slopes = from->argument_slopes + p;
+    real *grad_x = pairs->grad_d[0] + p, *grad_y = pairs->grad_d[1] + p,
+         *grad_z = pairs->grad_d[2] + p;
     INDEPENDENT_LANES
     for (int l = 0; l < LANES; l++) {
-      real by_d[3];
+      real grad_d[3];
       dpf_environment_gradient(&cutoff, (const real[3]){x[l], y[l], z[l]}, rows[4 * l],
-                               inverse_r[l], s_slopes[l], by_rows + 4 * l,
-                               by_arguments[l] * slopes[l], by_d);
-      by_x[l] = by_d[0];
-      by_y[l] = by_d[1];
-      by_z[l] = by_d[2];
+                               inverse_r[l], s_slopes[l], grad_rows + 4 * l,
+                               grad_arguments[l] * slopes[l], grad_d);
+      grad_x[l] = grad_d[0];
+      grad_y[l] = grad_d[1];
+      grad_z[l] = grad_d[2];
     }
   }
 }

@@ -35,10 +35,10 @@ typedef struct {
 } fitting_plan;
 
 typedef struct {
-  line (*t)[4], (*by_t)[4]; /* [width] */
+  line (*t)[4], (*grad_t)[4]; /* [width] */
   line *slice;
-  line *state;  /* a layer's outputs, and on the way back the gradient by them */
-  line **gains; /* by layer: its pre-activations, then the outputs' slopes by them */
+  line *state;       /* a layer's outputs, and on the way back the gradient by them */
+  line **act_slopes; /* by layer: its pre-activations, then the outputs' slopes by them */
   double energies[LINE_LANES];
   line sums2; /* in mixed precision: the squares of the first pre-activations, added up */
 } fitting_work;
@@ -106,20 +106,20 @@ static bool plan_fitting(fitting_plan *plan, const fitting_plan *first, const dp
 
 static void allocate_fitting_work(fitting_work *work, const fitting_plan *plan, dpf_pool *pool) {
   const dpf_net *net = plan->net;
-  work->gains = dpf_pool_take(pool, net->layer_count, sizeof(line *));
+  work->act_slopes = dpf_pool_take(pool, net->layer_count, sizeof(line *));
   int widest = 0;
-  for (int l = 0; work->gains && l < net->layer_count - 1; l++) {
+  for (int l = 0; work->act_slopes && l < net->layer_count - 1; l++) {
     const int lines = whole_panels(net->layers[l].outputs);
     widest = larger(widest, lines);
-    work->gains[l] = dpf_pool_take(pool, lines, sizeof(line));
+    work->act_slopes[l] = dpf_pool_take(pool, lines, sizeof(line));
   }
   work->state = dpf_pool_take(pool, widest, sizeof(line));
   work->slice = dpf_pool_take(pool, whole_panels(plan->layout->slice_capacity), sizeof(line));
   work->t = dpf_pool_take(pool, plan->layout->width, sizeof *work->t);
-  work->by_t = dpf_pool_take(pool, plan->layout->width, sizeof *work->by_t);
+  work->grad_t = dpf_pool_take(pool, plan->layout->width, sizeof *work->grad_t);
 }
 
-static void describe(const descriptor_slice *slice, fitting_work *work, int vectors) {
+static void form_entries(const descriptor_slice *slice, fitting_work *work, int vectors) {
   line(*t)[4] = work->t + slice->first_column, *entries = work->slice;
   for (int m = slice->rows.begin; m < slice->rows.end; m++) {
     const int count = entries_in_row(slice, m);
@@ -137,28 +137,28 @@ static void describe(const descriptor_slice *slice, fitting_work *work, int vect
 }
 
 /* Rows must come in order: each starts its own line of the gradient, and adds to earlier ones. */
-static void describe_gradient(const descriptor_slice *slice, fitting_work *work, int vectors) {
-  line(*t)[4] = work->t + slice->first_column, (*by_t)[4] = work->by_t + slice->first_column;
-  const line *by_entries = work->slice;
+static void form_entries_backward(const descriptor_slice *slice, fitting_work *work, int vectors) {
+  line(*t)[4] = work->t + slice->first_column, (*grad_t)[4] = work->grad_t + slice->first_column;
+  const line *grad_entries = work->slice;
   for (int m = slice->rows.begin; m < slice->rows.end; m++) {
     const int count = entries_in_row(slice, m), earlier = smaller(count, m);
     for (int v = 0; v < vectors; v++) {
-      const simd by_square = count > m ? 2 * by_entries[m].vectors[v] : broadcast(0);
-      simd own[4], by_own[4];
+      const simd grad_square = count > m ? 2 * grad_entries[m].vectors[v] : broadcast(0);
+      simd own[4], grad_own[4];
       for (int c = 0; c < 4; c++) {
         own[c] = t[m][c].vectors[v];
-        by_own[c] = by_square * own[c];
+        grad_own[c] = grad_square * own[c];
       }
       for (int a = 0; a < earlier; a++) {
-        const simd by_entry = by_entries[a].vectors[v];
+        const simd grad_entry = grad_entries[a].vectors[v];
         for (int c = 0; c < 4; c++) {
-          by_own[c] += by_entry * t[a][c].vectors[v];
-          by_t[a][c].vectors[v] += by_entry * own[c];
+          grad_own[c] += grad_entry * t[a][c].vectors[v];
+          grad_t[a][c].vectors[v] += grad_entry * own[c];
         }
       }
-      for (int c = 0; c < 4; c++) by_t[m][c].vectors[v] = by_own[c];
+      for (int c = 0; c < 4; c++) grad_t[m][c].vectors[v] = grad_own[c];
     }
-    by_entries += count;
+    grad_entries += count;
   }
 }
 
@@ -175,7 +175,7 @@ static void start_first_layer(const fitting_plan *plan, const dpf_batch *batch, 
       shared += batch->frame->fparam[p] * by_fparam[p * outputs + n];
     fill(&sums[n], (real)shared);
     for (int i = 0; aparam_count > 0 && i < batch->count; i++) {
-      const double *aparam = batch->frame->aparam + batch->centres[i] * aparam_count;
+      const double *aparam = batch->frame->aparam + batch->centers[i] * aparam_count;
       double sum = shared;
       for (size_t p = 0; p < aparam_count; p++) sum += aparam[p] * by_aparam[p * outputs + n];
       sums[n].lanes[i] = (real)sum;
@@ -192,13 +192,13 @@ static line sum_of_squares(const line *lines, int count) {
 }
 
 /* The sum of (T dE/dT)^2 over one part's entries, after the way back. */
-static line by_log_t2(const t_layout *layout, const fitting_work *work, int part) {
+static line grad_log_t2(const t_layout *layout, const fitting_work *work, int part) {
   line sum = {0};
   for (int m = layout->first_columns[part]; m < layout->first_columns[part + 1]; m++)
     for (int c = 0; c < 4; c++)
       for (int v = 0; v < LINE_VECTORS; v++) {
-        const simd by_log = work->t[m][c].vectors[v] * work->by_t[m][c].vectors[v];
-        sum.vectors[v] += by_log * by_log;
+        const simd grad_log = work->t[m][c].vectors[v] * work->grad_t[m][c].vectors[v];
+        sum.vectors[v] += grad_log * grad_log;
       }
   return sum;
 }
@@ -206,18 +206,19 @@ static line by_log_t2(const t_layout *layout, const fitting_work *work, int part
 static void fit_forward(const fitting_plan *plan, fitting_work *work, const dpf_batch *batch) {
   const dpf_layer *layers = plan->net->layers, *last = dpf_last_layer(plan->net);
   const int vectors = divide_up(batch->count, LANES);
-  start_first_layer(plan, batch, work->gains[0]);
+  start_first_layer(plan, batch, work->act_slopes[0]);
   for (int s = 0; s < plan->slice_count; s++) {
-    describe(&plan->slices[s], work, vectors);
-    multiply(&plan->slices[s].weights.forward, work->slice, work->gains[0], batch->count, ADD);
+    form_entries(&plan->slices[s], work, vectors);
+    multiply(&plan->slices[s].weights.forward, work->slice, work->act_slopes[0], batch->count, ADD);
   }
   if (sizeof(real) == sizeof(float))
-    work->sums2 = sum_of_squares(work->gains[0], layers[0].outputs);
-  activate(&layers[0], work->gains[0], work->state, vectors);
+    work->sums2 = sum_of_squares(work->act_slopes[0], layers[0].outputs);
+  activate(&layers[0], work->act_slopes[0], work->state, vectors);
   for (int l = 1; l < plan->net->layer_count - 1; l++) {
-    for (int n = 0; n < layers[l].outputs; n++) fill(&work->gains[l][n], (real)layers[l].bias[n]);
-    multiply(&plan->weights[l].forward, work->state, work->gains[l], batch->count, ADD);
-    activate(&layers[l], work->gains[l], work->state, vectors);
+    for (int n = 0; n < layers[l].outputs; n++)
+      fill(&work->act_slopes[l][n], (real)layers[l].bias[n]);
+    multiply(&plan->weights[l].forward, work->state, work->act_slopes[l], batch->count, ADD);
+    activate(&layers[l], work->act_slopes[l], work->state, vectors);
   }
   double sums[LINE_LANES] = {0};
   for (int n = 0; n < last->inputs; n++)
@@ -231,15 +232,16 @@ static void fit_backward(const fitting_plan *plan, fitting_work *work, const dpf
   for (int n = 0; n < last->inputs; n++) fill(&work->state[n], (real)last->weights[n]);
   for (int l = plan->net->layer_count - 2; l >= 0; l--) {
     for (int n = 0; n < layers[l].outputs; n++)
-      for (int v = 0; v < vectors; v++) work->gains[l][n].vectors[v] *= work->state[n].vectors[v];
+      for (int v = 0; v < vectors; v++)
+        work->act_slopes[l][n].vectors[v] *= work->state[n].vectors[v];
     if (l > 0)
-      multiply(&plan->weights[l].backward, work->gains[l], work->state, batch->count,
+      multiply(&plan->weights[l].backward, work->act_slopes[l], work->state, batch->count,
                layers[l].residual ? ADD : OVERWRITE);
   }
   for (int s = 0; s < plan->slice_count; s++) {
-    multiply(&plan->slices[s].weights.backward, work->gains[0], work->slice, batch->count,
+    multiply(&plan->slices[s].weights.backward, work->act_slopes[0], work->slice, batch->count,
              OVERWRITE);
-    describe_gradient(&plan->slices[s], work, vectors);
+    form_entries_backward(&plan->slices[s], work, vectors);
   }
 }
 

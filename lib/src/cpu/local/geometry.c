@@ -11,9 +11,9 @@ void dpf_place_slots(const dpf_descriptor *part, dpf_seen_slot *slots, int count
 void dpf_find_slot_forces(const dpf_descriptor *part, dpf_seen_slot *slots, int count) {
   for (dpf_seen_slot *slot = slots; slot < slots + count; slot++) {
     if (part->attention.by_angle)
-      dpf_slot_direction_back(&slot->geometry, part->attention.length_floor, slot->by_direction,
-                              &slot->by);
-    dpf_slot_force(&part->cutoff, slot->normaliser, slot->d, &slot->geometry, &slot->by,
-                   slot->by_d);
+      dpf_slot_direction_backward(&slot->geometry, part->attention.length_floor,
+                                  slot->grad_direction, &slot->grad);
+    dpf_slot_force(&part->cutoff, slot->normaliser, slot->d, &slot->geometry, &slot->grad,
+                   slot->grad_d);
   }
 }

@@ -1,4 +1,4 @@
-/* neighbor_geometry.h's formulas for a centre's seen neighbours, which stay in double whatever the
+/* neighbor_geometry.h's formulas for a center's seen neighbors, which stay in double whatever the
  * kernels' precision. */
 #ifndef DPF_CPU_LOCAL_GEOMETRY_H
 #define DPF_CPU_LOCAL_GEOMETRY_H
@@ -7,18 +7,18 @@
 #include "model/model.h"
 
 typedef struct {
-  int kind, pair; /* the pair is its place in the centre's list */
+  int active_type, pair; /* the pair is its place in the center's list */
   const dpf_normaliser *normaliser;
-  double d[3], by_d[3];
+  double d[3], grad_d[3];
   dpf_slot_geometry geometry;
-  dpf_slot_gradient by;
-  double direction[3], by_direction[3]; /* only for attention by angle */
+  dpf_slot_gradient grad;
+  double direction[3], grad_direction[3]; /* only for attention by angle */
 } dpf_seen_slot;
 
 /* From d to the geometry and the direction. */
 void dpf_place_slots(const dpf_descriptor *part, dpf_seen_slot *slots, int count);
 
-/* From `by` and by_direction to by_d. */
+/* From `grad` and grad_direction to grad_d. */
 void dpf_find_slot_forces(const dpf_descriptor *part, dpf_seen_slot *slots, int count);
 
 #endif

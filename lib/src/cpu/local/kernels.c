@@ -8,46 +8,48 @@
 
 struct dpf_plan {
   const dpf_model *model;
-  const dpf_kinds *kinds;
+  const dpf_active_types *active_types;
   double closest; /* A: the tables end here */
   part_plan parts[DPF_MAX_PARTS];
   t_layout layout;
-  fitting_plan *fittings; /* by centre kind */
+  fitting_plan *fittings; /* by active type */
 };
 
 struct dpf_workspace {
   const dpf_plan *plan;
   dpf_pool *pool;
-  bool deferred[LINE_LANES]; /* by centre */
-  dpf_centre_sums sums[LINE_LANES];
-  dpf_blend blends[LINE_LANES]; /* by centre, with a short-range table */
-  dpf_result overflow;          /* only what dpf_note_overflow sets is used */
+  bool falls_back[LINE_LANES]; /* by center */
+  dpf_center_sums sums[LINE_LANES];
+  dpf_soft_min soft_mins[LINE_LANES]; /* by center, with a short-range table */
+  dpf_result overflow;                /* only what dpf_note_overflow sets is used */
   part_work *parts;
   fitting_work fitting;
 };
 
-static dpf_plan *make_plan(const dpf_model *model, const dpf_kinds *kinds, const dpf_tables *tables,
-                           dpf_pool *pool) {
+static dpf_plan *make_plan(const dpf_model *model, const dpf_active_types *active_types,
+                           const dpf_tables *tables, dpf_pool *pool) {
   dpf_plan *plan = dpf_pool_take(pool, 1, sizeof *plan);
   if (!plan) return NULL;
-  *plan = (dpf_plan){.model = model,
-                     .kinds = kinds,
-                     .closest = 1 / tables->largest_inverse_r,
-                     .layout = lay_out_t(tables),
-                     .fittings = dpf_pool_take(pool, kinds->kind_count, sizeof *plan->fittings)};
+  *plan = (dpf_plan){
+      .model = model,
+      .active_types = active_types,
+      .closest = 1 / tables->largest_inverse_r,
+      .layout = lay_out_t(tables),
+      .fittings = dpf_pool_take(pool, active_types->active_count, sizeof *plan->fittings)};
   bool ok = plan->fittings;
   for (int p = 0; ok && p < model->part_count; p++)
-    ok = plan_part(&plan->parts[p], &tables->parts[p], kinds, pool);
-  for (int kind = 0; ok && kind < kinds->kind_count; kind++) {
-    plan->fittings[kind] = (fitting_plan){.model = model,
-                                          .net = &model->fittings[kinds->type_of_kind[kind]],
-                                          .layout = &plan->layout};
-    ok = plan_fitting(&plan->fittings[kind], plan->fittings, tables, pool);
+    ok = plan_part(&plan->parts[p], &tables->parts[p], active_types, pool);
+  for (int active_type = 0; ok && active_type < active_types->active_count; active_type++) {
+    plan->fittings[active_type] =
+        (fitting_plan){.model = model,
+                       .net = &model->fittings[active_types->model_type_of[active_type]],
+                       .layout = &plan->layout};
+    ok = plan_fitting(&plan->fittings[active_type], plan->fittings, tables, pool);
   }
   return ok ? plan : NULL;
 }
 
-/* With attention, what a centre keeps for the way back is large, and a batch's should stay in the
+/* With attention, what a center keeps for the way back is large, and a batch's should stay in the
  * last-level cache. */
 static int batch_capacity(const dpf_plan *plan) {
   for (int p = 0; p < plan->model->part_count; p++)
@@ -66,24 +68,24 @@ static dpf_workspace *make_workspace(const dpf_plan *plan, dpf_pool *pool) {
   return pool->exhausted ? NULL : work;
 }
 
-static dpf_status list_batch(dpf_workspace *work, const dpf_batch *batch,
-                             dpf_neighbours *neighbours, dpf_error *error) {
+static dpf_status list_batch(dpf_workspace *work, const dpf_batch *batch, dpf_neighbors *neighbors,
+                             dpf_error *error) {
   const dpf_plan *plan = work->plan;
-  const int kind_count = plan->kinds->kind_count;
+  const int active_count = plan->active_types->active_count;
   work->overflow = (dpf_result){0};
   for (int i = 0; i < batch->count; i++) {
-    const int centre = batch->centres[i];
-    work->deferred[i] = false;
+    const int center = batch->centers[i];
+    work->falls_back[i] = false;
     for (int p = 0; p < plan->model->part_count; p++) {
-      DPF_TRY(dpf_select_neighbours(batch->scene, &plan->parts[p].selection, centre, neighbours,
-                                    error));
-      dpf_note_overflow(neighbours, plan->kinds, &work->overflow);
-      work->deferred[i] |= neighbours->nearest_r2 < plan->closest * plan->closest;
-      /* A deferred centre keeps its lane, as a lone atom. */
-      for (int kind = 0; work->deferred[i] && kind < kind_count; kind++)
-        neighbours->of_type[kind].count = 0;
-      if (!list_pairs(&work->parts[p].pairs[i], batch->scene->sites, centre, neighbours, kind_count,
-                      work->pool))
+      DPF_TRY(dpf_select_neighbors(batch->host_frame, &plan->parts[p].selection, center, neighbors,
+                                   error));
+      dpf_note_overflow(neighbors, plan->active_types, &work->overflow);
+      work->falls_back[i] |= neighbors->nearest_r2 < plan->closest * plan->closest;
+      /* A center that falls back to double keeps its lane, as a lone atom. */
+      for (int active_type = 0; work->falls_back[i] && active_type < active_count; active_type++)
+        neighbors->of_type[active_type].count = 0;
+      if (!list_pairs(&work->parts[p].pairs[i], batch->host_frame->sites, center, neighbors,
+                      active_count, work->pool))
         return DPF_OUT_OF_MEMORY(error);
     }
   }
@@ -97,21 +99,21 @@ static bool run_nets(dpf_workspace *work, const dpf_batch *batch) {
     if (!part_forward(&plan->parts[p], &work->parts[p], batch, work->fitting.t + first_columns[p],
                       work->pool))
       return false;
-  fit_forward(&plan->fittings[batch->kind], &work->fitting, batch);
-  fit_backward(&plan->fittings[batch->kind], &work->fitting, batch);
+  fit_forward(&plan->fittings[batch->active_type], &work->fitting, batch);
+  fit_backward(&plan->fittings[batch->active_type], &work->fitting, batch);
   for (int p = 0; p < plan->model->part_count; p++)
-    if (!part_back(&plan->parts[p], &work->parts[p], batch, work->fitting.by_t + first_columns[p],
-                   work->pool))
+    if (!part_backward(&plan->parts[p], &work->parts[p], batch,
+                       work->fitting.grad_t + first_columns[p], work->pool))
       return false;
   return true;
 }
 
-/* After any blend, since only the nets' share of the energy is in float32. */
-static void defer_steep_and_crowded(dpf_workspace *work, const dpf_batch *batch) {
+/* After any soft-min switch, since only the nets' share of the energy is in float32. */
+static void mark_steep_and_crowded(dpf_workspace *work, const dpf_batch *batch) {
   const dpf_plan *plan = work->plan;
   line responses2 = {0}, steepnesses2 = {0};
   for (int p = 0; p < plan->model->part_count; p++) {
-    const line own = by_log_t2(&plan->layout, &work->fitting, p);
+    const line own = grad_log_t2(&plan->layout, &work->fitting, p);
     for (int i = 0; i < batch->count; i++) {
       const pair_list *pairs = &work->parts[p].pairs[i];
       responses2.lanes[i] += (real)pairs->count * own.lanes[i];
@@ -120,69 +122,70 @@ static void defer_steep_and_crowded(dpf_workspace *work, const dpf_batch *batch)
   }
   const real neurons = (real)plan->fittings->net->layers[0].outputs;
   for (int i = 0; i < batch->count; i++) {
-    const double share = 1 - work->blends[i].share;
+    const double share = 1 - work->soft_mins[i].share;
     const dpf_crowding crowding = {(float)(work->fitting.sums2.lanes[i] / neurons),
                                    (float)(share * share * responses2.lanes[i])};
-    work->deferred[i] |=
-        dpf_needs_double((float)steepnesses2.lanes[i], crowding, batch->scene->list.centre_count);
+    work->falls_back[i] |= dpf_needs_double((float)steepnesses2.lanes[i], crowding,
+                                            batch->host_frame->list.centre_count);
   }
 }
 
 static dpf_close_range close_range_of(const dpf_workspace *work, const dpf_batch *batch, int i) {
   const dpf_model *model = work->plan->model;
   const pair_list *pairs = &work->parts[model->short_range.part].pairs[i];
-  return (dpf_close_range){model,        work->plan->kinds, batch->scene, batch->centres[i],
-                           pairs->count, pairs->neighbours};
+  return (dpf_close_range){
+      model,        work->plan->active_types, batch->host_frame, batch->centers[i],
+      pairs->count, pairs->neighbors};
 }
 
-static dpf_status blend_centre(dpf_workspace *work, const dpf_batch *batch, int i,
-                               dpf_error *error) {
+static dpf_status switch_center(dpf_workspace *work, const dpf_batch *batch, int i,
+                                dpf_error *error) {
   const dpf_close_range close = close_range_of(work, batch, i);
-  dpf_blend *blend = &work->blends[i];
-  DPF_TRY(dpf_find_blend(&close, work->fitting.energies[i], blend, error));
-  work->fitting.energies[i] = blend->energy;
-  for (int p = 0; blend->share > 0 && p < work->plan->model->part_count; p++)
-    scale_pair_forces(&work->parts[p].pairs[i], (real)(1 - blend->share));
+  dpf_soft_min *soft_min = &work->soft_mins[i];
+  DPF_TRY(dpf_find_soft_min(&close, work->fitting.energies[i], soft_min, error));
+  work->fitting.energies[i] = soft_min->energy;
+  for (int p = 0; soft_min->share > 0 && p < work->plan->model->part_count; p++)
+    scale_pair_forces(&work->parts[p].pairs[i], (real)(1 - soft_min->share));
   return DPF_OK;
 }
 
 static dpf_status evaluate_batch(dpf_workspace *work, const dpf_batch *batch,
-                                 dpf_neighbours *neighbours, dpf_error *error) {
+                                 dpf_neighbors *neighbors, dpf_error *error) {
   work->pool->exhausted = false; /* an earlier call may have asked for too much */
-  DPF_TRY(list_batch(work, batch, neighbours, error));
+  DPF_TRY(list_batch(work, batch, neighbors, error));
   if (!run_nets(work, batch)) return DPF_OUT_OF_MEMORY(error);
   for (int i = 0; i < batch->count; i++) {
-    if (!work->deferred[i] && work->plan->model->short_range.cubics)
-      DPF_TRY(blend_centre(work, batch, i, error));
-    work->sums[i] = (dpf_centre_sums){0};
+    if (!work->falls_back[i] && work->plan->model->short_range.cubics)
+      DPF_TRY(switch_center(work, batch, i, error));
+    work->sums[i] = (dpf_center_sums){0};
     for (int p = 0; p < work->plan->model->part_count; p++)
       sum_pairs(&work->parts[p].pairs[i], batch->want_virial, &work->sums[i]);
   }
-  if (sizeof(real) == sizeof(float)) defer_steep_and_crowded(work, batch);
+  if (sizeof(real) == sizeof(float)) mark_steep_and_crowded(work, batch);
   return DPF_OK;
 }
 
 static dpf_status tally_batch(const dpf_workspace *work, const dpf_batch *batch, dpf_result *result,
-                              dpf_centres *deferred, dpf_error *error) {
+                              dpf_centers *fallbacks, dpf_error *error) {
   const dpf_model *model = work->plan->model;
   for (int type = 0; type < model->type_count; type++)
     result->sel_needed[type] = larger(result->sel_needed[type], work->overflow.sel_needed[type]);
   result->shared_sel_needed = larger(result->shared_sel_needed, work->overflow.shared_sel_needed);
   dpf_note_close_pair(work->overflow.closest_distance, work->overflow.closest_centre, result);
   for (int i = 0; i < batch->count; i++) {
-    const int centre = batch->centres[i];
-    if (work->deferred[i]) {
-      deferred->centres[deferred->count++] = centre;
+    const int center = batch->centers[i];
+    if (work->falls_back[i]) {
+      fallbacks->centers[fallbacks->count++] = center;
       continue;
     }
-    dpf_centre_sums sums = work->sums[i];
+    dpf_center_sums sums = work->sums[i];
     if (model->short_range.cubics) {
       const dpf_close_range close = close_range_of(work, batch, i);
-      dpf_tally_blend(&close, &work->blends[i], &sums, result);
+      dpf_tally_soft_min(&close, &work->soft_mins[i], &sums, result);
     }
-    for (int p = 0; p < model->part_count; p++) tally_neighbours(&work->parts[p].pairs[i], result);
-    if (!dpf_tally_centre(result, &sums, centre, work->fitting.energies[i]))
-      return dpf_scene_fault(batch->scene, DPF_FAULT_FORCE, centre, error);
+    for (int p = 0; p < model->part_count; p++) tally_neighbors(&work->parts[p].pairs[i], result);
+    if (!dpf_tally_center(result, &sums, center, work->fitting.energies[i]))
+      return dpf_host_frame_fault(batch->host_frame, DPF_FAULT_FORCE, center, error);
   }
   return DPF_OK;
 }

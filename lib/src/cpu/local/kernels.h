@@ -12,35 +12,35 @@ typedef struct dpf_plan dpf_plan;
 /* One thread's arrays for one plan. */
 typedef struct dpf_workspace dpf_workspace;
 
-/* Centres of one kind. */
+/* Centers of one active type. */
 typedef struct {
-  const dpf_scene *scene;
+  const dpf_host_frame *host_frame;
   const dpf_frame *frame;
-  int kind, count;
-  const int *centres;
+  int active_type, count;
+  const int *centers;
   bool want_virial;
 } dpf_batch;
 
 typedef struct {
   int count;
-  int *centres;
-} dpf_centres;
+  int *centers;
+} dpf_centers;
 
 typedef struct {
   int lanes; /* a batch costs as much as the next multiple of this */
   /* A plan or a workspace lies in the pool, and is NULL if memory has run out. */
-  dpf_plan *(*plan)(const dpf_model *model, const dpf_kinds *kinds, const dpf_tables *tables,
-                    dpf_pool *pool);
+  dpf_plan *(*plan)(const dpf_model *model, const dpf_active_types *active_types,
+                    const dpf_tables *tables, dpf_pool *pool);
   int (*batch_capacity)(const dpf_plan *plan); /* a multiple of `lanes` */
   /* It goes on taking from the pool, so each thread needs its own. */
   dpf_workspace *(*workspace)(const dpf_plan *plan, dpf_pool *pool);
-  /* Leaves the batch's energies and pair forces in the workspace. `neighbours` is scratch. */
-  dpf_status (*evaluate)(dpf_workspace *work, const dpf_batch *batch, dpf_neighbours *neighbours,
+  /* Leaves the batch's energies and pair forces in the workspace. `neighbors` is scratch. */
+  dpf_status (*evaluate)(dpf_workspace *work, const dpf_batch *batch, dpf_neighbors *neighbors,
                          dpf_error *error);
-  /* Adds them to the result, centre by centre. A centre that is beyond this precision
-   * (fp64_fallback.h) is appended to `deferred` instead. */
+  /* Adds them to the result, center by center. A center that is beyond this precision
+   * (fp64_fallback.h) is appended to `fallbacks` instead. */
   dpf_status (*tally)(const dpf_workspace *work, const dpf_batch *batch, dpf_result *result,
-                      dpf_centres *deferred, dpf_error *error);
+                      dpf_centers *fallbacks, dpf_error *error);
 } dpf_kernels;
 
 #endif

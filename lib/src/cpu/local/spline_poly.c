@@ -7,16 +7,16 @@ enum { DEGREE = DPF_SPLINE_DEGREE, ORDER = DPF_SPLINE_ORDER };
 /* Near Chebyshev's. */
 static const double nodes[ORDER] = {-1, 1, -0.625, 0.625, -0.25, 0.25, -0.875, 0.875};
 
-dpf_piece dpf_spline_piece(const dpf_spline *spline, int interval) {
+dpf_spline_poly dpf_spline_poly_on(const dpf_spline *spline, int interval) {
   const double *knots = spline->knots + interval + 1;
-  dpf_piece piece = {.middle = (float)((knots[DEGREE - 1] + knots[DEGREE]) / 2),
-                     .per_half_width = (float)(2 / (knots[DEGREE] - knots[DEGREE - 1]))};
+  dpf_spline_poly piece = {.middle = (float)((knots[DEGREE - 1] + knots[DEGREE]) / 2),
+                           .per_half_width = (float)(2 / (knots[DEGREE] - knots[DEGREE - 1]))};
   double near[2 * DEGREE], steps[DEGREE];
   for (int i = 0; i < 2 * DEGREE; i++) near[i] = (knots[i] - piece.middle) * piece.per_half_width;
   for (int n = 0; n < ORDER; n++) {
-    dpf_spline_basis(near, nodes[n], piece.ramps[n], steps);
-    for (int i = DEGREE - 1; i >= 0; i--) piece.ramps[n][i] += piece.ramps[n][i + 1];
+    dpf_spline_basis(near, nodes[n], piece.terms[n], steps);
+    for (int i = DEGREE - 1; i >= 0; i--) piece.terms[n][i] += piece.terms[n][i + 1];
   }
-  dpf_interpolate(nodes, &piece.ramps[0][0], ORDER);
+  dpf_interpolate(nodes, &piece.terms[0][0], ORDER);
   return piece;
 }

@@ -6,7 +6,7 @@
 #include "model/model.h"
 
 /* `kind` must be a constant, so that the loops over lanes have no branches. */
-ALWAYS_INLINE void activate_as(dpf_activation_kind kind, const dpf_layer *layer, line *gains,
+ALWAYS_INLINE void activate_as(dpf_activation_kind kind, const dpf_layer *layer, line *act_slopes,
                                line *state, int vectors) {
   dpf_activation activation = layer->activation;
   activation.kind = kind;
@@ -14,7 +14,7 @@ ALWAYS_INLINE void activate_as(dpf_activation_kind kind, const dpf_layer *layer,
   for (int n = 0; n < layer->outputs; n++) {
     const real idt = layer->idt ? (real)layer->idt[n] : 1;
     for (int v = 0; v < vectors; v++) {
-      const split_vector sum = {gains[n].vectors[v]};
+      const split_vector sum = {act_slopes[n].vectors[v]};
       split_vector t, rest, value, slope;
       INDEPENDENT_LANES
       for (int l = 0; l < LANES; l++) t.lanes[l] = dpf_tanh_argument(&activation, sum.lanes[l]);
@@ -23,18 +23,18 @@ ALWAYS_INLINE void activate_as(dpf_activation_kind kind, const dpf_layer *layer,
       for (int l = 0; l < LANES; l++)
         value.lanes[l] = dpf_activate_with(&activation, sum.lanes[l], t.lanes[l], rest.lanes[l],
                                            &slope.lanes[l]);
-      gains[n].vectors[v] = slope.whole * idt;
+      act_slopes[n].vectors[v] = slope.whole * idt;
       state[n].vectors[v] = value.whole * idt + (residual ? state[n].vectors[v] : broadcast(0));
     }
   }
 }
 
-/* Turns the layer's sums in `gains` into the outputs' slopes by them, and its inputs in `state`
- * into the outputs. */
-static void activate(const dpf_layer *layer, line *gains, line *state, int vectors) {
-#define AS(kind)                                     \
-  case kind:                                         \
-    activate_as(kind, layer, gains, state, vectors); \
+/* Turns the layer's sums in `act_slopes` into the outputs' slopes by them, and its inputs in
+ * `state` into the outputs. */
+static void activate(const dpf_layer *layer, line *act_slopes, line *state, int vectors) {
+#define AS(kind)                                          \
+  case kind:                                              \
+    activate_as(kind, layer, act_slopes, state, vectors); \
     break
   switch (layer->activation.kind) {
     AS(DPF_LINEAR);

@@ -1,9 +1,9 @@
-/* Memory for arrays whose sizes follow a centre's neighbours. Use it as
+/* Memory for arrays whose sizes follow a center's neighbors. Use it as
  *
- *     do { first = carve(room, ...); second = carve(room, ...); } while (outgrows(room, pool));
+ *     do { first = carve(arena, ...); second = carve(arena, ...); } while (outgrows(arena, pool));
  *
  * Then the arrays are valid unless the pool is exhausted. They hold rubbish, and last until the
- * room is carved again. */
+ * arena is carved again. */
 #ifndef DPF_CPU_SIMD_ARENA_H
 #define DPF_CPU_SIMD_ARENA_H
 
@@ -14,21 +14,21 @@
 typedef struct {
   char *start;
   size_t capacity, used; /* bytes */
-} room;
+} arena;
 
-static inline void *carve(room *from, size_t count, size_t item_size) {
+static inline void *carve(arena *from, size_t count, size_t item_size) {
   const size_t offset = from->used;
   from->used += (count * item_size / CACHE_LINE + 1) * CACHE_LINE;
   return from->used <= from->capacity ? from->start + offset : NULL;
 }
 
-/* The pool keeps outgrown memory, which comes to at most twice the room's own. */
-static inline bool outgrows(room *carved, dpf_pool *pool) {
+/* The pool keeps outgrown memory, which comes to at most twice the arena's own. */
+static inline bool outgrows(arena *carved, dpf_pool *pool) {
   const size_t used = carved->used, capacity = used + used / 2;
   carved->used = 0;
   if (used <= carved->capacity) return false;
   char *start = dpf_pool_take(pool, capacity, 1);
-  if (start) *carved = (room){start, capacity, 0};
+  if (start) *carved = (arena){start, capacity, 0};
   return start;
 }
 

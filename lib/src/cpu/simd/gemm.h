@@ -1,4 +1,4 @@
-/* Products of a matrix and rows of vectors. */
+/* The GEMM: a matrix times rows of vectors. */
 #ifndef DPF_CPU_SIMD_GEMM_H
 #define DPF_CPU_SIMD_GEMM_H
 
@@ -15,11 +15,11 @@ enum { PANEL_ROWS = 4, TILE_VECTORS = 4 };
 enum { PANEL_ROWS = 6, TILE_VECTORS = 2 };
 #endif
 
-/* A model's weights outgrow a core's caches, so products ask for them this many entries early. */
+/* A model's weights outgrow a core's caches, so GEMMs ask for them this many entries early. */
 enum { PREFETCH_DISTANCE = 4096 / sizeof(real) };
 
-/* In the order in which a product reads it. The last panel is padded with zeros, so an array that
- * takes a product needs whole_panels(rows) lines. */
+/* In the order in which a GEMM reads it. The last panel is padded with zeros, so an array that
+ * takes a GEMM needs whole_panels(rows) lines. */
 typedef struct {
   int rows, columns;
   real (*panels)[PANEL_ROWS]; /* [panel][column] */
@@ -74,9 +74,9 @@ static bool plan_layer(linear_map *map, const dpf_layer *layer, dpf_pool *pool) 
   return plan_linear_map(map, layer->weights, layer->inputs, layer->outputs, pool);
 }
 
-typedef enum { OVERWRITE, ADD } product_mode;
+typedef enum { OVERWRITE, ADD } gemm_mode;
 
-/* A product's left side. Its rows are read in whole panels. */
+/* A GEMM's left side. Its rows are read in whole panels. */
 typedef struct {
   const real *entries;
   int rows, columns;
@@ -107,7 +107,7 @@ ALWAYS_INLINE operand cut(operand whole, int panel, range columns) {
  * apart. `halves` must be a constant, so that the sums stay in registers. Only a packed operand
  * can have an odd number. */
 ALWAYS_INLINE void multiply_tile(operand left, const simd *in, simd *out, size_t stride, int halves,
-                                 product_mode mode, bool prefetch) {
+                                 gemm_mode mode, bool prefetch) {
   const int width = halves / 2;
   simd sums[PANEL_ROWS][TILE_VECTORS] = {0}, paired_sums[PANEL_ROWS / 2] = {0};
   for (int k = 0; k < left.columns; k++, left.entries += left.column_stride, in += stride) {
@@ -130,14 +130,14 @@ ALWAYS_INLINE void multiply_tile(operand left, const simd *in, simd *out, size_t
 }
 
 ALWAYS_INLINE void multiply_any_tile(operand left, const simd *in, simd *out, size_t stride,
-                                     int halves, product_mode mode, bool prefetch) {
+                                     int halves, gemm_mode mode, bool prefetch) {
   UNROLL_FULLY
   for (int constant = 1; constant <= 2 * TILE_VECTORS; constant++)
     if (halves == constant) multiply_tile(left, in, out, stride, constant, mode, prefetch);
 }
 
 /* out[r] takes the sum of entry [r][c] times in[c], where a row of either is `vectors` long. */
-static void multiply_rows(operand left, const simd *in, simd *out, int vectors, product_mode mode) {
+static void multiply_rows(operand left, const simd *in, simd *out, int vectors, gemm_mode mode) {
   for (int v = 0, tiles = divide_up(vectors, TILE_VECTORS); tiles > 0; tiles--) {
     const int width = divide_up(vectors - v, tiles);
     for (int p = 0; p * PANEL_ROWS < left.rows; p++) {
@@ -152,7 +152,7 @@ static void multiply_rows(operand left, const simd *in, simd *out, int vectors, 
 
 /* The same for the first `rows` and some columns of a matrix, in the first `lanes` of lines. */
 static void multiply_part(const matrix *by, int rows, range columns, const line *in, line *out,
-                          int lanes, product_mode mode) {
+                          int lanes, gemm_mode mode) {
   const int halves = halves_for(lanes);
   for (int p = 0; p * PANEL_ROWS < rows; p++)
     for (int v = 0; 2 * v < halves; v += TILE_VECTORS)
@@ -161,7 +161,7 @@ static void multiply_part(const matrix *by, int rows, range columns, const line 
                         smaller(halves - 2 * v, 2 * TILE_VECTORS), mode, true);
 }
 
-static void multiply(const matrix *by, const line *in, line *out, int lanes, product_mode mode) {
+static void multiply(const matrix *by, const line *in, line *out, int lanes, gemm_mode mode) {
   multiply_part(by, by->rows, (range){0, by->columns}, in, out, lanes, mode);
 }
 

@@ -1,4 +1,4 @@
-/* A product on half a vector of centres: x0 x0 x1 x1 and so on, times two rows' weights in turn.
+/* A GEMM on half a vector of centers: x0 x0 x1 x1 and so on, times two rows' weights in turn.
  * It pays only with AVX-512, where a batch's last vector is often mostly empty. */
 #ifndef DPF_CPU_SIMD_GEMM_TAIL_H
 #define DPF_CPU_SIMD_GEMM_TAIL_H
@@ -9,7 +9,7 @@
 #include <immintrin.h>
 #endif
 
-/* The number of half vectors that a product works on. */
+/* The number of half vectors that a GEMM works on. */
 static inline int halves_for(int lanes) {
   return VECTOR_BYTES == 64 ? divide_up(lanes, LANES / 2) : 2 * divide_up(lanes, LANES);
 }

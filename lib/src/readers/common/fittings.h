@@ -11,7 +11,7 @@ bool dpf_name_activation(dpf_reading *file, const char *name, dpf_activation *ac
  * residual layers. The layers before it then hold their outputs twice. */
 bool dpf_undo_doubling(dpf_reading *file, dpf_net *net);
 
-/* Inputs of a fitting net that depend on nothing but the centre's type. */
+/* Inputs of a fitting net that depend on nothing but the center's type. */
 typedef struct {
   int first, count;
   const double *values; /* type t's start at t * stride */

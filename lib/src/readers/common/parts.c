@@ -88,9 +88,9 @@ bool dpf_set_statistics(dpf_reading *file, const double *avg, const double *std,
   part->pairs = dpf_keep(file, (size_t)types * (types + 1), sizeof *part->pairs);
   if (!part->pairs || !avg || !std) return false;
   size_t next = 0;
-  for (int centre = 0; centre < types; centre++)
+  for (int center = 0; center < types; center++)
     for (int type = 0; type <= types; type++) {
-      dpf_type_pair *pair = dpf_pair_of(model, part, centre, type);
+      dpf_type_pair *pair = dpf_pair_of(model, part, center, type);
       if (part->shares_slots && type > 0) {
         *pair = pair[-1];
         continue;

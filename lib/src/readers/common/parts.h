@@ -21,7 +21,7 @@ bool dpf_set_shared_sel(dpf_reading *file, int64_t slots, const dpf_model *model
 
 /* Of the environment matrix, as files store it. */
 int dpf_column_count(const dpf_descriptor *part);
-/* The statistics are [centre type][slot][column]. */
+/* The statistics are [center type][slot][column]. */
 int64_t dpf_statistics_size(const dpf_model *model, const dpf_descriptor *part);
 /* Makes the type pairs, all seen and with DPF_NO_EMBEDDING. Fails quietly on a NULL array. */
 bool dpf_set_statistics(dpf_reading *file, const double *avg, const double *std,

@@ -25,7 +25,7 @@ dpf_status dpf_read_pb(const uint8_t *bytes, size_t size, dpf_model *model, dpf_
 dpf_status dpf_read_zip(FILE *stream, size_t size, const char *head, dpf_model *model,
                         dpf_error *error);
 
-/* Checks a model that a reader has filled against all that model.h promises. */
+/* Checks a model that a reader has filled against all that model.h guarantees. */
 dpf_status dpf_check_model(dpf_model *model, dpf_error *error);
 
 #endif

@@ -1,5 +1,5 @@
-/* The last step of reading any format: checks what model.h promises to the back ends. The sizes of
- * arrays are the reader's to get right. */
+/* The last step of reading any format: checks what model.h guarantees to the back ends. The sizes
+ * of arrays are the reader's to get right. */
 #include "model/net.h"
 #include "readers/common/reading.h"
 
@@ -117,11 +117,10 @@ static bool check_short_range(dpf_reading *file, const dpf_model *model) {
       !isfinite(table->start) || !(table->step > 0 && isfinite(1 / table->step)))
     return DPF_CORRUPT(file, "the short-range table starts at %g in %d steps of %g", table->start,
                        table->row_count, table->step);
-  return (table->softness > 0 && isfinite(table->softness) &&
-          table->blend_start < table->blend_end &&
-          isfinite(table->blend_end - table->blend_start)) ||
+  return (table->softness > 0 && isfinite(table->softness) && table->sw_rmin < table->sw_rmax &&
+          isfinite(table->sw_rmax - table->sw_rmin)) ||
          DPF_CORRUPT(file, "smin_alpha is %g, sw_rmin is %g and sw_rmax is %g", table->softness,
-                     table->blend_start, table->blend_end);
+                     table->sw_rmin, table->sw_rmax);
 }
 
 dpf_status dpf_check_model(dpf_model *model, dpf_error *error) {

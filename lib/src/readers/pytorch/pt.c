@@ -26,14 +26,14 @@ static size_t find_head(const dpf_py *heads, const char *wanted,
 /* Lists as many heads as the message has room for, after the file's name. */
 static bool refuse_head(dpf_reading *file, const dpf_py *heads, const char *wanted,
                         const char *file_name) {
-  enum { ROOM_FOR_REST = 56 };
+  enum { REST_LENGTH = 56 };
   char text[sizeof file->error->message];
   int length = wanted ? snprintf(text, sizeof text, "it has no head '%.40s'; its heads are", wanted)
                       : snprintf(text, sizeof text, "choose one of its heads:");
   size_t at = 0;
   for (; at < heads->count; at += 2) {
     const char *name = heads->items[at]->text;
-    if (strlen(file_name) + length + strlen(name) + ROOM_FOR_REST >= sizeof text) break;
+    if (strlen(file_name) + length + strlen(name) + REST_LENGTH >= sizeof text) break;
     length += snprintf(text + length, sizeof text - length, " %s", name);
   }
   if (at < heads->count)

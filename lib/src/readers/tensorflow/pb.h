@@ -16,39 +16,39 @@ enum { DPF_COORDINATE_INPUT = 0, DPF_TYPE_INPUT = 1, DPF_AVG_INPUT = 5, DPF_STD_
 enum { DPF_ALL_TYPES = -1 };
 
 typedef struct {
-  dpf_graph *graph;
+  dpf_tf_graph *graph;
   dpf_reading *file;
   dpf_model *model;
   const dpf_node *environments[DPF_MAX_PARTS]; /* the op of each part */
   /* With a short-range table, binds share, table, table_energy, nets and environment. */
-  dpf_match blend;
+  dpf_match soft_min;
 } dpf_pb;
 
 /* pb_features.c: refuses, by name, the features that can be told from single nodes. */
-bool dpf_pb_check_features(dpf_graph *graph);
+bool dpf_pb_check_features(dpf_tf_graph *graph);
 
 /* pb_net.c. Each reads what ends at `output`, and finds the node that it starts from. */
-bool dpf_pb_read_layer(dpf_graph *graph, const dpf_node *output, dpf_layer *layer,
+bool dpf_pb_read_layer(dpf_tf_graph *graph, const dpf_node *output, dpf_layer *layer,
                        const dpf_node **input);
-bool dpf_pb_read_net(dpf_graph *graph, const dpf_node *output, dpf_net *net,
+bool dpf_pb_read_net(dpf_tf_graph *graph, const dpf_node *output, dpf_net *net,
                      const dpf_node **input);
 
 /* pb_slices.c. Whether `node` slices these columns from a matrix. */
-bool dpf_pb_slices_columns(const dpf_graph *graph, const dpf_node *node, int first, int count);
+bool dpf_pb_slices_columns(const dpf_tf_graph *graph, const dpf_node *node, int first, int count);
 /* Whether it slices the rows of one type's atoms, or of all, from `width` values for each atom. */
-bool dpf_pb_slices_type(const dpf_graph *graph, const dpf_node *node, int type, int width);
+bool dpf_pb_slices_type(const dpf_tf_graph *graph, const dpf_node *node, int type, int width);
 /* Whether it is a vector of one number, the count of one type's atoms. */
-bool dpf_pb_counts_atoms(const dpf_graph *graph, const dpf_node *node, int type);
+bool dpf_pb_counts_atoms(const dpf_tf_graph *graph, const dpf_node *node, int type);
 /* How many leading columns it slices from a batch of matrices; 0 if it does something else. */
-int dpf_pb_leading_columns(const dpf_graph *graph, const dpf_node *node);
+int dpf_pb_leading_columns(const dpf_tf_graph *graph, const dpf_node *node);
 
 /* pb_types.c. Whether the node is the owned atoms' types. */
 bool dpf_pb_is_types(const dpf_pb *pb, const dpf_node *node);
 /* Whether it is `type >= 0`, which holds for every atom that a back end evaluates. */
 bool dpf_pb_is_real_atom_mask(const dpf_pb *pb, const dpf_node *node);
-/* The table whose rows `node` looks up by the centre's type; absent if it does no such thing. */
-const dpf_node *dpf_pb_centre_table(const dpf_pb *pb, const dpf_node *node);
-/* Reads a look-up of one number for each type of centre. NULL after a failure. */
+/* The table whose rows `node` looks up by the center's type; absent if it does no such thing. */
+const dpf_node *dpf_pb_center_table(const dpf_pb *pb, const dpf_node *node);
+/* Reads a look-up of one number for each type of center. NULL after a failure. */
 double *dpf_pb_read_type_values(const dpf_pb *pb, const dpf_node *node);
 
 typedef struct {
@@ -61,28 +61,28 @@ typedef struct {
 bool dpf_pb_evaluate_table(const dpf_pb *pb, const dpf_node *node, int least_rows,
                            dpf_matrix *table);
 
-/* The nodes that give one part's entries, for the centres of one type or for all. */
+/* The nodes that give one part's entries, for the centers of one type or for all. */
 typedef struct {
   const dpf_pb *pb;
   dpf_descriptor *part;
   const dpf_node *environment;
-  int centre;
-  const dpf_node *rows;       /* the centres' environment matrix, once it has been met */
+  int center;
+  const dpf_node *rows;       /* the centers' environment matrix, once it has been met */
   const dpf_node *exclusions; /* the mask in `rows`, or NULL */
   bool excludes_by_mean;      /* a masked row is the mean of s, and not 0 */
 } dpf_pb_block;
 
 /* pb_environment.c. Adds the part of an environment op, with its cutoff, sel and statistics. */
 dpf_descriptor *dpf_pb_add_part(dpf_pb *pb, const dpf_node *environment, dpf_form form);
-/* Checks that `rows` is the environment matrix of the block's centres, and notes any mask. */
+/* Checks that `rows` is the environment matrix of the block's centers, and notes any mask. */
 bool dpf_pb_check_rows(dpf_pb_block *block, const dpf_node *rows);
-/* Whether the node slices the slots of one type of neighbour, or of all, from its operand. */
+/* Whether the node slices the slots of one type of neighbor, or of all, from its operand. */
 bool dpf_pb_slices_slots(const dpf_pb_block *block, const dpf_node *node, int type);
 /* The same as a check, and of the block's rows. */
 bool dpf_pb_check_slots(dpf_pb_block *block, const dpf_node *node, int type);
 /* Whether the node is a constant with the type of each slot, `repeats` times over. */
 bool dpf_pb_is_slot_types(const dpf_pb_block *block, const dpf_node *node, int repeats);
-/* Whether it looks up the centre's statistics of s, from this input of the environment op. */
+/* Whether it looks up the center's statistics of s, from this input of the environment op. */
 bool dpf_pb_looks_up_statistics(const dpf_pb_block *block, const dpf_node *node, int input);
 /* Once the block's embeddings are assigned: excludes the pairs that have none, or are masked. */
 bool dpf_pb_read_exclusions(const dpf_pb_block *block);
@@ -95,7 +95,7 @@ bool dpf_pb_read_descriptor(dpf_pb *pb, const dpf_node *const *pieces, int count
 /* Reads the net or the op with a stored table that ends at `output`, and finds its input. */
 bool dpf_pb_read_embedding(const dpf_pb_block *block, const dpf_node *output,
                            dpf_embedding *embedding, const dpf_node **input);
-/* The same for the part's next embedding, which the block's centres use for these neighbours. */
+/* The same for the part's next embedding, which the block's centers use for these neighbors. */
 bool dpf_pb_add_embedding(const dpf_pb_block *block, const dpf_node *output, int type,
                           const dpf_node **input);
 /* Reads the embeddings of all types' slots, which `joined` puts side by side. */
@@ -114,8 +114,8 @@ bool dpf_pb_read_smoothing(const dpf_pb_block *block, const dpf_node *weight);
 /* pb_fitting.c: reads the nets that give `energies`, and all before them. */
 bool dpf_pb_read_fittings(dpf_pb *pb, const dpf_node *energies);
 
-/* pb_short_range.c. Moves `energies` back past any blend with a short-range table. */
-bool dpf_pb_match_blend(dpf_pb *pb, const dpf_node **energies);
+/* pb_short_range.c. Moves `energies` back past any switch to a short-range table. */
+bool dpf_pb_match_soft_min(dpf_pb *pb, const dpf_node **energies);
 /* Once the parts are read. */
 bool dpf_pb_read_short_range(const dpf_pb *pb);
 

@@ -6,18 +6,18 @@
 #define RADIAL_COLUMN "Slice(slots, [0, 0], [-1, 1])"
 
 /* Whether input 1 of `holder` is the type in each slot, with type_count for an empty one. */
-static bool takes_neighbour_types(const dpf_pb_block *block, const dpf_node *holder) {
+static bool takes_neighbor_types(const dpf_pb_block *block, const dpf_node *holder) {
   const dpf_pb *pb = block->pb;
   if (block->part->shares_slots)
-    return dpf_graph_source(pb->graph, holder, 1, 4) == block->environment;
+    return dpf_tf_source(pb->graph, holder, 1, 4) == block->environment;
   dpf_match match = {.graph = pb->graph};
   dpf_bind(&match, "environment", block->environment);
-  return dpf_matches(&match, dpf_graph_operand(pb->graph, holder, 1),
+  return dpf_matches(&match, dpf_tf_operand(pb->graph, holder, 1),
                      "GatherV2(ConcatV2(empty, #t_type, 0), Add(environment:3, 1), 0)") &&
          dpf_constant_equals(dpf_bound(&match, "empty"), pb->model->type_count);
 }
 
-/* A table's rows are by the neighbour's type, or by the centre's and then the neighbour's. */
+/* A table's rows are by the neighbor's type, or by the center's and then the neighbor's. */
 static bool read_gates(const dpf_pb_block *block, const dpf_node *gate) {
   const dpf_pb *pb = block->pb;
   dpf_descriptor *part = block->part;
@@ -37,7 +37,7 @@ static bool read_gates(const dpf_pb_block *block, const dpf_node *gate) {
                   "a stripped type embedding"))
     return false;
   const bool by_pair = dpf_is_bound(&match, "pair");
-  if (!takes_neighbour_types(block, by_pair ? dpf_bound(&match, "pair") : gate) ||
+  if (!takes_neighbor_types(block, by_pair ? dpf_bound(&match, "pair") : gate) ||
       (by_pair && !(dpf_pb_is_types(pb, dpf_bound(&match, "types")) &&
                     dpf_constant_equals(dpf_bound(&match, "stride"), types + 1))))
     return DPF_UNEXPECTED(pb->graph, gate, "a look-up by the types of a pair");
@@ -57,21 +57,21 @@ static bool read_gates(const dpf_pb_block *block, const dpf_node *gate) {
   return part->gates != NULL;
 }
 
-/* `inputs` follow the radial one: the neighbour's vector, and perhaps the centre's. */
+/* `inputs` follow the radial one: the neighbor's vector, and perhaps the center's. */
 static bool read_type_vectors(const dpf_pb_block *block, const dpf_node *const *inputs, int count) {
   const dpf_pb *pb = block->pb;
   dpf_descriptor *part = block->part;
   const int types = pb->model->type_count;
   dpf_match match = {.graph = pb->graph};
-  const bool by_neighbour =
+  const bool by_neighbor =
       part->shares_slots
           ? dpf_matches(&match, inputs[0], "GatherV2(table, _, 0)") &&
-                takes_neighbour_types(block, inputs[0])
+                takes_neighbor_types(block, inputs[0])
           : dpf_matches(&match, inputs[0], "Tile(GatherV2(table, slot_types, 0), _)") &&
                 dpf_pb_is_slot_types(block, dpf_bound(&match, "slot_types"), 1);
-  if (!by_neighbour) return DPF_UNEXPECTED(pb->graph, inputs[0], "the neighbour's type embedding");
-  if (count == 2 && dpf_pb_centre_table(pb, inputs[1]) != dpf_bound(&match, "table"))
-    return DPF_UNEXPECTED(pb->graph, inputs[1], "the centre's type embedding");
+  if (!by_neighbor) return DPF_UNEXPECTED(pb->graph, inputs[0], "the neighbor's type embedding");
+  if (count == 2 && dpf_pb_center_table(pb, inputs[1]) != dpf_bound(&match, "table"))
+    return DPF_UNEXPECTED(pb->graph, inputs[1], "the center's type embedding");
 
   dpf_matrix table;
   const int rows = types + part->shares_slots;
@@ -116,12 +116,11 @@ static bool read_term_for_all(dpf_pb_block *block, const dpf_node *term, dpf_mat
     if (dpf_matches(match, output, "Add(Mul(plain, gate), plain)"))
       output = dpf_bound(match, "plain");
   } else if (stops_early(block, term)) {
-    return DPF_UNSUPPORTED(pb->file, "a compressed embedding that skips neighbours (is_sorted)");
+    return DPF_UNSUPPORTED(pb->file, "a compressed embedding that skips neighbors (is_sorted)");
   }
   if (!dpf_pb_add_embedding(block, output, DPF_ALL_TYPES, &input)) return false;
-  const int count = block->part->embeddings->table.coefficients
-                        ? 0
-                        : dpf_graph_parts(pb->graph, input, inputs, 3);
+  const int count =
+      block->part->embeddings->table.coefficients ? 0 : dpf_tf_parts(pb->graph, input, inputs, 3);
   return check_radial_input(match, count > 0 ? inputs[0] : input) &&
          (count < 2 || read_type_vectors(block, inputs + 1, count - 1)) &&
          (!dpf_is_bound(match, "gate") || read_gates(block, dpf_bound(match, "gate")));
@@ -131,13 +130,13 @@ static bool read_term_for_all(dpf_pb_block *block, const dpf_node *term, dpf_mat
 static bool read_terms_by_type(dpf_pb_block *block, const dpf_node *const *terms, int count) {
   const dpf_pb *pb = block->pb;
   for (int n = 0, type = 0; n < count; n++) {
-    if (dpf_graph_is_all(pb->graph, terms[n], 0)) continue;
+    if (dpf_tf_is_all(pb->graph, terms[n], 0)) continue;
     dpf_match match = {.graph = pb->graph};
     if (!match_term(&match, terms[n])) return false;
     const dpf_node *slots = dpf_bound(&match, "slots"), *input;
     while (type < pb->model->type_count && !dpf_pb_slices_slots(block, slots, type)) type++;
     if (type == pb->model->type_count || dpf_is_bound(&match, "gate"))
-      return DPF_UNEXPECTED(pb->graph, slots, "the slots of one type of neighbour");
+      return DPF_UNEXPECTED(pb->graph, slots, "the slots of one type of neighbor");
     const dpf_node *output =
         dpf_is_bound(&match, "features") ? dpf_bound(&match, "features") : terms[n];
     if (!dpf_pb_check_slots(block, slots, type) ||
@@ -149,15 +148,15 @@ static bool read_terms_by_type(dpf_pb_block *block, const dpf_node *const *terms
 }
 
 static bool read_slot_sum(dpf_pb_block *block, const dpf_node *sum) {
-  const dpf_graph *graph = block->pb->graph;
+  const dpf_tf_graph *graph = block->pb->graph;
   const dpf_node *terms[DPF_MAX_TYPES];
-  const int count = dpf_graph_terms(graph, sum, terms, block->pb->model->type_count);
-  if (count == 0) return DPF_UNEXPECTED(graph, sum, "a sum over neighbour types");
+  const int count = dpf_tf_terms(graph, sum, terms, block->pb->model->type_count);
+  if (count == 0) return DPF_UNEXPECTED(graph, sum, "a sum over neighbor types");
   if (count > 1) return read_terms_by_type(block, terms, count);
   dpf_match match = {.graph = graph};
   if (!match_term(&match, terms[0])) return false;
   const dpf_node *slots = dpf_bound(&match, "slots");
-  if (block->centre == DPF_ALL_TYPES && dpf_pb_slices_slots(block, slots, DPF_ALL_TYPES))
+  if (block->center == DPF_ALL_TYPES && dpf_pb_slices_slots(block, slots, DPF_ALL_TYPES))
     return read_term_for_all(block, terms[0], &match);
   for (int t = 0; t < block->pb->model->type_count; t++)
     if (dpf_pb_slices_slots(block, slots, t)) return read_terms_by_type(block, terms, count);
@@ -168,10 +167,10 @@ static bool read_slot_sum(dpf_pb_block *block, const dpf_node *sum) {
 
 /* Where sel was changed after training, the divisor is still the sum of original_sel. */
 static bool read_divisor(const dpf_pb_block *block, const dpf_node *mean) {
-  const dpf_graph *graph = block->pb->graph;
+  const dpf_tf_graph *graph = block->pb->graph;
   double factor;
   if (!dpf_node_is(mean, "RealDiv Mul") ||
-      !dpf_constant_values(dpf_graph_operand(graph, mean, 1), &factor, 1))
+      !dpf_constant_values(dpf_tf_operand(graph, mean, 1), &factor, 1))
     return DPF_UNEXPECTED(graph, mean, "the division by sum(sel)");
   const bool divides = dpf_node_is(mean, "RealDiv");
   const double slots = round(divides ? factor : 1 / factor);
@@ -184,17 +183,17 @@ static bool read_divisor(const dpf_pb_block *block, const dpf_node *mean) {
   return true;
 }
 
-/* T' T[:, :axis], or zeros for centres that exclude every type. */
+/* T' T[:, :axis], or zeros for centers that exclude every type. */
 bool dpf_pb_read_angular(dpf_pb_block *block, const dpf_node *entries) {
-  const dpf_graph *graph = block->pb->graph;
+  const dpf_tf_graph *graph = block->pb->graph;
   dpf_match match = {.graph = graph};
-  if (dpf_graph_is_all(graph, entries, 0)) return true;
+  if (dpf_tf_is_all(graph, entries, 0)) return true;
   if (!dpf_expect(&match, entries, "BatchMatMul(~mean, leading=Slice(mean, ...))",
                   "a product of the se_e2_a descriptor"))
     return false;
   const dpf_node *mean = dpf_bound(&match, "mean"), *leading = dpf_bound(&match, "leading");
   const int axis = dpf_pb_leading_columns(graph, leading);
   if (axis == 0) return DPF_UNEXPECTED(graph, leading, "the first axis_neuron columns");
-  return read_divisor(block, mean) && read_slot_sum(block, dpf_graph_operand(graph, mean, 0)) &&
+  return read_divisor(block, mean) && read_slot_sum(block, dpf_tf_operand(graph, mean, 0)) &&
          (block->part->width == 0 || dpf_set_axis(graph->file, axis, block->part));
 }

@@ -46,7 +46,7 @@ bool dpf_pb_read_smoothing(const dpf_pb_block *block, const dpf_node *weight) {
     return DPF_UNEXPECTED(pb->graph, weight, "the smoothing weight");
   const bool is_known = smoothing->kind != DPF_ABRUPT;
   *smoothing = (dpf_smoothing){DPF_RECOVERED_W, start};
-  return is_known || dpf_graph_gradient_uses(pb->graph, dpf_bound(&match, "rest")) ||
+  return is_known || dpf_tf_gradient_uses(pb->graph, dpf_bound(&match, "rest")) ||
          DPF_UNSUPPORTED(pb->file,
                          "smooth_type_embedding with forces that leave out the smoothing, as "
                          "DeePMD-kit 2.2.4 and 2.2.5 made them");
@@ -72,8 +72,8 @@ static bool read_layer_norm(const dpf_pb *pb, const dpf_match *match, dpf_attent
   } else if (!dpf_constant_values(epsilon, &settings->variance_floor, 1)) {
     return DPF_UNEXPECTED(pb->graph, epsilon, "the epsilon of a layer norm");
   }
-  layer->norm_scale = dpf_graph_read(pb->graph, dpf_bound(match, "scale"), layer->output.outputs);
-  layer->norm_shift = dpf_graph_read(pb->graph, dpf_bound(match, "shift"), layer->output.outputs);
+  layer->norm_scale = dpf_tf_read(pb->graph, dpf_bound(match, "scale"), layer->output.outputs);
+  layer->norm_shift = dpf_tf_read(pb->graph, dpf_bound(match, "shift"), layer->output.outputs);
   return layer->norm_scale && layer->norm_shift;
 }
 
@@ -84,7 +84,7 @@ static bool read_softmax(const dpf_pb_block *block, dpf_match *match, const dpf_
   if (block->exclusions &&
       (smooth ? !block->excludes_by_mean : dpf_fits(pb->graph, node, ABRUPT("environment:5"))))
     return DPF_UNSUPPORTED(pb->file,
-                           "exclude_types with attention to the excluded neighbours, as DeePMD-kit "
+                           "exclude_types with attention to the excluded neighbors, as DeePMD-kit "
                            "2.2 made it");
   if (smooth) {
     settings->softmax_slots = block->part->slot_count;
@@ -97,13 +97,13 @@ static bool read_softmax(const dpf_pb_block *block, dpf_match *match, const dpf_
 }
 
 static bool read_weights(const dpf_pb_block *block, dpf_match *match, dpf_attention *settings) {
-  const dpf_graph *graph = block->pb->graph;
+  const dpf_tf_graph *graph = block->pb->graph;
   const dpf_node *node = dpf_bound(match, "weights");
   settings->skip_self =
       dpf_matches(match, node, "Mul(unmasked, Sub(ones, MatrixDiag(diagonal, 0, -1, -1, 0)))");
   if (settings->skip_self) {
-    if (!dpf_graph_is_all(graph, dpf_bound(match, "ones"), 1) ||
-        !dpf_graph_is_all(graph, dpf_bound(match, "diagonal"), 1))
+    if (!dpf_tf_is_all(graph, dpf_bound(match, "ones"), 1) ||
+        !dpf_tf_is_all(graph, dpf_bound(match, "diagonal"), 1))
       return DPF_UNEXPECTED(graph, node, "the mask of attn_mask");
     node = dpf_bound(match, "unmasked");
   }

@@ -12,10 +12,10 @@ static const dpf_node *term_of(const dpf_pb *pb, const dpf_node *output, int ind
   if (!dpf_node_is(output, "Reshape Identity")) return output;
   const int count = pb->model->part_count + (pb->model->short_range.cubics ? 2 : 0);
   for (int later = count - 1; later > 0 && later >= index; later--) {
-    output = dpf_graph_operand(pb->graph, output, 0);
+    output = dpf_tf_operand(pb->graph, output, 0);
     if (!dpf_node_is(output, "Add")) return dpf_absent_node();
   }
-  return dpf_graph_source(pb->graph, output, index > 0, port);
+  return dpf_tf_source(pb->graph, output, index > 0, port);
 }
 
 static bool check_virial(const outputs *all, int index, dpf_match *match, const char *pattern) {
@@ -45,7 +45,7 @@ static bool check_part(const outputs *all, int index) {
 
 static bool check_short_range(const outputs *all, int index) {
   const dpf_pb *pb = all->pb;
-  dpf_match match = pb->blend;
+  dpf_match match = pb->soft_min;
   const dpf_node *table = dpf_bound(&match, "table");
   return dpf_expect(&match, term_of(pb, all->force, index, 0),
                     "SoftMinForce(gap=Sub(table_energy, nets), share:1, environment:3, #t_natoms)",

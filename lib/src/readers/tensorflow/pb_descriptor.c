@@ -6,13 +6,13 @@
 enum { MAX_DEPTH = 1024 };
 
 static bool read_table(const dpf_pb_block *block, const dpf_node *fusion, dpf_stored_table *table) {
-  dpf_graph *graph = block->pb->graph;
-  const dpf_node *terms = dpf_graph_operand(graph, fusion, 0);
+  dpf_tf_graph *graph = block->pb->graph;
+  const dpf_node *terms = dpf_tf_operand(graph, fusion, 0);
   const int64_t size = dpf_constant_size(terms), columns = dpf_constant_columns(terms);
   if (size < 0) return DPF_UNEXPECTED(graph, terms, "a constant table");
   table->float32 = dpf_node_attribute(fusion, "T")->type == DPF_TF_FLOAT;
-  table->coefficients = dpf_graph_read(graph, terms, size);
-  double *range = dpf_graph_read(graph, dpf_graph_operand(graph, fusion, 1), DPF_TABLE_RANGE_SIZE);
+  table->coefficients = dpf_tf_read(graph, terms, size);
+  double *range = dpf_tf_read(graph, dpf_tf_operand(graph, fusion, 1), DPF_TABLE_RANGE_SIZE);
   return table->coefficients && range &&
          dpf_set_table_range(graph->file, block->part->form, size / columns, columns, range,
                              table) &&
@@ -23,7 +23,7 @@ static bool read_table(const dpf_pb_block *block, const dpf_node *fusion, dpf_st
 bool dpf_pb_read_embedding(const dpf_pb_block *block, const dpf_node *output,
                            dpf_embedding *embedding, const dpf_node **input) {
   const dpf_pb *pb = block->pb;
-  *input = dpf_graph_operand(pb->graph, output, 2);
+  *input = dpf_tf_operand(pb->graph, output, 2);
   return (dpf_node_is(output, TABLE_OPS)
               ? read_table(block, output, &embedding->table)
               : dpf_pb_read_net(pb->graph, output, &embedding->net, input)) &&
@@ -35,29 +35,28 @@ bool dpf_pb_add_embedding(const dpf_pb_block *block, const dpf_node *output, int
   const dpf_model *model = block->pb->model;
   dpf_descriptor *part = block->part;
   const int index = part->embedding_count++;
-  for (int centre = 0; centre < model->type_count; centre++) {
-    if (block->centre != DPF_ALL_TYPES && block->centre != centre) continue;
+  for (int center = 0; center < model->type_count; center++) {
+    if (block->center != DPF_ALL_TYPES && block->center != center) continue;
     for (int t = 0; t < model->type_count + part->shares_slots; t++)
       if (type == DPF_ALL_TYPES || type == t)
-        dpf_pair_of(model, part, centre, t)->embedding = index;
+        dpf_pair_of(model, part, center, t)->embedding = index;
   }
   return dpf_pb_read_embedding(block, output, &part->embeddings[index], input);
 }
 
 /* Before 2.0, an excluded pair's embedding is a product with zeros. */
-static bool is_excluded(const dpf_graph *graph, const dpf_node *embedding) {
-  return dpf_graph_is_all(
-      graph, dpf_node_is(embedding, "MatMul") ? dpf_graph_operand(graph, embedding, 1) : embedding,
-      0);
+static bool is_excluded(const dpf_tf_graph *graph, const dpf_node *embedding) {
+  return dpf_tf_is_all(
+      graph, dpf_node_is(embedding, "MatMul") ? dpf_tf_operand(graph, embedding, 1) : embedding, 0);
 }
 
 bool dpf_pb_read_joined_embeddings(dpf_pb_block *block, const dpf_node *joined) {
-  const dpf_graph *graph = block->pb->graph;
+  const dpf_tf_graph *graph = block->pb->graph;
   const int types = block->pb->model->type_count;
   const bool radial = block->part->form == DPF_RADIAL;
   const dpf_node *embeddings[DPF_MAX_TYPES], *input;
-  if (dpf_graph_parts(graph, joined, embeddings, types) != types)
-    return DPF_UNEXPECTED(graph, joined, "an embedding for each type of neighbour");
+  if (dpf_tf_parts(graph, joined, embeddings, types) != types)
+    return DPF_UNEXPECTED(graph, joined, "an embedding for each type of neighbor");
   for (int t = 0; t < types; t++) {
     if (is_excluded(graph, embeddings[t])) continue;
     if (dpf_node_is(embeddings[t], TABLE_OPS) &&
@@ -66,7 +65,7 @@ bool dpf_pb_read_joined_embeddings(dpf_pb_block *block, const dpf_node *joined) 
     if (!dpf_pb_add_embedding(block, embeddings[t], t, &input)) return false;
     if (!radial && !dpf_pb_slices_columns(graph, input, 0, 1))
       return DPF_UNEXPECTED(graph, input, "the radial column of the environment matrix");
-    if (!dpf_pb_check_slots(block, radial ? input : dpf_graph_operand(graph, input, 0), t))
+    if (!dpf_pb_check_slots(block, radial ? input : dpf_tf_operand(graph, input, 0), t))
       return false;
   }
   return true;
@@ -80,12 +79,12 @@ static bool read_radial(dpf_pb_block *block, const dpf_node *entries) {
 }
 
 /* Only a guess, by the first operand that varies. Reading the part checks every step. */
-static const dpf_node *environment_of(const dpf_graph *graph, const dpf_node *node) {
+static const dpf_node *environment_of(const dpf_tf_graph *graph, const dpf_node *node) {
   for (int depth = 0; depth < MAX_DEPTH && dpf_node_exists(node); depth++) {
     if (dpf_node_is(node, DPF_ENVIRONMENT_OPS)) return node;
     int input = dpf_node_is(node, "Select");
-    while (input < 2 && dpf_node_is(dpf_graph_operand(graph, node, input), "Const")) input++;
-    node = dpf_graph_operand(graph, node, input);
+    while (input < 2 && dpf_node_is(dpf_tf_operand(graph, node, input), "Const")) input++;
+    node = dpf_tf_operand(graph, node, input);
   }
   return dpf_absent_node();
 }
@@ -103,7 +102,7 @@ static bool read_block(dpf_pb_block *block, const dpf_node *entries) {
          dpf_pb_read_exclusions(block);
 }
 
-/* The part's entries are in one piece, or in one for each type of centre. Returns which, or 0. */
+/* The part's entries are in one piece, or in one for each type of center. Returns which, or 0. */
 static int read_part(dpf_pb *pb, const dpf_node *const *pieces, int available) {
   const int types = pb->model->type_count;
   const dpf_node *environment = environment_of(pb->graph, pieces[0]);
@@ -119,7 +118,7 @@ static int read_part(dpf_pb *pb, const dpf_node *const *pieces, int available) {
     dpf_pb_block block = {.pb = pb,
                           .part = part,
                           .environment = environment,
-                          .centre = count > 1 ? b : DPF_ALL_TYPES};
+                          .center = count > 1 ? b : DPF_ALL_TYPES};
     if (!read_block(&block, pieces[b])) return 0;
   }
   return part->width > 0 || DPF_UNSUPPORTED(pb->file, "a descriptor that excludes every pair")
@@ -132,7 +131,7 @@ bool dpf_pb_read_descriptor(dpf_pb *pb, const dpf_node *const *pieces, int count
   int constant_size = 0;
   *constant_count = 0;
   for (int next = 0; next < count;) {
-    const dpf_node *table = dpf_pb_centre_table(pb, pieces[next]);
+    const dpf_node *table = dpf_pb_center_table(pb, pieces[next]);
     if (!dpf_node_exists(table) || *constant_count == DPF_MAX_CONSTANTS) {
       const int used = read_part(pb, pieces + next, count - next);
       if (used == 0) return false;

@@ -5,9 +5,9 @@
 
 static bool check_inputs(const dpf_pb *pb, const dpf_node *environment) {
   dpf_match match = {.graph = pb->graph};
-  return dpf_expect(&match, dpf_graph_operand(pb->graph, environment, DPF_COORDINATE_INPUT),
+  return dpf_expect(&match, dpf_tf_operand(pb->graph, environment, DPF_COORDINATE_INPUT),
                     "#t_coord", "the coordinates") &&
-         dpf_expect(&match, dpf_graph_operand(pb->graph, environment, DPF_TYPE_INPUT), "#t_type",
+         dpf_expect(&match, dpf_tf_operand(pb->graph, environment, DPF_TYPE_INPUT), "#t_type",
                     "the types");
 }
 
@@ -24,12 +24,10 @@ static bool read_sel(const dpf_pb *pb, const dpf_node *environment, dpf_descript
 }
 
 static bool read_statistics(const dpf_pb *pb, const dpf_node *environment, dpf_descriptor *part) {
-  dpf_graph *graph = pb->graph;
+  dpf_tf_graph *graph = pb->graph;
   const int64_t count = dpf_statistics_size(pb->model, part);
-  const double *avg =
-      dpf_graph_read(graph, dpf_graph_operand(graph, environment, DPF_AVG_INPUT), count);
-  const double *std =
-      dpf_graph_read(graph, dpf_graph_operand(graph, environment, DPF_STD_INPUT), count);
+  const double *avg = dpf_tf_read(graph, dpf_tf_operand(graph, environment, DPF_AVG_INPUT), count);
+  const double *std = dpf_tf_read(graph, dpf_tf_operand(graph, environment, DPF_STD_INPUT), count);
   return dpf_set_statistics(pb->file, avg, std, pb->model, part);
 }
 
@@ -63,12 +61,12 @@ bool dpf_pb_is_slot_types(const dpf_pb_block *block, const dpf_node *node, int r
 
 bool dpf_pb_looks_up_statistics(const dpf_pb_block *block, const dpf_node *node, int input) {
   dpf_match match = {.graph = block->pb->graph};
-  dpf_bind(&match, "statistics", dpf_graph_operand(match.graph, block->environment, input));
-  return dpf_matches(&match, dpf_pb_centre_table(block->pb, node),
+  dpf_bind(&match, "statistics", dpf_tf_operand(match.graph, block->environment, input));
+  return dpf_matches(&match, dpf_pb_center_table(block->pb, node),
                      "Slice(statistics, [0, 0, 0], [-1, 1, 1])");
 }
 
-/* The mask is looked up at centre * stride + neighbour. Shared slots have a type for empty ones. */
+/* The mask is looked up at center * stride + neighbor. Shared slots have a type for empty ones. */
 static int mask_stride(const dpf_pb_block *block) {
   return block->pb->model->type_count + block->part->shares_slots;
 }
@@ -95,7 +93,7 @@ static bool check_mask(const dpf_pb_block *block) {
 static bool read_mask(dpf_pb_block *block, const dpf_node **rows) {
   const dpf_pb *pb = block->pb;
   dpf_match match = {.graph = pb->graph};
-  if (block->centre != DPF_ALL_TYPES || block->part->form == DPF_TRIPLETS ||
+  if (block->center != DPF_ALL_TYPES || block->part->form == DPF_TRIPLETS ||
       !dpf_matches(&match, *rows, "Mul(rows, mask) | Select(Cast(mask), rows, mean)"))
     return true;
   *rows = dpf_bound(&match, "rows");
@@ -104,7 +102,7 @@ static bool read_mask(dpf_pb_block *block, const dpf_node **rows) {
   const dpf_node *mean = dpf_bound(&match, "mean");
   if (block->excludes_by_mean &&
       !(block->part->shares_slots && dpf_pb_looks_up_statistics(block, mean, DPF_AVG_INPUT)))
-    return DPF_UNEXPECTED(pb->graph, mean, "the row of an excluded neighbour");
+    return DPF_UNEXPECTED(pb->graph, mean, "the row of an excluded neighbor");
   return check_mask(block);
 }
 
@@ -115,11 +113,11 @@ bool dpf_pb_check_rows(dpf_pb_block *block, const dpf_node *rows) {
   block->rows = rows;
   if (!read_mask(block, &rows)) return false;
   const int width = dpf_column_count(block->part) * block->part->slot_count;
-  const int type = pb->model->type_count == 1 ? 0 : block->centre;
+  const int type = pb->model->type_count == 1 ? 0 : block->center;
   const bool sliced = type != DPF_ALL_TYPES && dpf_pb_slices_type(pb->graph, rows, type, width);
-  if (sliced) rows = dpf_graph_operand(pb->graph, rows, 0);
-  return (rows == block->environment && (sliced || block->centre == DPF_ALL_TYPES)) ||
-         DPF_UNEXPECTED(pb->graph, rows, "the environment matrix of one type of centre");
+  if (sliced) rows = dpf_tf_operand(pb->graph, rows, 0);
+  return (rows == block->environment && (sliced || block->center == DPF_ALL_TYPES)) ||
+         DPF_UNEXPECTED(pb->graph, rows, "the environment matrix of one type of center");
 }
 
 bool dpf_pb_slices_slots(const dpf_pb_block *block, const dpf_node *node, int type) {
@@ -134,8 +132,8 @@ bool dpf_pb_slices_slots(const dpf_pb_block *block, const dpf_node *node, int ty
 
 bool dpf_pb_check_slots(dpf_pb_block *block, const dpf_node *node, int type) {
   if (!dpf_pb_slices_slots(block, node, type))
-    return DPF_UNEXPECTED(block->pb->graph, node, "the slots of one type of neighbour");
-  return dpf_pb_check_rows(block, dpf_graph_operand(block->pb->graph, node, 0));
+    return DPF_UNEXPECTED(block->pb->graph, node, "the slots of one type of neighbor");
+  return dpf_pb_check_rows(block, dpf_tf_operand(block->pb->graph, node, 0));
 }
 
 /* Where each type has its own slots, the mask takes in the empty ones too. */
@@ -156,12 +154,12 @@ bool dpf_pb_read_exclusions(const dpf_pb_block *block) {
   const int types = pb->model->type_count, stride = mask_stride(block);
   const double *mask = NULL;
   if (block->exclusions) {
-    mask = dpf_graph_read(pb->graph, dpf_graph_operand(pb->graph, block->exclusions, 0),
-                          (int64_t)types * stride);
+    mask = dpf_tf_read(pb->graph, dpf_tf_operand(pb->graph, block->exclusions, 0),
+                       (int64_t)types * stride);
     if (!mask) return false;
   }
   for (int p = 0; p < types * stride; p++) {
-    if (block->centre != DPF_ALL_TYPES && block->centre != p / stride) continue;
+    if (block->center != DPF_ALL_TYPES && block->center != p / stride) continue;
     dpf_type_pair *pair = dpf_pair_of(pb->model, block->part, p / stride, p % stride);
     if (mask && mask[p] != 1) {
       if (mask[p] != 0 || p % stride == types)

@@ -19,7 +19,7 @@ static const struct {
     {"ProdEnvMatANvnmdQuantize ProdEnvMatAMixNvnmdQuantize", NULL, "NVNMD"},
 };
 
-static bool has_mark(const dpf_graph *graph, const char *ops, const char *name_part) {
+static bool has_mark(const dpf_tf_graph *graph, const char *ops, const char *name_part) {
   for (size_t n = 0; n < graph->message->n_nodes; n++) {
     const dpf_node *node = graph->message->nodes[n];
     if (dpf_node_is(node, ops) || (name_part && strstr(node->name, name_part))) return true;
@@ -27,16 +27,15 @@ static bool has_mark(const dpf_graph *graph, const char *ops, const char *name_p
   return false;
 }
 
-static bool check_model_type(dpf_graph *graph) {
-  const ProtobufCBinaryData type =
-      dpf_constant_text(dpf_graph_find(graph, "model_attr/model_type"));
+static bool check_model_type(dpf_tf_graph *graph) {
+  const ProtobufCBinaryData type = dpf_constant_text(dpf_tf_find(graph, "model_attr/model_type"));
   if (type.len == 0 || (type.len == 4 && memcmp(type.data, "ener", 4) == 0)) return true;
   return DPF_REFUSE(graph->file, DPF_ERROR_UNSUPPORTED,
                     "this is a '%.*s' model, and only energy models are supported",
                     type.len < 40 ? (int)type.len : 40, (const char *)type.data);
 }
 
-bool dpf_pb_check_features(dpf_graph *graph) {
+bool dpf_pb_check_features(dpf_tf_graph *graph) {
   if (!check_model_type(graph)) return false;
   bool half_precision = false;
   for (size_t n = 0; n < graph->message->n_nodes; n++) {

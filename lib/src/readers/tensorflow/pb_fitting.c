@@ -61,7 +61,7 @@ static bool read_fitting(const dpf_pb *pb, const dpf_node *output, fitting *node
   nodes->second_pass = dpf_bound(&match, "pass");
   nodes->value = dpf_bound(&match, "value");
   if (!dpf_pb_read_net(pb->graph, output, net, &input)) return false;
-  nodes->input_count = dpf_graph_parts(pb->graph, input, nodes->inputs, 3);
+  nodes->input_count = dpf_tf_parts(pb->graph, input, nodes->inputs, 3);
   return nodes->input_count > 0 || DPF_UNEXPECTED(pb->graph, input, "the input of a fitting net");
 }
 
@@ -81,10 +81,9 @@ typedef struct {
 static bool read_descriptor(dpf_pb *pb, const fitting *fittings, int count,
                             descriptor_layout *layout) {
   const bool direct = dpf_node_is(fittings->inputs[0], "BatchMatMul");
-  const dpf_node *joined = dpf_graph_operand(pb->graph, fittings->inputs[0], 0),
-                 *pieces[MAX_PIECES];
+  const dpf_node *joined = dpf_tf_operand(pb->graph, fittings->inputs[0], 0), *pieces[MAX_PIECES];
   for (int n = 0; n < count; n++) pieces[n] = fittings[n].inputs[0];
-  const int piece_count = direct ? count : dpf_graph_parts(pb->graph, joined, pieces, MAX_PIECES);
+  const int piece_count = direct ? count : dpf_tf_parts(pb->graph, joined, pieces, MAX_PIECES);
   if (piece_count == 0) return DPF_UNEXPECTED(pb->graph, joined, "the descriptors of all types");
   if (!dpf_pb_read_descriptor(pb, pieces, piece_count, layout->constants, &layout->constant_count))
     return false;
@@ -94,7 +93,7 @@ static bool read_descriptor(dpf_pb *pb, const fitting *fittings, int count,
     const dpf_node *input = fittings[n].inputs[0];
     if (direct ? pb->model->part_count != 1
                : !slices_atoms(pb, input, fittings[n].type, layout->width) ||
-                     dpf_graph_operand(pb->graph, input, 0) != joined)
+                     dpf_tf_operand(pb->graph, input, 0) != joined)
       return DPF_UNEXPECTED(pb->graph, input, "the descriptors of one type");
   }
   return true;
@@ -104,8 +103,8 @@ static bool fold_parameters(const dpf_pb *pb, const dpf_node *node, const char *
                             int count, dpf_layer *layer) {
   dpf_match match = {.graph = pb->graph};
   if (!dpf_expect(&match, node, pattern, "a normalised fparam or aparam")) return false;
-  const double *avg = dpf_graph_read(pb->graph, dpf_bound(&match, "avg"), count);
-  const double *inverse_std = dpf_graph_read(pb->graph, dpf_bound(&match, "inverse_std"), count);
+  const double *avg = dpf_tf_read(pb->graph, dpf_bound(&match, "avg"), count);
+  const double *inverse_std = dpf_tf_read(pb->graph, dpf_bound(&match, "inverse_std"), count);
   if (avg && inverse_std) dpf_fold_normalisation(layer, first, count, avg, inverse_std);
   return avg && inverse_std;
 }
@@ -132,7 +131,7 @@ static bool read_parameters(const dpf_pb *pb, const fitting *nodes, int first, d
 }
 
 static bool read_parameter_count(const dpf_pb *pb, const char *name, int *count) {
-  const dpf_node *node = dpf_graph_find(pb->graph, name);
+  const dpf_node *node = dpf_tf_find(pb->graph, name);
   double value = 0;
   if (dpf_node_exists(node) &&
       !(dpf_constant_values(node, &value, 1) && value >= 0 && value <= DPF_MAX_LAYER_WIDTH))
@@ -145,13 +144,13 @@ static bool read_parameter_count(const dpf_pb *pb, const char *name, int *count)
 static bool read_second_input(const dpf_pb *pb, const dpf_node *input, dpf_matrix *vectors) {
   dpf_match match = {.graph = pb->graph};
   if (!dpf_matches(&match, input, "Slice(ConcatV2(zeros, vector, 1) | zeros, ...) | zeros") ||
-      !dpf_graph_is_all(pb->graph, dpf_bound(&match, "zeros"), 0))
+      !dpf_tf_is_all(pb->graph, dpf_bound(&match, "zeros"), 0))
     return DPF_UNEXPECTED(pb->graph, input, "the zeros of atom_ener");
   if (!dpf_is_bound(&match, "vector")) return true;
-  const dpf_node *table = dpf_pb_centre_table(pb, dpf_bound(&match, "vector"));
+  const dpf_node *table = dpf_pb_center_table(pb, dpf_bound(&match, "vector"));
   return dpf_node_exists(table) ? dpf_pb_evaluate_table(pb, table, pb->model->type_count, vectors)
                                 : DPF_UNEXPECTED(pb->graph, dpf_bound(&match, "vector"),
-                                                 "the centre's type embedding");
+                                                 "the center's type embedding");
 }
 
 static bool read_second_pass(const dpf_pb *pb, const fitting *nodes, output_map *map) {
@@ -160,7 +159,7 @@ static bool read_second_pass(const dpf_pb *pb, const fitting *nodes, output_map 
   dpf_matrix vectors = {0};
   const dpf_node *input;
   const double *value =
-      dpf_node_exists(nodes->value) ? dpf_graph_read(pb->graph, nodes->value, 1) : &(double){0};
+      dpf_node_exists(nodes->value) ? dpf_tf_read(pb->graph, nodes->value, 1) : &(double){0};
   if (!value || !dpf_pb_read_net(pb->graph, nodes->second_pass, &net, &input) ||
       !read_second_input(pb, input, &vectors))
     return false;
@@ -201,7 +200,7 @@ bool dpf_pb_read_fittings(dpf_pb *pb, const dpf_node *energies) {
       !read_output_map(pb, &energies, &map))
     return false;
   const dpf_node *outputs[DPF_MAX_TYPES];
-  const int count = dpf_graph_parts(pb->graph, energies, outputs, model->type_count);
+  const int count = dpf_tf_parts(pb->graph, energies, outputs, model->type_count);
   if (count < 1 || (count > 1 && count != model->type_count))
     return DPF_UNEXPECTED(pb->graph, energies, "one fitting net, or one for each type");
 

@@ -54,7 +54,7 @@ static bool check_skip(dpf_match *match, const dpf_layer *layer) {
           DPF_CORRUPT(match->graph->file, "a residual layer does not fit its input"));
 }
 
-static bool read_arrays(dpf_graph *graph, const dpf_match *match, dpf_layer *layer) {
+static bool read_arrays(dpf_tf_graph *graph, const dpf_match *match, dpf_layer *layer) {
   const dpf_node *weights = dpf_bound(match, "weights");
   const int64_t size = dpf_constant_size(weights), outputs = dpf_constant_columns(weights);
   if (size < 0) return DPF_UNEXPECTED(graph, weights, "a constant matrix of weights");
@@ -62,16 +62,14 @@ static bool read_arrays(dpf_graph *graph, const dpf_match *match, dpf_layer *lay
     return DPF_UNSUPPORTED(graph->file, "a layer wider than 16384");
   layer->inputs = (int)(size / outputs);
   layer->outputs = (int)outputs;
-  layer->weights = dpf_graph_read(graph, weights, size);
-  layer->bias = dpf_is_bound(match, "bias")
-                    ? dpf_graph_read(graph, dpf_bound(match, "bias"), outputs)
-                    : dpf_keep(graph->file, outputs, sizeof *layer->bias);
-  if (dpf_is_bound(match, "idt"))
-    layer->idt = dpf_graph_read(graph, dpf_bound(match, "idt"), outputs);
+  layer->weights = dpf_tf_read(graph, weights, size);
+  layer->bias = dpf_is_bound(match, "bias") ? dpf_tf_read(graph, dpf_bound(match, "bias"), outputs)
+                                            : dpf_keep(graph->file, outputs, sizeof *layer->bias);
+  if (dpf_is_bound(match, "idt")) layer->idt = dpf_tf_read(graph, dpf_bound(match, "idt"), outputs);
   return graph->file->status == DPF_OK;
 }
 
-bool dpf_pb_read_layer(dpf_graph *graph, const dpf_node *output, dpf_layer *layer,
+bool dpf_pb_read_layer(dpf_tf_graph *graph, const dpf_node *output, dpf_layer *layer,
                        const dpf_node **input) {
   dpf_match match = {.graph = graph};
   *layer = (dpf_layer){.residual = !dpf_fits(graph, output, DENSE) &&
@@ -88,7 +86,7 @@ bool dpf_pb_read_layer(dpf_graph *graph, const dpf_node *output, dpf_layer *laye
   return !layer->residual || check_skip(&match, layer);
 }
 
-bool dpf_pb_read_net(dpf_graph *graph, const dpf_node *output, dpf_net *net,
+bool dpf_pb_read_net(dpf_tf_graph *graph, const dpf_node *output, dpf_net *net,
                      const dpf_node **input) {
   dpf_layer backwards[DPF_MAX_LAYERS];
   int count = 0;

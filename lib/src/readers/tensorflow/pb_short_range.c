@@ -1,22 +1,22 @@
-/* Reads a short-range table (use_srtab), and its blend with the nets' energy. */
+/* Reads a short-range table (use_srtab), and its soft-min switch. */
 #include <string.h>
 
 #include "readers/tensorflow/pb.h"
 
-#define NEIGHBOURS "types, environment:2, environment:3, #t_natoms"
-#define TABLE "table=PairTab(range, cubics, " NEIGHBOURS ", share)"
+#define NEIGHBORS "types, environment:2, environment:3, #t_natoms"
+#define TABLE "table=PairTab(range, cubics, " NEIGHBORS ", share)"
 
 enum { START, STEP, ROW_COUNT, TYPE_COUNT, RANGE_SIZE };
 
-bool dpf_pb_match_blend(dpf_pb *pb, const dpf_node **energies) {
+bool dpf_pb_match_soft_min(dpf_pb *pb, const dpf_node **energies) {
   if (!dpf_fits(pb->graph, *energies, "Add(Mul(SoftMinSwitch, _), _)")) return true;
-  if (!dpf_expect(&pb->blend, *energies,
-                  "Add(Mul(share=SoftMinSwitch(" NEIGHBOURS "),"
+  if (!dpf_expect(&pb->soft_min, *energies,
+                  "Add(Mul(share=SoftMinSwitch(" NEIGHBORS "),"
                   "        table_energy=(" TABLE " | Add(" TABLE ", bias))),"
                   "    Mul(Sub(1, share), nets))",
                   "the blend with a short-range table"))
     return false;
-  *energies = dpf_bound(&pb->blend, "nets");
+  *energies = dpf_bound(&pb->soft_min, "nets");
   return true;
 }
 
@@ -36,19 +36,19 @@ static bool check_sel(const dpf_pb *pb, const dpf_node *node, const dpf_descript
          DPF_CORRUPT(pb->file, "'%.120s' does not fit its descriptor's sel", node->name);
 }
 
-static bool read_neighbours(const dpf_pb *pb, dpf_short_range *table) {
-  const dpf_node *environment = dpf_bound(&pb->blend, "environment");
-  if (!dpf_pb_is_types(pb, dpf_bound(&pb->blend, "types")))
-    return DPF_UNEXPECTED(pb->graph, dpf_bound(&pb->blend, "types"), "the types");
+static bool read_neighbors(const dpf_pb *pb, dpf_short_range *table) {
+  const dpf_node *environment = dpf_bound(&pb->soft_min, "environment");
+  if (!dpf_pb_is_types(pb, dpf_bound(&pb->soft_min, "types")))
+    return DPF_UNEXPECTED(pb->graph, dpf_bound(&pb->soft_min, "types"), "the types");
   for (table->part = 0; table->part < pb->model->part_count; table->part++)
     if (pb->environments[table->part] == environment)
-      return check_sel(pb, dpf_bound(&pb->blend, "share"), &pb->model->parts[table->part]) &&
-             check_sel(pb, dpf_bound(&pb->blend, "table"), &pb->model->parts[table->part]);
-  return DPF_UNEXPECTED(pb->graph, environment, "the neighbours of a descriptor");
+      return check_sel(pb, dpf_bound(&pb->soft_min, "share"), &pb->model->parts[table->part]) &&
+             check_sel(pb, dpf_bound(&pb->soft_min, "table"), &pb->model->parts[table->part]);
+  return DPF_UNEXPECTED(pb->graph, environment, "the neighbors of a descriptor");
 }
 
-/* The op takes a neighbour's type from the place of its slot, so shared slots are all of type 0. */
-static void copy_first_neighbour_type(int type_count, dpf_short_range *table) {
+/* The op takes a neighbor's type from the place of its slot, so shared slots are all of type 0. */
+static void copy_first_neighbor_type(int type_count, dpf_short_range *table) {
   const size_t size = 4 * (size_t)table->row_count;
   for (int pair = 0; pair < type_count * type_count; pair++)
     if (pair % type_count > 0)
@@ -57,8 +57,8 @@ static void copy_first_neighbour_type(int type_count, dpf_short_range *table) {
 
 static bool read_cubics(const dpf_pb *pb, dpf_short_range *table) {
   const int64_t types = pb->model->type_count;
-  const dpf_node *cubics = dpf_bound(&pb->blend, "cubics");
-  const double *range = dpf_graph_read(pb->graph, dpf_bound(&pb->blend, "range"), RANGE_SIZE);
+  const dpf_node *cubics = dpf_bound(&pb->soft_min, "cubics");
+  const double *range = dpf_tf_read(pb->graph, dpf_bound(&pb->soft_min, "range"), RANGE_SIZE);
   if (!range) return false;
   const int64_t rows = dpf_constant_size(cubics) / (4 * types * types);
   if (range[ROW_COUNT] != (double)rows || range[TYPE_COUNT] != (double)types)
@@ -68,30 +68,29 @@ static bool read_cubics(const dpf_pb *pb, dpf_short_range *table) {
   table->start = range[START];
   table->step = range[STEP];
   table->row_count = (int)rows;
-  table->cubics = dpf_graph_read(pb->graph, cubics, 4 * types * types * rows);
+  table->cubics = dpf_tf_read(pb->graph, cubics, 4 * types * types * rows);
   table->ignored = dpf_keep(pb->file, types * types, sizeof *table->ignored);
   if (table->cubics && pb->model->parts[table->part].shares_slots)
-    copy_first_neighbour_type(pb->model->type_count, table);
+    copy_first_neighbor_type(pb->model->type_count, table);
   return table->cubics && table->ignored;
 }
 
 static double *read_biases(const dpf_pb *pb) {
-  const dpf_node *bias = dpf_bound(&pb->blend, "bias");
+  const dpf_node *bias = dpf_bound(&pb->soft_min, "bias");
   if (!dpf_node_exists(bias)) return dpf_keep(pb->file, pb->model->type_count, sizeof(double));
-  if (dpf_node_is(bias, "Mul") &&
-      dpf_pb_is_real_atom_mask(pb, dpf_graph_operand(pb->graph, bias, 1)))
-    bias = dpf_graph_operand(pb->graph, bias, 0);
+  if (dpf_node_is(bias, "Mul") && dpf_pb_is_real_atom_mask(pb, dpf_tf_operand(pb->graph, bias, 1)))
+    bias = dpf_tf_operand(pb->graph, bias, 0);
   return dpf_pb_read_type_values(pb, bias);
 }
 
 bool dpf_pb_read_short_range(const dpf_pb *pb) {
-  const dpf_node *share = dpf_bound(&pb->blend, "share");
+  const dpf_node *share = dpf_bound(&pb->soft_min, "share");
   if (!dpf_node_exists(share)) return true;
   dpf_short_range *table = &pb->model->short_range;
   *table = (dpf_short_range){.biases = read_biases(pb),
                              .softness = dpf_node_attribute(share, "alpha")->number,
-                             .blend_start = dpf_node_attribute(share, "rmin")->number,
-                             .blend_end = dpf_node_attribute(share, "rmax")->number,
+                             .sw_rmin = dpf_node_attribute(share, "rmin")->number,
+                             .sw_rmax = dpf_node_attribute(share, "rmax")->number,
                              .halves_virial = true};
-  return table->biases && read_neighbours(pb, table) && read_cubics(pb, table);
+  return table->biases && read_neighbors(pb, table) && read_cubics(pb, table);
 }

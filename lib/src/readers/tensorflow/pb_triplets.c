@@ -24,7 +24,7 @@ static bool match_sum(dpf_match *match) {
                         : "embedding=TabulateFusionSeT(_, _, _, theta) |"
                           "Transpose(BatchMatMul(Transpose(theta, [0, 1, 2]),"
                           "                      Transpose(embedding, [0, 1, 2, 3])), [0, 1])",
-                    "a sum over pairs of neighbours");
+                    "a sum over pairs of neighbors");
 }
 
 static bool read_term(dpf_pb_block *block, const dpf_node *term, int first, int second) {
@@ -50,7 +50,7 @@ static bool read_term(dpf_pb_block *block, const dpf_node *term, int first, int 
 bool dpf_pb_read_triplets(dpf_pb_block *block, const dpf_node *entries) {
   const dpf_pb *pb = block->pb;
   const int types = pb->model->type_count;
-  if (block->centre != DPF_ALL_TYPES)
+  if (block->center != DPF_ALL_TYPES)
     return DPF_UNEXPECTED(pb->graph, entries, "one se_e3 descriptor for all types");
   block->part->embedding_count = types * types;
   for (int first = types - 1; first >= 0; first--)

@@ -13,7 +13,7 @@ static bool is_made_from_counts(const dpf_pb *pb, const dpf_node *node) {
     return false;
   for (int t = 0; t < types; t++) {
     dpf_match match = {.graph = pb->graph};
-    const dpf_node *run = types > 1 ? dpf_graph_operand(pb->graph, node, t) : node;
+    const dpf_node *run = types > 1 ? dpf_tf_operand(pb->graph, node, t) : node;
     if (!dpf_matches(&match, run, "Tile(type, count)") ||
         !dpf_constant_equals(dpf_bound(&match, "type"), t) ||
         !dpf_pb_counts_atoms(pb->graph, dpf_bound(&match, "count"), t))
@@ -47,7 +47,7 @@ bool dpf_pb_is_real_atom_mask(const dpf_pb *pb, const dpf_node *node) {
          dpf_pb_is_types(pb, dpf_bound(&match, "types"));
 }
 
-const dpf_node *dpf_pb_centre_table(const dpf_pb *pb, const dpf_node *node) {
+const dpf_node *dpf_pb_center_table(const dpf_pb *pb, const dpf_node *node) {
   dpf_match match = {.graph = pb->graph};
   const bool looks_up =
       dpf_matches(&match, node, "GatherV2(table, types, 0) | Tile(GatherV2(table, types, 0), _)") &&
@@ -56,14 +56,14 @@ const dpf_node *dpf_pb_centre_table(const dpf_pb *pb, const dpf_node *node) {
 }
 
 double *dpf_pb_read_type_values(const dpf_pb *pb, const dpf_node *node) {
-  const dpf_node *table = dpf_pb_centre_table(pb, node);
+  const dpf_node *table = dpf_pb_center_table(pb, node);
   if (!dpf_node_exists(table)) {
     (void)DPF_UNEXPECTED(pb->graph, node, "a look-up by type");
     return NULL;
   }
   /* t_out_bias and t_out_std have a first dimension of one, which the graph slices off. */
-  if (dpf_node_is(table, "StridedSlice")) table = dpf_graph_operand(pb->graph, table, 0);
-  return dpf_graph_read(pb->graph, table, pb->model->type_count);
+  if (dpf_node_is(table, "StridedSlice")) table = dpf_tf_operand(pb->graph, table, 0);
+  return dpf_tf_read(pb->graph, table, pb->model->type_count);
 }
 
 static bool make_matrix(const dpf_pb *pb, int rows, int columns, dpf_matrix *matrix) {
@@ -79,7 +79,7 @@ static bool read_constant(const dpf_pb *pb, const dpf_node *node, dpf_matrix *ta
   const int64_t size = dpf_constant_size(node), columns = dpf_constant_columns(node);
   if (size < 0 || columns > DPF_MAX_LAYER_WIDTH)
     return DPF_UNEXPECTED(pb->graph, node, "a table by type");
-  *table = (dpf_matrix){(int)(size / columns), (int)columns, dpf_graph_read(pb->graph, node, size)};
+  *table = (dpf_matrix){(int)(size / columns), (int)columns, dpf_tf_read(pb->graph, node, size)};
   return table->values != NULL;
 }
 
@@ -101,7 +101,7 @@ static bool pad(const dpf_pb *pb, const dpf_matrix *source, dpf_matrix *table) {
   return true;
 }
 
-/* Row (centre, neighbour) is the neighbour's row and then the centre's. */
+/* Row (center, neighbor) is the neighbor's row and then the center's. */
 static bool pair_up(const dpf_pb *pb, const dpf_match *match, const dpf_matrix *source,
                     dpf_matrix *table) {
   const int rows = source->rows, columns = source->columns;
@@ -135,7 +135,7 @@ static bool evaluate(const dpf_pb *pb, const dpf_node *node, int depth, dpf_matr
   if (dpf_matches(&match, node, "OneHot(order, depth, 1, 0)"))
     return read_one_hot(pb, &match, table);
   if (dpf_matches(&match, node, "ConcatV2(source, padding, 0)") &&
-      dpf_graph_is_all(pb->graph, dpf_bound(&match, "padding"), 0))
+      dpf_tf_is_all(pb->graph, dpf_bound(&match, "padding"), 0))
     return evaluate(pb, dpf_bound(&match, "source"), depth + 1, &source) && pad(pb, &source, table);
   if (dpf_matches(&match, node, "ConcatV2(Tile(source, outer), Tile(source, inner), -1)"))
     return evaluate(pb, dpf_bound(&match, "source"), depth + 1, &source) &&

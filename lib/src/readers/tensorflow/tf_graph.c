@@ -48,8 +48,8 @@ static bool rename_op(dpf_reading *file, dpf_node *node) {
   return true;
 }
 
-bool dpf_graph_open(dpf_graph *graph, const uint8_t *bytes, size_t size, dpf_reading *file) {
-  *graph = (dpf_graph){.file = file};
+bool dpf_tf_open(dpf_tf_graph *graph, const uint8_t *bytes, size_t size, dpf_reading *file) {
+  *graph = (dpf_tf_graph){.file = file};
   ProtobufCAllocator allocator = {allocate_for_parser, free_for_parser, graph->file};
   graph->message = dpf__pb__graph__unpack(&allocator, size, bytes);
   if (!graph->message || graph->message->n_nodes == 0)
@@ -65,13 +65,13 @@ bool dpf_graph_open(dpf_graph *graph, const uint8_t *bytes, size_t size, dpf_rea
   return true;
 }
 
-void dpf_graph_close(dpf_graph *graph) {
+void dpf_tf_close(dpf_tf_graph *graph) {
   ProtobufCAllocator allocator = {allocate_for_parser, free_for_parser, graph->file};
   dpf__pb__graph__free_unpacked(graph->message, &allocator);
 }
 
 /* A reference is "name", "name:port", or "^name" for a control input. Returns -1 if none fits. */
-static ptrdiff_t index_of(const dpf_graph *graph, const char *reference) {
+static ptrdiff_t index_of(const dpf_tf_graph *graph, const char *reference) {
   if (reference[0] == '^') reference++;
   const size_t length = strcspn(reference, ":");
   ptrdiff_t low = 0, high = (ptrdiff_t)graph->message->n_nodes;
@@ -86,12 +86,12 @@ static ptrdiff_t index_of(const dpf_graph *graph, const char *reference) {
   return -1;
 }
 
-const dpf_node *dpf_graph_find(const dpf_graph *graph, const char *name) {
+const dpf_node *dpf_tf_find(const dpf_tf_graph *graph, const char *name) {
   const ptrdiff_t index = index_of(graph, name);
   return index < 0 ? &absent : graph->message->nodes[index];
 }
 
-const dpf_node *dpf_graph_find_op(const dpf_graph *graph, const char *ops) {
+const dpf_node *dpf_tf_find_op(const dpf_tf_graph *graph, const char *ops) {
   for (size_t n = 0; n < graph->message->n_nodes; n++)
     if (dpf_node_is(graph->message->nodes[n], ops)) return graph->message->nodes[n];
   return &absent;
@@ -131,38 +131,38 @@ static bool passes_through(const dpf_node *node) {
   return type == DPF_TF_FLOAT || type == DPF_TF_DOUBLE;
 }
 
-const dpf_node *dpf_graph_source(const dpf_graph *graph, const dpf_node *node, int input,
-                                 int port) {
+const dpf_node *dpf_tf_source(const dpf_tf_graph *graph, const dpf_node *node, int input,
+                              int port) {
   for (int step = 0; step < MAX_PASS_THROUGH; step++, input = 0) {
     if ((size_t)input >= node->n_inputs || node->inputs[input][0] == '^') break;
     const char *colon = strchr(node->inputs[input], ':');
-    node = dpf_graph_find(graph, node->inputs[input]);
+    node = dpf_tf_find(graph, node->inputs[input]);
     if (!passes_through(node))
       return (colon ? strtol(colon + 1, NULL, 10) : 0) == port ? node : &absent;
   }
   return &absent;
 }
 
-const dpf_node *dpf_graph_operand(const dpf_graph *graph, const dpf_node *node, int input) {
-  return dpf_graph_source(graph, node, input, 0);
+const dpf_node *dpf_tf_operand(const dpf_tf_graph *graph, const dpf_node *node, int input) {
+  return dpf_tf_source(graph, node, input, 0);
 }
 
 /* How many of a node's first inputs are branches of a tree; 0 for a leaf. */
-typedef int branch_counter(const dpf_graph *graph, const dpf_node *node);
+typedef int branch_counter(const dpf_tf_graph *graph, const dpf_node *node);
 
-static int summed_inputs(const dpf_graph *graph, const dpf_node *node) {
+static int summed_inputs(const dpf_tf_graph *graph, const dpf_node *node) {
   (void)graph;
   return dpf_node_is(node, "Add AddN") ? dpf_node_input_count(node) : 0;
 }
 
-static int joined_inputs(const dpf_graph *graph, const dpf_node *node) {
+static int joined_inputs(const dpf_tf_graph *graph, const dpf_node *node) {
   const int axis = dpf_node_input_count(node) - 1;
   if (!dpf_node_is(node, "ConcatV2") || axis < 2) return 0;
-  const dpf_node *along = dpf_graph_operand(graph, node, axis);
+  const dpf_node *along = dpf_tf_operand(graph, node, axis);
   return dpf_constant_equals(along, 1) || dpf_constant_equals(along, -1) ? axis : 0;
 }
 
-static int list_leaves(const dpf_graph *graph, const dpf_node *node, branch_counter *branches,
+static int list_leaves(const dpf_tf_graph *graph, const dpf_node *node, branch_counter *branches,
                        int depth, const dpf_node **leaves, int capacity) {
   if (capacity == 0 || depth > MAX_TREE_DEPTH) return 0;
   const int branch_count = branches(graph, node);
@@ -172,7 +172,7 @@ static int list_leaves(const dpf_graph *graph, const dpf_node *node, branch_coun
   }
   int count = 0;
   for (int b = 0; b < branch_count; b++) {
-    const int more = list_leaves(graph, dpf_graph_operand(graph, node, b), branches, depth + 1,
+    const int more = list_leaves(graph, dpf_tf_operand(graph, node, b), branches, depth + 1,
                                  leaves + count, capacity - count);
     if (more == 0) return 0;
     count += more;
@@ -180,13 +180,13 @@ static int list_leaves(const dpf_graph *graph, const dpf_node *node, branch_coun
   return count;
 }
 
-int dpf_graph_terms(const dpf_graph *graph, const dpf_node *node, const dpf_node **terms,
-                    int capacity) {
+int dpf_tf_terms(const dpf_tf_graph *graph, const dpf_node *node, const dpf_node **terms,
+                 int capacity) {
   return list_leaves(graph, node, summed_inputs, 0, terms, capacity);
 }
 
-int dpf_graph_parts(const dpf_graph *graph, const dpf_node *node, const dpf_node **parts,
-                    int capacity) {
+int dpf_tf_parts(const dpf_tf_graph *graph, const dpf_node *node, const dpf_node **parts,
+                 int capacity) {
   return list_leaves(graph, node, joined_inputs, 0, parts, capacity);
 }
 
@@ -194,11 +194,11 @@ bool dpf_node_is_gradient(const dpf_node *node) {
   return strncmp(node->name, "gradients", strlen("gradients")) == 0;
 }
 
-bool dpf_graph_gradient_uses(const dpf_graph *graph, const dpf_node *node) {
+bool dpf_tf_gradient_uses(const dpf_tf_graph *graph, const dpf_node *node) {
   for (size_t n = 0; n < graph->message->n_nodes; n++) {
     const dpf_node *user = graph->message->nodes[n];
     if (dpf_node_is_gradient(user) && dpf_node_is(user, "Mul") &&
-        (dpf_graph_operand(graph, user, 0) == node || dpf_graph_operand(graph, user, 1) == node))
+        (dpf_tf_operand(graph, user, 0) == node || dpf_tf_operand(graph, user, 1) == node))
       return true;
   }
   return false;
@@ -210,7 +210,7 @@ typedef struct {
   size_t length;
 } search;
 
-static bool reach(dpf_graph *graph, search *state, const char *reference) {
+static bool reach(dpf_tf_graph *graph, search *state, const char *reference) {
   const ptrdiff_t index = index_of(graph, reference);
   if (index < 0) return DPF_CORRUPT(graph->file, "node '%.120s' is missing", reference);
   if (!state->reached[index]) state->queue[state->length++] = index;
@@ -218,7 +218,7 @@ static bool reach(dpf_graph *graph, search *state, const char *reference) {
   return true;
 }
 
-bool dpf_graph_check_all_feed(dpf_graph *graph, const char *const *outputs, int output_count) {
+bool dpf_tf_check_all_feed(dpf_tf_graph *graph, const char *const *outputs, int output_count) {
   const size_t count = graph->message->n_nodes;
   search state = {dpf_allocate(graph->file, count, sizeof(bool)),
                   dpf_allocate(graph->file, count, sizeof(ptrdiff_t)), 0};
@@ -309,9 +309,9 @@ bool dpf_constant_equals(const dpf_node *node, double value) {
   return dpf_constant_values(node, &stored, 1) && stored == value;
 }
 
-bool dpf_graph_is_all(const dpf_graph *graph, const dpf_node *node, double value) {
+bool dpf_tf_is_all(const dpf_tf_graph *graph, const dpf_node *node, double value) {
   if (dpf_node_is(node, "ZerosLike")) return value == 0;
-  if (dpf_node_is(node, "Fill")) node = dpf_graph_operand(graph, node, 1);
+  if (dpf_node_is(node, "Fill")) node = dpf_tf_operand(graph, node, 1);
   /* TensorFlow leaves constants of one value to Fill from this size on. */
   double values[1000];
   const int64_t count = dpf_constant_size(node);
@@ -326,7 +326,7 @@ ProtobufCBinaryData dpf_constant_text(const dpf_node *node) {
   return tensor && tensor->n_strings == 1 ? tensor->strings[0] : (ProtobufCBinaryData){0};
 }
 
-double *dpf_graph_read(dpf_graph *graph, const dpf_node *node, int64_t count) {
+double *dpf_tf_read(dpf_tf_graph *graph, const dpf_node *node, int64_t count) {
   if (!dpf_node_is(node, "Const")) {
     (void)DPF_UNEXPECTED(graph, node, "a constant");
     return NULL;

@@ -13,7 +13,7 @@ typedef Dpf__Pb__Node dpf_node;
 typedef struct {
   Dpf__Pb__Graph *message; /* nodes sorted by name */
   dpf_reading *file;
-} dpf_graph;
+} dpf_tf_graph;
 
 /* TensorFlow's numbers for data types. */
 enum {
@@ -26,8 +26,8 @@ enum {
 };
 
 /* Close the graph even if this fails. */
-bool dpf_graph_open(dpf_graph *graph, const uint8_t *bytes, size_t size, dpf_reading *file);
-void dpf_graph_close(dpf_graph *graph);
+bool dpf_tf_open(dpf_tf_graph *graph, const uint8_t *bytes, size_t size, dpf_reading *file);
+void dpf_tf_close(dpf_tf_graph *graph);
 
 /* ---- Failures ---- */
 
@@ -38,9 +38,9 @@ void dpf_graph_close(dpf_graph *graph);
 
 /* ---- Nodes ---- */
 
-const dpf_node *dpf_graph_find(const dpf_graph *graph, const char *name);
+const dpf_node *dpf_tf_find(const dpf_tf_graph *graph, const char *name);
 /* The first node with one of `ops`, which are separated by spaces. */
-const dpf_node *dpf_graph_find_op(const dpf_graph *graph, const char *ops);
+const dpf_node *dpf_tf_find_op(const dpf_tf_graph *graph, const char *ops);
 const dpf_node *dpf_absent_node(void);
 bool dpf_node_exists(const dpf_node *node);
 bool dpf_node_is(const dpf_node *node, const char *ops);
@@ -53,24 +53,24 @@ int dpf_node_input_count(const dpf_node *node);
 
 /* The node whose output `port` reaches this input, looking through nodes that keep values and
  * their order: identities, reshapes, and casts to float32 or float64. */
-const dpf_node *dpf_graph_source(const dpf_graph *graph, const dpf_node *node, int input, int port);
+const dpf_node *dpf_tf_source(const dpf_tf_graph *graph, const dpf_node *node, int input, int port);
 /* The same for port 0. */
-const dpf_node *dpf_graph_operand(const dpf_graph *graph, const dpf_node *node, int input);
+const dpf_node *dpf_tf_operand(const dpf_tf_graph *graph, const dpf_node *node, int input);
 
 /* Lists the leaves, left to right, of the tree of sums or of concatenations along axis 1 or -1
  * whose root is `node`. Returns how many, or 0 if there are over `capacity`. */
-int dpf_graph_terms(const dpf_graph *graph, const dpf_node *node, const dpf_node **terms,
-                    int capacity);
-int dpf_graph_parts(const dpf_graph *graph, const dpf_node *node, const dpf_node **parts,
-                    int capacity);
+int dpf_tf_terms(const dpf_tf_graph *graph, const dpf_node *node, const dpf_node **terms,
+                 int capacity);
+int dpf_tf_parts(const dpf_tf_graph *graph, const dpf_node *node, const dpf_node **parts,
+                 int capacity);
 
 /* Whether the node is part of the gradient that TensorFlow adds to a graph. */
 bool dpf_node_is_gradient(const dpf_node *node);
 /* Whether that gradient multiplies by the node. */
-bool dpf_graph_gradient_uses(const dpf_graph *graph, const dpf_node *node);
+bool dpf_tf_gradient_uses(const dpf_tf_graph *graph, const dpf_node *node);
 
 /* Fails if a node that computes something feeds none of the named outputs. */
-bool dpf_graph_check_all_feed(dpf_graph *graph, const char *const *outputs, int output_count);
+bool dpf_tf_check_all_feed(dpf_tf_graph *graph, const char *const *outputs, int output_count);
 
 /* ---- Constants ---- */
 
@@ -82,11 +82,11 @@ int64_t dpf_constant_columns(const dpf_node *node);
 bool dpf_constant_values(const dpf_node *node, double *values, int64_t count);
 bool dpf_constant_equals(const dpf_node *node, double value);
 /* Whether the node is filled with `value`, whatever its shape. */
-bool dpf_graph_is_all(const dpf_graph *graph, const dpf_node *node, double value);
+bool dpf_tf_is_all(const dpf_tf_graph *graph, const dpf_node *node, double value);
 /* Empty unless the node holds one string. */
 ProtobufCBinaryData dpf_constant_text(const dpf_node *node);
 
 /* A new array of the node's `count` numbers, which must be finite; or NULL after a failure. */
-double *dpf_graph_read(dpf_graph *graph, const dpf_node *node, int64_t count);
+double *dpf_tf_read(dpf_tf_graph *graph, const dpf_node *node, int64_t count);
 
 #endif

@@ -69,7 +69,7 @@ typedef struct {
 } place;
 
 static const dpf_node *node_at(const dpf_match *match, place at, int port) {
-  return at.depth == 0 ? at.holder : dpf_graph_source(match->graph, at.holder, at.input, port);
+  return at.depth == 0 ? at.holder : dpf_tf_source(match->graph, at.holder, at.input, port);
 }
 
 static bool is_transposed(const dpf_node *node, int input) {
@@ -132,6 +132,6 @@ bool dpf_expect(dpf_match *match, const dpf_node *node, const char *pattern, con
   return dpf_matches(match, node, pattern) || DPF_UNEXPECTED(match->graph, match->misfit, expected);
 }
 
-bool dpf_fits(const dpf_graph *graph, const dpf_node *node, const char *pattern) {
+bool dpf_fits(const dpf_tf_graph *graph, const dpf_node *node, const char *pattern) {
   return dpf_matches(&(dpf_match){.graph = graph}, node, pattern);
 }

@@ -11,7 +11,7 @@
  *   a|b  (a|b)   the first that fits
  *   _            anything
  *
- * Operands are found as by dpf_graph_source, so a pattern does not see shapes. */
+ * Operands are found as by dpf_tf_source, so a pattern does not see shapes. */
 #ifndef DPF_READERS_TENSORFLOW_TF_GRAPH_PATTERN_H
 #define DPF_READERS_TENSORFLOW_TF_GRAPH_PATTERN_H
 
@@ -19,7 +19,7 @@
 
 /* The names that patterns have bound so far. Start with {.graph = graph}. */
 typedef struct {
-  const dpf_graph *graph;
+  const dpf_tf_graph *graph;
   struct {
     const char *name; /* in a pattern, so not ended by a zero */
     const dpf_node *node;
@@ -34,7 +34,7 @@ bool dpf_matches(dpf_match *match, const dpf_node *node, const char *pattern);
 /* The same, but records a failure, which says that `expected` is missing. */
 bool dpf_expect(dpf_match *match, const dpf_node *node, const char *pattern, const char *expected);
 /* For a pattern whose names are not needed afterwards. */
-bool dpf_fits(const dpf_graph *graph, const dpf_node *node, const char *pattern);
+bool dpf_fits(const dpf_tf_graph *graph, const dpf_node *node, const char *pattern);
 
 void dpf_bind(dpf_match *match, const char *name, const dpf_node *node);
 /* The absent node if the name is not bound. */

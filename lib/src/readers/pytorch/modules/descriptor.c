@@ -97,7 +97,7 @@ static bool read_table(const dpf_view *view, const dpf_py *block, int index, dpf
 }
 
 /* With `rank` 2, the file's net for types a and b is number a + b * type_count. Those types are the
- * centre's and the neighbour's, or for se_e3 two neighbours'. */
+ * center's and the neighbor's, or for se_e3 two neighbors'. */
 static bool read_embeddings(dpf_pytorch *self, const dpf_py *block, int rank,
                             dpf_descriptor *part) {
   const dpf_view *view = &self->view;
@@ -119,11 +119,11 @@ static bool read_embeddings(dpf_pytorch *self, const dpf_py *block, int rank,
                                                 &embedding->net);
     if (!ok || !dpf_note_embedding(view->file, embedding, self->model, part)) return false;
   }
-  for (int centre = 0; !triplets && centre < types; centre++)
+  for (int center = 0; !triplets && center < types; center++)
     for (int type = 0; type < types + part->shares_slots; type++)
-      dpf_pair_of(self->model, part, centre, type)->embedding = rank == 0   ? 0
+      dpf_pair_of(self->model, part, center, type)->embedding = rank == 0   ? 0
                                                                 : rank == 1 ? type
-                                                                            : centre + type * types;
+                                                                            : center + type * types;
   return true;
 }
 
@@ -154,13 +154,13 @@ static bool read_shape(dpf_pytorch *self, const dpf_py *block, dpf_descriptor *p
          dpf_set_axis(self->view.file, axis, part);
 }
 
-/* The model's exclusions empty a slot. The descriptor's set a neighbour's R to 0, and leave empty
+/* The model's exclusions empty a slot. The descriptor's set a neighbor's R to 0, and leave empty
  * slots as they are. */
 static bool read_exclusions(dpf_pytorch *self, const dpf_py *block, const bool *absent_pairs,
                             dpf_descriptor *part) {
   const int types = self->model->type_count;
   const bool *zeroed = dpf_read_excluded_pairs(self, block, "emask.type_mask|exclude_types");
-  /* The tables' code then takes the first empty slot for the end of the neighbours. */
+  /* The tables' code then takes the first empty slot for the end of the neighbors. */
   const bool stops_early =
       runs_tables(self, block, part) && dpf_is_set(dpf_field(&self->view, block, "is_sorted"));
   for (int p = 0; zeroed && p < types * types; p++) {
@@ -214,7 +214,7 @@ bool dpf_counts_empty_slots(const dpf_model *model, const dpf_descriptor *part) 
   return false;
 }
 
-/* Whether a neighbour past the part's own cutoff adds something else than an empty slot does. */
+/* Whether a neighbor past the part's own cutoff adds something else than an empty slot does. */
 static bool sees_past_cutoff(const dpf_model *model, const dpf_descriptor *part) {
   if (part->attention.layer_count > 0 && part->smoothing.kind == DPF_ABRUPT) return true;
   for (int p = 0; part->form != DPF_TRIPLETS && p < model->type_count * (model->type_count + 1);
@@ -223,7 +223,7 @@ static bool sees_past_cutoff(const dpf_model *model, const dpf_descriptor *part)
   return false;
 }
 
-/* Every part takes its neighbours from one list. */
+/* Every part takes its neighbors from one list. */
 static void share_list(dpf_model *model) {
   const int count = dpf_listed_count(model);
   const double radius = dpf_listed_radius(model);
@@ -233,13 +233,13 @@ static void share_list(dpf_model *model) {
   }
 }
 
-/* All neighbours count, and nothing else does. sel is left only in the divisor. */
+/* All neighbors count, and nothing else does. sel is left only in the divisor. */
 static bool drop_slots(dpf_pytorch *self) {
   dpf_model *model = self->model;
   if (model->part_count != 1 || !model->parts->shares_slots)
-    return DPF_UNSUPPORTED(self->view.file, "a neighbour graph with a descriptor other than DPA-1");
-  for (int centre = 0; centre < model->type_count; centre++)
-    dpf_pair_of(model, model->parts, centre, model->type_count)->embedding = DPF_NO_EMBEDDING;
+    return DPF_UNSUPPORTED(self->view.file, "a neighbor graph with a descriptor other than DPA-1");
+  for (int center = 0; center < model->type_count; center++)
+    dpf_pair_of(model, model->parts, center, model->type_count)->embedding = DPF_NO_EMBEDDING;
   model->parts->attention.softmax_slots = 0;
   return dpf_set_shared_sel(self->view.file, DPF_MAX_SLOTS, model, model->parts);
 }

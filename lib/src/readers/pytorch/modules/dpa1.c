@@ -56,7 +56,7 @@ static bool read_type_vectors(dpf_pytorch *self, const dpf_py *holder, type_vect
   return true;
 }
 
-/* The net takes the neighbour's type vector, or that and then the centre's. */
+/* The net takes the neighbor's type vector, or that and then the center's. */
 static bool read_gates(dpf_pytorch *self, const dpf_py *block, const type_vectors *vectors,
                        bool one_side, dpf_descriptor *part) {
   dpf_reading *file = self->view.file;

@@ -31,9 +31,9 @@ static void fill_subshells(int number, int electrons[SHELLS + 1][F + 1]) {
   int period = 0;
   for (int sum = 1, left = number; left > 0; sum++)
     for (int l = F; l >= S; l--) {
-      const int n = sum - l, room = 4 * l + 2;
+      const int n = sum - l, capacity = 4 * l + 2;
       if (left == 0 || !exists(n, l)) continue;
-      left -= electrons[n][l] = left < room ? left : room;
+      left -= electrons[n][l] = left < capacity ? left : capacity;
       if (l == S) period = n;
     }
   for (size_t e = 0; e < sizeof exceptions / sizeof *exceptions; e++) {

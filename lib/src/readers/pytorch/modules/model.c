@@ -88,7 +88,7 @@ static bool read_pair_table(dpf_pytorch *self, const dpf_py *term) {
   return table->cubics && table->biases;
 }
 
-/* A .pt2 adds only the whole model's out_bias. A .pth adds each term's before the blend, and since
+/* A .pt2 adds only the whole model's out_bias. A .pth adds each term's before the switch, and since
  * 3.1.1, which also brought one of these attributes, the whole model's after it. */
 static bool add_zbl_biases(dpf_pytorch *self, const dpf_py *atomic, const dpf_py *learned,
                            const dpf_py *tabulated) {
@@ -116,12 +116,12 @@ static bool read_zbl(dpf_pytorch *self, const dpf_py *atomic, bool *absent_pairs
          read_nets(self, learned, absent_pairs) && choose_pairs(self, tabulated) &&
          read_pair_table(self, tabulated) &&
          dpf_get_number(view, atomic, "smin_alpha", &table->softness) &&
-         dpf_get_number(view, atomic, "sw_rmin", &table->blend_start) &&
-         dpf_get_number(view, atomic, "sw_rmax", &table->blend_end) &&
+         dpf_get_number(view, atomic, "sw_rmin", &table->sw_rmin) &&
+         dpf_get_number(view, atomic, "sw_rmax", &table->sw_rmax) &&
          add_zbl_biases(self, atomic, learned, tabulated);
 }
 
-/* Such an atom has no energy of its own, but is still a neighbour of others. */
+/* Such an atom has no energy of its own, but is still a neighbor of others. */
 static bool exclude_atoms(dpf_pytorch *self, const dpf_py *atomic) {
   dpf_model *model = self->model;
   const bool *excluded = dpf_read_excluded_types(self, atomic, EXCLUDED_TYPES);

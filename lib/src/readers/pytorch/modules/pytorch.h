@@ -79,7 +79,7 @@ const dpf_py *dpf_list_nets(dpf_pytorch *self, const dpf_py *collection, int cou
 bool dpf_read_dense_net(dpf_pytorch *self, const dpf_py *module, dpf_class kind, dpf_net *net);
 bool dpf_read_dense_layer(dpf_pytorch *self, const dpf_py *module, dpf_layer *layer);
 
-/* exclusions.c. Flags by type, or by centre type * type_count + type; NULL after a failure.
+/* exclusions.c. Flags by type, or by center type * type_count + type; NULL after a failure.
  * `path` leads to the .pth's mask or the .pt2's list. */
 bool *dpf_read_excluded_types(dpf_pytorch *self, const dpf_py *module, const char *path);
 bool *dpf_read_excluded_pairs(dpf_pytorch *self, const dpf_py *module, const char *path);
@@ -87,7 +87,7 @@ bool *dpf_read_excluded_pairs(dpf_pytorch *self, const dpf_py *module, const cha
 /* descriptor.c. Adds the parts. `absent_pairs` are the model's pair_exclude_types. */
 bool dpf_read_pytorch_descriptor(dpf_pytorch *self, const dpf_py *module, const bool *absent_pairs);
 bool dpf_counts_empty_slots(const dpf_model *model, const dpf_descriptor *part);
-/* How many neighbours, and out to where, DeePMD-kit finds for the whole descriptor. */
+/* How many neighbors, and out to where, DeePMD-kit finds for the whole descriptor. */
 int dpf_listed_count(const dpf_model *model);
 double dpf_listed_radius(const dpf_model *model);
 
