@@ -8,7 +8,7 @@ cd "${1:-$(dirname "${BASH_SOURCE[0]}")/..}"
 shared=(lib/src/{base,formulas,model,graph,backend})
 readers=(lib/src/readers/{common,tensorflow,pytorch/container,pytorch/modules,pytorch} lib/src/readers)
 host=(lib/src/{host,reference,tables})
-cpu=(lib/src/cpu/{simd,local} lib/src/cpu)
+cpu=(lib/src/cpu/{simd,local,graph} lib/src/cpu)
 cuda=(cuda/{runtime,gemm,frame,local/descriptor,local,graph} cuda)
 plugin=(plugin/{support,loading,setup,output} plugin)
 

@@ -40,6 +40,7 @@ typedef struct {
   thread_scratch *scratch;
   dpf_host_frame host_frame;
   dpf_buffer sorted_centers, batches, fallbacks, saved_forces;
+  dpf_graph_runner graphs;
 } cpu;
 
 static evaluator *evaluator_of(const cpu *self, int model, dpf_precision precision) {
@@ -173,6 +174,8 @@ static dpf_status evaluate(dpf_backend *base, int model, const dpf_frame *frame,
   cpu *self = (cpu *)base;
   DPF_TRY(dpf_host_frame_update(&self->host_frame, self->setup, frame, result, error));
   dpf_tally_begin(result, &frame->atoms);
+  if (self->setup->models[model]->message_passing)
+    return dpf_run_graph(&self->graphs, model, &self->host_frame, frame, result, error);
   dpf_centers left = {self->host_frame.list.centre_count, (int *)self->host_frame.list.centres};
   DPF_TRY(dpf_reserve(&self->fallbacks, (size_t)left.count, sizeof(int), error));
   if (self->setup->precisions[model] == DPF_PRECISION_MIXED &&
@@ -193,6 +196,7 @@ static void destroy(dpf_backend *base) {
     release(self, &self->models[m].in_mixed);
   }
   dpf_host_frame_free(&self->host_frame);
+  dpf_graph_runner_free(&self->graphs);
   free(self->scratch);
   free(self->models);
   free(self->sorted_centers.data);
@@ -207,12 +211,17 @@ static dpf_status start(cpu *self, dpf_error *error) {
   self->thread_count = self->host_frame.candidates.thread_count = self->setup->thread_count;
   (void)snprintf(self->base.hardware, sizeof self->base.hardware, "CPU, %s, %d thread%s",
                  self->instructions.name, self->thread_count, self->thread_count > 1 ? "s" : "");
+  self->graphs = (dpf_graph_runner){.setup = self->setup,
+                                    .thread_count = self->thread_count,
+                                    .in_double = self->instructions.ops_in_double,
+                                    .in_mixed = self->instructions.ops_in_mixed};
   self->scratch = calloc(self->thread_count, sizeof *self->scratch);
   self->models = calloc(self->setup->model_count, sizeof *self->models);
   if (!self->scratch || (!self->models && self->setup->model_count > 0))
     return DPF_OUT_OF_MEMORY(error);
   for (int m = 0; m < self->setup->model_count; m++)
-    DPF_TRY(prepare(self, m, self->setup->precisions[m], error));
+    if (!self->setup->models[m]->message_passing)
+      DPF_TRY(prepare(self, m, self->setup->precisions[m], error));
   return DPF_OK;
 }
 

@@ -10,9 +10,15 @@ enum { MAX_INSTRUCTION_SETS = 3, MAX_THREADS = 1024 };
 extern const dpf_kernels dpf_kernels_portable_double, dpf_kernels_portable_mixed;
 extern const dpf_kernels dpf_kernels_avx2_double, dpf_kernels_avx2_mixed;
 extern const dpf_kernels dpf_kernels_avx512_double, dpf_kernels_avx512_mixed;
+extern const dpf_op_kernels dpf_op_kernels_portable_double, dpf_op_kernels_portable_mixed;
+extern const dpf_op_kernels dpf_op_kernels_avx2_double, dpf_op_kernels_avx2_mixed;
+extern const dpf_op_kernels dpf_op_kernels_avx512_double, dpf_op_kernels_avx512_mixed;
 
-#define INSTRUCTION_SET(name) \
-  (dpf_instruction_set) { #name, &dpf_kernels_##name##_double, &dpf_kernels_##name##_mixed }
+#define INSTRUCTION_SET(name)                                           \
+  (dpf_instruction_set) {                                               \
+#name, &dpf_kernels_##name##_double, &dpf_kernels_##name##_mixed,   \
+        &dpf_op_kernels_##name##_double, &dpf_op_kernels_##name##_mixed \
+  }
 
 /* Widest first. Returns how many. */
 static int find_usable(dpf_instruction_set *sets) {

@@ -3,10 +3,12 @@
 #define DPF_CPU_SETTINGS_H
 
 #include "cpu/local/kernels.h"
+#include "host/graph_runner.h"
 
 typedef struct {
   const char *name;
   const dpf_kernels *in_double, *in_mixed;
+  const dpf_op_kernels *ops_in_double, *ops_in_mixed;
 } dpf_instruction_set;
 
 /* Fills the setup's `instructions` and `thread_count`. The first is what DPFORCE_INSTRUCTIONS

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/float_traps.h"
+
 typedef dpf_center_rows center_rows[DPF_MAX_EDGE_SETS];
 
 typedef struct {
@@ -44,6 +46,7 @@ static dpf_status select_all(const search *self, int thread_count, dpf_result *r
 #pragma omp parallel for ordered schedule(static, 1) num_threads(thread_count)
   for (int share = 0; share < thread_count; share++) {
     const int64_t count = list->centre_count, end = count * (share + 1) / thread_count;
+    const fenv_t traps = dpf_suspend_traps();
     findings seen = {0};
     dpf_error own_error;
     dpf_status own_status = DPF_OK;
@@ -58,6 +61,7 @@ static dpf_status select_all(const search *self, int thread_count, dpf_result *r
         result->shared_sel_needed = seen.result.shared_sel_needed;
       dpf_note_close_pair(seen.result.closest_distance, seen.result.closest_centre, result);
     }
+    dpf_restore_traps(&traps);
   }
   return status;
 }

@@ -2,6 +2,7 @@
 
 #include <omp.h>
 
+#include "base/float_traps.h"
 #include "graph/ranks.h"
 #include "host/tally.h"
 
@@ -116,10 +117,15 @@ static void share_out(const pass *self, const dpf_bound_op *op) {
   const int threads = self->runner->thread_count;
   const int shares = threads > 1 ? SHARES_PER_THREAD * threads : 1;
   const int64_t count = op->frame.counts[op->items];
-#pragma omp parallel for schedule(dynamic) num_threads(threads)
-  for (int share = 0; share < shares; share++)
-    self->kernels->run(op, (int)(count * share / shares), (int)(count * (share + 1) / shares),
-                       self->scratch + omp_get_thread_num() * self->scratch_bytes);
+#pragma omp parallel num_threads(threads)
+  {
+    const fenv_t traps = dpf_suspend_traps();
+#pragma omp for schedule(dynamic) nowait
+    for (int share = 0; share < shares; share++)
+      self->kernels->run(op, (int)(count * share / shares), (int)(count * (share + 1) / shares),
+                         self->scratch + omp_get_thread_num() * self->scratch_bytes);
+    dpf_restore_traps(&traps);
+  }
 }
 
 static dpf_status run_pass(pass *self, prepared_program *prepared, const dpf_host_frame *host_frame,
