@@ -1,4 +1,4 @@
-"""The cases of docs/performance.md."""
+"""The cases of docs/performance.csv."""
 
 from dataclasses import dataclass, field, replace
 
@@ -10,10 +10,12 @@ class Case:
     variables: dict[str, str] = field(default_factory=dict)
     commands: str = ""  # run after the deck
     ranks: int = 1
+    still: bool = False  # for a model whose forces would blow the atoms apart
+    passes_messages: bool = False  # its model is the user's, and its blocks are short
+    memory_per_atom: bool = False  # measured against one of its cells
 
 
 NPT = "unfix motion\nfix motion all npt temp 330 330 0.1 iso 1 1 1\n"
-STILL = "unfix motion\n"
 SLAB = "change_box all z scale 3\n"
 PER_ATOM = """compute energy all pe/atom
 compute stress all centroid/stress/atom NULL virial
@@ -50,6 +52,14 @@ def with_variables(case: Case, **variables: str) -> Case:
     return replace(case, variables={**case.variables, **variables})
 
 
+def still(case: Case) -> Case:
+    return replace(case, still=True)
+
+
+def for_checkpoint(case: Case, elements: str) -> Case:
+    return replace(with_variables(case, elements=elements), model="model.pt", passes_messages=True)
+
+
 def both_sizes(name: str, case: Case, small_cells: int = 1) -> dict[str, Case]:
     """The case, and NAME-small with about 200 atoms."""
     return {name: case, f"{name}-small": with_variables(case, cells=str(small_cells))}
@@ -80,12 +90,18 @@ CASES = {
     **both_sizes("water-dpa1-compressed", water(8, model="water-dpa1-compressed.pth")),
     **both_sizes("water-compressed", water(8, model="water-compressed.pb")),
     # As it was compiled, this model gives forces that blow water apart.
-    **both_sizes("water-pt2", with_variables(water(8, STILL, "water.pt2"), elements="O H")),
-    **both_sizes("water-radial", water(8, STILL, "water-radial.pb")),
+    **both_sizes("water-pt2", with_variables(still(water(8, model="water.pt2")), elements="O H")),
+    **both_sizes("water-radial", still(water(8, model="water-radial.pb"))),
     **both_sizes("tungsten", tungsten("tungsten.pb"), 5),
-    **both_sizes("tungsten-angular", replace(tungsten("tungsten-angular.pb"), commands=STILL), 5),
+    **both_sizes("tungsten-angular", still(tungsten("tungsten-angular.pb")), 5),
     **both_sizes("copper-zbl", copper("copper-zbl.pb"), 4),
     **both_sizes("silicon", silicon("silicon.pb"), 3),
     **both_sizes("silicon-compressed", silicon("silicon-compressed.pb"), 3),
     **both_sizes("sic", Case("in.sic", "sic.pth"), 3),
+    "graph-192": for_checkpoint(water(1), "O H"),
+    "graph-5184": for_checkpoint(replace(water(3), memory_per_atom=True), "O H"),
+    "graph-slab": for_checkpoint(still(water(3, SLAB)), "O H"),
+    # Beryllium has more atoms in a volume than water has; copper has fewer.
+    "graph-metal": for_checkpoint(still(crystal("", "hcp", 2.286, 9.0122, 11)), "Be"),
+    "graph-molecule": for_checkpoint(still(Case("in.molecule", "")), "C H O"),
 }
