@@ -16,9 +16,10 @@ install(FILES ${PROJECT_BINARY_DIR}/dpforceConfigVersion.cmake DESTINATION lib/c
 configure_file(cmake/dpforce.pc.in dpforce.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/dpforce.pc DESTINATION lib/pkgconfig)
 
-install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/dpforce)
-install(FILES plugin/LICENSE DESTINATION share/dpforce/plugin)
-install(DIRECTORY docs examples DESTINATION share/dpforce
+# The manual may link only to these.
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/dpforce COMPONENT manual)
+install(FILES plugin/LICENSE DESTINATION share/dpforce/plugin COMPONENT manual)
+install(DIRECTORY docs examples DESTINATION share/dpforce COMPONENT manual
   PATTERN .gitignore EXCLUDE PATTERN *.out EXCLUDE PATTERN log.lammps EXCLUDE)
 
 set(CPACK_GENERATOR TGZ)

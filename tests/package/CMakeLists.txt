@@ -2,7 +2,7 @@
 set(environment BUILD=${PROJECT_BINARY_DIR} VERSION=${PROJECT_VERSION} CC=${CMAKE_C_COMPILER}
   CMAKE=${CMAKE_COMMAND} CPACK=${CMAKE_CPACK_COMMAND} TOOL=$<TARGET_FILE:dpforce_tool>
   LMP=${LAMMPS_EXECUTABLE} RELEASE=${lammps_release} DPFORCE_DEVICE=cpu)
-set(scripts tool archive)
+set(scripts tool archive links)
 if(DPFORCE_PLUGIN)
   list(APPEND environment PLUGIN=$<TARGET_FILE:dpforceplugin>)
   if(LAMMPS_EXECUTABLE)
