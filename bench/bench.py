@@ -217,7 +217,7 @@ def label_figures(name: str, case: Case, options: argparse.Namespace, log: str) 
     path = locate_model(MODEL_FILE.findall(case.model)[0], options)
     model = "the example's" if path.resolve() == EXAMPLE_MODEL else path.name
     atoms = re.findall(r"^Loop time of .* with (\d+) atoms", log, re.MULTILINE)[-1]
-    device = re.sub(r"^GPU \d+, | \(.*", "", read_hardware(log))
+    device = re.sub(r"^GPU \d+, | \(.*| on rank 0.*", "", read_hardware(log))
     return Figure(name, " ".join(settings), model, atoms, device, options.host, "dpforce", "", "")
 
 
