@@ -118,6 +118,8 @@ bool PairDPForce::update_neighbors() {
   if (neighbor->ago != 0 && neighbor->lastcall == last_build && !first_of_run) return false;
   last_build = neighbor->lastcall;
   distrust_stencils(*neighbor);
+  // rerun, dynamical_matrix and third_order do not call setup().
+  if (list->requestor_type == NeighList::NONE) withhold_list();
   if (first_of_run) choose_neighbor_source();
   // A copy of another style's list costs nothing.
   if (neighbor_source.lammps_list || list->copy) build_list();

@@ -1,5 +1,6 @@
 // When to look for new atom types, and which of them a hybrid's other sub-styles act on.
 #include "atom.h"
+#include "force.h"
 #include "neigh_list.h"
 #include "neighbor.h"
 #include "pair_dpforce.h"
@@ -13,9 +14,13 @@ bool PairDPForce::is_provided_for(int type) const {
   if (list->iskip && list->iskip[type]) return true;  // the deck has taken it from this style
   for (int k = 0; k < neighbor->nlist; k++) {
     const NeighList *other = neighbor->lists[k];
-    if (other->requestor_type != NeighList::PAIR || (other->iskip && other->iskip[type])) continue;
-    const auto *instance = dynamic_cast<PairDPForce *>(static_cast<Pair *>(other->requestor));
-    if (!instance || type <= instance->style.type_map.given_count) return true;
+    auto *pair = static_cast<Pair *>(other->requestor);
+    if (!force->pair_match_ptr(pair) || (other->iskip && other->iskip[type])) continue;
+    // An instance's list does not pass for a pair style's while it is withheld.
+    const auto *instance = dynamic_cast<PairDPForce *>(pair);
+    if (instance ? other == instance->list && type <= instance->style.type_map.given_count
+                 : other->requestor_type == NeighList::PAIR)
+      return true;
   }
   return false;
 }

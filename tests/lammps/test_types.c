@@ -34,6 +34,15 @@ TEST atoms_that_are_provided_for_pass(const char *pair) {
   PASS();
 }
 
+/* These commands compute forces, but skip the pair style's setup. */
+TEST types_are_judged_alike_without_a_run(const char *pair, const char *command) {
+  session_start();
+  RUN(THREE_TYPES "group one id 1\nwrite_dump all atom ${scratch}/frame\n%s\n%s", pair, command);
+  ASSERT_LOGGED("dpforce neighbors: ");
+  ASSERT_REFUSED(NO_STYLE, "set atom 4 type 3\n%s", command);
+  PASS();
+}
+
 /* Two of five elements, in a box so long that some of four ranks never see a newcomer. */
 #define ALLOY                                                                   \
   "variable types index 5\nvariable triclinic index 0\nprocessors 1 1 *\n" CELL \
@@ -66,6 +75,10 @@ SUITE(types) {
       "group gas empty\nfix arrive gas gcmc 1 4 0 4 7 1e6 5000 0 region low min 99\nrun 1",
       "fix arrive all atom/swap 1 4 7 1e6 semi-grand yes types 1 2 3 mu 0 0 5000\nrun 1",
       "fix arrive all nve\nneigh_modify check no\nrun 0\nset atom 4 type 3\nrun 1 pre no"};
+  static const char *const without_setup[] = {
+      "rerun ${scratch}/frame dump x y z",
+      "dynamical_matrix one regular 0.01 file ${scratch}/matrix",
+      "third_order one regular 0.01 file ${scratch}/matrix"};
   SET_TEARDOWN(session_forget_neighbor_source, NULL);
   RUN_TESTp(atoms_left_out_are_refused, WATER_PAIR, "pair_coeff names only 2 of the 3");
   RUN_TESTp(atoms_left_out_are_refused, "pair_style deepmd " WATER "\npair_coeff * *",
@@ -85,6 +98,14 @@ SUITE(types) {
   RUN_TEST1(atoms_that_are_provided_for_pass,
             "pair_style hybrid/scaled 1 deepmd " WATER " 0 dpforce " WATER
             "\npair_coeff * * deepmd O H\npair_coeff * * dpforce NULL NULL O");
+  for (int k = 0; k < COUNT(without_setup); k++) {
+    RUN_TESTp(types_are_judged_alike_without_a_run, WATER_PAIR, without_setup[k]);
+    RUN_TESTp(types_are_judged_alike_without_a_run,
+              OVER("zero 2") "pair_coeff * * deepmd O H\npair_coeff 1 1 zero", without_setup[k]);
+    RUN_TESTp(types_are_judged_alike_without_a_run,
+              OVER("dpforce " WATER) "pair_coeff * * deepmd O\npair_coeff * * dpforce O H",
+              without_setup[k]);
+  }
   for (int r = 0; r < COUNT(sources); r++)
     for (int k = 0; k < COUNT(arrivals); k++)
       RUN_TESTp(new_element_gets_its_tables, sources[r], arrivals[k]);
