@@ -63,14 +63,20 @@ add_library(dpforce STATIC
   src/readers/pytorch/modules/classes.c
   src/readers/pytorch/modules/descriptor.c
   src/readers/pytorch/modules/dpa1.c
+  src/readers/pytorch/modules/dpa2.c
+  src/readers/pytorch/modules/dpa3.c
   src/readers/pytorch/modules/electrons.c
   src/readers/pytorch/modules/exclusions.c
   src/readers/pytorch/modules/fitting.c
+  src/readers/pytorch/modules/message_passing.c
   src/readers/pytorch/modules/model.c
   src/readers/pytorch/modules/net.c
+  src/readers/pytorch/modules/type_embedding.c
   src/readers/pytorch/pt.c
   src/readers/pytorch/pt2.c
+  src/readers/pytorch/pt_message_passing.c
   src/readers/pytorch/pt_modules.c
+  src/readers/pytorch/pt_settings.c
   src/readers/pytorch/pth.c
   src/readers/pytorch/zip_formats.c
   src/readers/tensorflow/pb.c

@@ -5,10 +5,6 @@
 #include "graph/builder.h"
 #include "model/net.h"
 
-static int sel_of(const dpf_builder *b, int edge_set) {
-  return b->model->message_passing->edge_sets[edge_set].sel;
-}
-
 /* A net's output for each pair of active types, from its inputs after the first `skipped`. */
 static dpf_array by_pair(dpf_builder *b, const dpf_dpa2 *model, int rows, const dpf_net *net,
                          int skipped) {
@@ -29,17 +25,37 @@ static dpf_array by_pair(dpf_builder *b, const dpf_dpa2 *model, int rows, const 
   return dpf_lookup(b, rows, DPF_BY_ACTIVE_TYPE, outputs, table);
 }
 
+/* The sums of a layer whose inputs are x and then type vectors. */
+static dpf_linear_terms sums_with_types(dpf_builder *b, const dpf_dpa2 *model, dpf_array x,
+                                        const dpf_layer *layer) {
+  dpf_layer sums = {layer->inputs, layer->outputs, layer->weights, layer->bias, NULL, {0}, false};
+  const dpf_array of_types = by_pair(b, model, dpf_shape_of(b, x).rows, &(dpf_net){1, &sums}, 1);
+  return (dpf_linear_terms){
+      .x = x, .weights = layer->weights, .outputs = layer->outputs, .near = dpf_as_is(of_types)};
+}
+
+static dpf_array layer_with_types(dpf_builder *b, const dpf_dpa2 *model, dpf_array x,
+                                  const dpf_layer *layer) {
+  dpf_linear_terms terms = sums_with_types(b, model, x, layer);
+  terms.activation = layer->activation;
+  terms.scale = layer->idt;
+  if (layer->residual) {
+    const size_t inputs = layer->inputs, outputs = layer->outputs;
+    dpf_layer copy = *layer;
+    copy.weights = dpf_take(b, inputs * outputs, sizeof *copy.weights);
+    copy.bias = dpf_filled(b, layer->outputs, 0);
+    for (size_t n = 0; n < outputs; n++) copy.weights[n % inputs * outputs + n] = 1;
+    terms.residual = dpf_linear(b, sums_with_types(b, model, x, &copy));
+  }
+  return dpf_linear(b, terms);
+}
+
 static dpf_array embed(dpf_builder *b, const dpf_dpa2 *model, const dpf_typed_embedding *embedding,
                        dpf_array x, dpf_array w) {
   const int rows = dpf_shape_of(b, x).rows;
-  dpf_layer first = embedding->net.layers[0];
-  dpf_array of_types = 0;
-  if (!embedding->gate.layers) {
-    dpf_layer sums = {first.inputs, first.outputs, first.weights, first.bias, NULL, {0}, false};
-    of_types = by_pair(b, model, rows, &(dpf_net){1, &sums}, 1);
-    first.bias = NULL;
-  }
-  dpf_array g = dpf_net_layer(b, x, &first, dpf_as_is(of_types), dpf_as_is(0));
+  const dpf_layer *first = embedding->net.layers;
+  dpf_array g = embedding->gate.layers ? dpf_net_layer(b, x, first, dpf_as_is(0), dpf_as_is(0))
+                                       : layer_with_types(b, model, x, first);
   for (int l = 1; l < embedding->net.layer_count; l++)
     g = dpf_net_layer(b, g, &embedding->net.layers[l], dpf_as_is(0), dpf_as_is(0));
   if (!embedding->gate.layers) return g;
@@ -64,8 +80,8 @@ static dpf_array repinit_term(dpf_builder *b, const dpf_dpa2 *model) {
     memcpy(weights + entry * outputs,
            model->g1_transform.weights + (entry % width * axis + entry / width) * outputs,
            outputs * sizeof *weights);
-  const dpf_array entries =
-      dpf_symmetrize(b, edges.of[DPF_ENV_MAT], g, 0, model->repinit_axis, 1.0 / sel_of(b, set));
+  const dpf_array entries = dpf_symmetrize(b, edges.of[DPF_ENV_MAT], g, 0, model->repinit_axis,
+                                           1 / model->repinit.divisor);
   return dpf_linear(b,
                     (dpf_linear_terms){.x = entries, .weights = weights, .outputs = (int)outputs});
 }
@@ -81,11 +97,10 @@ static dpf_array three_body_term(dpf_builder *b, const dpf_dpa2 *model) {
       b, (dpf_product_terms){
              .rows = angles, .x = dpf_as_is(g), .weight = theta, .sum_by = DPF_TO_FIRST});
   const int width = dpf_width_of(b, g);
-  const dpf_product_terms mean = {
-      .rows = DPF_EDGES + set,
-      .x = dpf_as_is(by_edge),
-      .scale = dpf_filled(b, width, 1.0 / sel_of(b, set) / sel_of(b, set)),
-      .sum_by = DPF_TO_CENTER};
+  const dpf_product_terms mean = {.rows = DPF_EDGES + set,
+                                  .x = dpf_as_is(by_edge),
+                                  .scale = dpf_filled(b, width, 1 / model->three_body.divisor),
+                                  .sum_by = DPF_TO_CENTER};
   return dpf_linear(
       b, (dpf_linear_terms){.x = dpf_product(b, mean),
                             .weights = transform->weights +
@@ -132,7 +147,7 @@ static dpf_array next_g1(dpf_builder *b, const dpf_dpa2 *model, const dpf_repfor
       .x = dpf_as_is(filters),
       .y = {of_sources, DPF_TO_SOURCE},
       .weight = edges->of[DPF_SWITCH],
-      .scale = dpf_scaled(b, layer->g1_residuals[1], width, 1.0 / sel_of(b, model->edge_set)),
+      .scale = dpf_scaled(b, layer->g1_residuals[1], width, 1 / model->convolution_divisor),
       .sum_by = DPF_TO_CENTER,
       .residual = add_layer(b, model, g1, layer->g1_residuals[0], g1, &layer->g1_self)};
   return add_layer(b, model, dpf_product(b, convolution), layer->g1_residuals[2], entries,
@@ -175,6 +190,7 @@ static const double *times(dpf_builder *b, const double *values, const double *f
 static dpf_array next_g2(dpf_builder *b, const dpf_dpa2 *model, const dpf_repformer_layer *layer,
                          const dpf_geometry_arrays *edges, dpf_array g2) {
   const int width = dpf_width_of(b, g2), heads = model->heads;
+  if (heads == 0) return add_layer(b, model, g2, layer->g2_residuals[0], g2, &layer->linear_2);
   const dpf_array queries =
       dpf_linear(b, (dpf_linear_terms){.x = g2,
                                        .weights = query_weights(b, &layer->map_qk, heads),
@@ -202,5 +218,5 @@ int dpf_dpa2_forward(dpf_builder *b, const void *dpa2) {
     g1 = next_g1(b, model, &model->layers[l], &edges, g1, g2);
     if (l + 1 < model->layer_count) g2 = next_g2(b, model, &model->layers[l], &edges, g2);
   }
-  return model->concat_output_tebd ? dpf_concatenate(b, g1, type_vectors(b, model)) : g1;
+  return g1;
 }

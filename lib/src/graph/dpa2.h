@@ -4,7 +4,7 @@
  * update g1, and g2 on their own edges. Every layer here is linear unless it is in a net, and f is
  * `activation`. With h = R[1:], and S as in dpa3.h but with the divisor `symmetrize_divisor`:
  *
- *   g1 += f(g1_self g1) + the sum over edges of w g1_j * proj_g1g2 g2 / sel
+ *   g1 += f(g1_self g1) + the sum over edges of w g1_j * proj_g1g2 g2 / convolution_divisor
  *         + f(linear_1 (S(g2), S(g1_j)))
  *   g2 += f(linear_2 g2) + the layer norm of head_map (attention over map_v g2)
  *
@@ -21,6 +21,7 @@
 typedef struct {
   int edge_set;
   dpf_net net, gate;
+  double divisor;
 } dpf_typed_embedding;
 
 typedef struct {
@@ -38,26 +39,26 @@ typedef struct {
 typedef struct {
   int tebd_dim;
   double *type_vectors; /* [type_count][tebd_dim] */
-  /* T = the sum over edges of R (x) G(R[0]) / sel, and the entries are T' T[:, :axis]. */
+  /* T = the sum over edges of R (x) G(R[0]) / divisor, and the entries are T' T[:, :axis]. */
   dpf_typed_embedding repinit;
   int repinit_axis;
-  /* With layers: the sum over angles of theta G(theta) / sel^2, where theta = R[j][1:] . R[k][1:]
-   */
+  /* With layers: the sum over angles of theta G(theta) / divisor, where theta is
+   * R[j][1:] . R[k][1:]. */
   dpf_typed_embedding three_body;
   /* g1 starts as f(g1_transform (both blocks' entries) + tebd_transform (type vector)), where the
    * second may have no weights. g2 starts as f(g2_embedding R[0]). */
   dpf_layer g1_transform, tebd_transform, g2_embedding;
 
-  int edge_set, axis, heads;
+  int edge_set, axis;
+  int heads; /* 0 leaves the attention out */
   dpf_activation activation;
-  double symmetrize_divisor, variance_floor;
+  double symmetrize_divisor, convolution_divisor, variance_floor;
   bool attention_has_gate;
-  bool concat_output_tebd; /* the entries are g1, and then the type vector */
   int layer_count;
   dpf_repformer_layer *layers;
 } dpf_dpa2;
 
-/* For dpf_message_passing. */
+/* For dpf_message_passing. The entries are the last g1. */
 int dpf_dpa2_forward(struct dpf_builder *b, const void *dpa2);
 
 #endif

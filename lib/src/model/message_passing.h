@@ -26,8 +26,10 @@ typedef struct {
   dpf_edge_set edge_sets[DPF_MAX_EDGE_SETS];
   /* NULL, or [type_count][type_count]. Such a neighbor counts toward sel, but has no edge. */
   bool *excluded;
+  bool jumps_at_cutoff;
   bool takes_charge_spin;
   double *default_charge_spin; /* [2] or NULL */
+  int entry_count;
   /* Adds the descriptor's ops, and returns the array of its entries. */
   int (*forward)(struct dpf_builder *builder, const void *weights);
   const void *weights;

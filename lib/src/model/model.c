@@ -45,6 +45,7 @@ static bool jumps_at_cutoff(const dpf_model *model, const dpf_descriptor *part) 
 static void describe_edge_sets(dpf_model *model, const dpf_message_passing *descriptor) {
   model->info_count = descriptor->edge_set_count;
   model->rcut = descriptor->edge_sets->cutoff.radius;
+  model->jumps_at_cutoff = descriptor->jumps_at_cutoff;
   add_to_kind(model, descriptor->kind);
   for (int s = 0; s < descriptor->edge_set_count; s++) {
     const dpf_edge_set *set = &descriptor->edge_sets[s];

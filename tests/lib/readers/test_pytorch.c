@@ -173,8 +173,6 @@ TEST refuses_edited_exports(void) {
     dpf_status status;
     const char *words;
   } edits[] = {
-      {"dpa1", "se_atten_v2", "dpa2", DPF_ERROR_UNSUPPORTED, "DPA-2"},
-      {"dpa1", "se_atten_v2", "dpa3", DPF_ERROR_UNSUPPORTED, "DPA-3"},
       {"dpa1", "se_atten_v2", "dpa4", DPF_ERROR_UNSUPPORTED, "DPA-4"},
       {"dpa1", "se_atten_v2", "novel", DPF_ERROR_UNSUPPORTED, "Descriptor:novel"},
       {"dpa1", "\"ener\"", "\"property\"", DPF_ERROR_UNSUPPORTED, "a property fitting"},
@@ -379,6 +377,7 @@ SUITE(tests) {
   RUN_TEST(refuses_nets_past_the_limits);
   RUN_TEST(refuses_an_entry_that_unpacks_too_far);
   run_cases_in(FIXTURES "checkpoints");
+  run_cases_in(FIXTURES "cases/passing");
   RUN_TEST(chooses_a_head);
   RUN_TEST(lists_the_heads);
   RUN_TEST(refuses_edited_checkpoints);

@@ -20,7 +20,7 @@ bool dpf_set_type_count(dpf_reading *file, int64_t count, dpf_model *model) {
   return true;
 }
 
-static bool check_cutoff(dpf_reading *file, dpf_cutoff cutoff) {
+bool dpf_check_cutoff(dpf_reading *file, dpf_cutoff cutoff) {
   if (!(cutoff.radius > 0 && cutoff.radius <= DPF_MAX_RCUT && isfinite(cutoff.start)))
     return DPF_CORRUPT(file, "rcut is %g and rcut_smth is %g", cutoff.radius, cutoff.start);
   if (!(cutoff.protection >= 0 && isfinite(cutoff.protection)))
@@ -32,7 +32,7 @@ dpf_descriptor *dpf_add_part(dpf_reading *file, const char *kind, dpf_form form,
                              dpf_model *model) {
   const bool fits =
       model->part_count < DPF_MAX_PARTS || DPF_UNSUPPORTED(file, "a hybrid of over 8 descriptors");
-  if (!fits || !check_cutoff(file, cutoff)) return NULL;
+  if (!fits || !dpf_check_cutoff(file, cutoff)) return NULL;
   dpf_descriptor *part = &model->parts[model->part_count++];
   *part = (dpf_descriptor){.kind = kind, .form = form, .cutoff = cutoff};
   return part;

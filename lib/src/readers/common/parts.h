@@ -7,6 +7,8 @@
 /* The first call sets the count, and later ones must agree. */
 bool dpf_set_type_count(dpf_reading *file, int64_t count, dpf_model *model);
 
+bool dpf_check_cutoff(dpf_reading *file, dpf_cutoff cutoff);
+
 /* NULL after a failure. `kind` is a literal. The cutoff's width is radius - start, as the file's
  * back end rounds it. */
 dpf_descriptor *dpf_add_part(dpf_reading *file, const char *kind, dpf_form form, dpf_cutoff cutoff,

@@ -92,8 +92,9 @@ static bool are_alike(const dpf_layer *a, const dpf_layer *b) {
 
 static bool check_fitting(dpf_reading *file, const dpf_model *model, const dpf_net *net) {
   if (net->layer_count < 2) return DPF_UNSUPPORTED(file, "a fitting net with no hidden layer");
-  if (net->layers[0].inputs !=
-      dpf_first_entry(model, model->part_count) + model->fparam_count + model->aparam_count)
+  const int entries = model->message_passing ? model->message_passing->entry_count
+                                             : dpf_first_entry(model, model->part_count);
+  if (net->layers[0].inputs != entries + model->fparam_count + model->aparam_count)
     return DPF_CORRUPT(file, "a fitting net does not fit its descriptor, fparam and aparam");
   const dpf_layer *last = dpf_last_layer(net);
   if (last->outputs != 1) return DPF_CORRUPT(file, "a fitting net has several outputs");
@@ -125,7 +126,8 @@ static bool check_short_range(dpf_reading *file, const dpf_model *model) {
 
 dpf_status dpf_check_model(dpf_model *model, dpf_error *error) {
   dpf_reading file = dpf_begin_reading(0, model, error);
-  bool ok = model->part_count > 0 || DPF_CORRUPT(&file, "it has no descriptor");
+  bool ok =
+      model->part_count > 0 || model->message_passing || DPF_CORRUPT(&file, "it has no descriptor");
   for (int p = 0; ok && p < model->part_count; p++) ok = check_part(&file, model, &model->parts[p]);
   for (int t = 0; ok && t < model->type_count; t++)
     ok = check_fitting(&file, model, &model->fittings[t]);

@@ -26,6 +26,30 @@ static const char any_module[] =
 #define BETA_UNSET "old_impl filter_layers_old " /* the 3.0 betas could run other code */
 #define DPA1_UNSET BETA_UNSET "spin attn_mask adam_degree_gain_raw degree_gain_raw"
 #define ANY_ATTENTION "nnei embed_dim hidden_dim dotr scaling_factor normalize temperature "
+#define ANY_PASSING_DESCRIPTOR                                                        \
+  ANY_DESCRIPTOR                                                                      \
+      "concat_output_tebd exclude_types env_protection use_econf_tebd use_tebd_bias " \
+      "type_embedding tebd_dim rcut rcut_smth sel graph_lower_disabled "
+#define ANY_PASSING_LAYER                                                              \
+  "nnei sec epsilon axis_neuron activation_function act update_style update_residual " \
+  "update_residual_init "
+#define ANY_PASSING_BLOCK                                                        \
+  ANY_PASSING_LAYER                                                              \
+      "mean stddev davg dstd rcut rcut_smth sel split_sel ndescrpt stats emask " \
+      "exclude_types env_protection env_mat set_davg_zero nlayers layers "
+#define REPINIT_SETTINGS                                                                         \
+  "rcut rcut_smth nsel neuron axis_neuron tebd_dim tebd_input_mode set_davg_zero "               \
+  "activation_function resnet_dt type_one_side use_three_body three_body_neuron three_body_sel " \
+  "three_body_rcut three_body_rcut_smth"
+#define REPFORMER_SETTINGS                                                                       \
+  "g1_dim g2_dim update_g1_has_conv update_g1_has_drrd update_g1_has_grrg update_g2_has_attn "   \
+  "attn1_hidden attn1_nhead attn2_hidden attn2_nhead attn2_has_gate smooth trainable_ln ln_eps " \
+  "use_sqrt_nnei g1_out_conv g1_out_mlp "
+#define REPFORMER_UNSET BETA_UNSET "update_g1_has_attn update_g2_has_g1g1 update_h2 "
+#define REPFLOW_SETTINGS                                                                   \
+  "e_rcut e_rcut_smth e_sel a_rcut a_rcut_smth a_sel n_dim e_dim a_dim a_compress_rate "   \
+  "a_compress_e_rate a_compress_use_split n_multi_edge_message update_angle optim_update " \
+  "smooth_edge_update use_dynamic_sel sel_reduce_factor sequential_update "
 #define ANY_NET "layers in_dim neuron activation_function resnet_dt bias "
 
 static const struct {
@@ -61,16 +85,17 @@ static const struct {
          0,
          "rcut sel nnei dim_fparam dim_aparam mixed_types has_default_fparam default_fparam "
          "fitting_output_defs sel_type lower_input_kind graph_edge_dtype canonical_index_dtype "
-         "pair_exclude_types do_atomic_virial output_keys",
-         "is_spin dim_chg_spin has_chg_spin_ebd has_default_chg_spin default_chg_spin "
-         "chg_spin_table_ranges has_comm_artifact has_message_passing"},
-    [DPF_CLASS_ATOMIC_MODEL] =
-        {{"DPEnergyAtomicModel DPAtomicModel", "Model:standard"},
-         2,
-         ANY_ATOMIC_MODEL
-         "descriptor fitting_net fitting enable_eval_descriptor_hook "
-         "eval_descriptor_list enable_eval_fitting_last_layer_hook eval_fitting_last_layer_list",
-         "add_chg_spin_ebd"},
+         "pair_exclude_types do_atomic_virial output_keys dim_chg_spin has_chg_spin_ebd "
+         "has_default_chg_spin default_chg_spin chg_spin_table_ranges has_comm_artifact "
+         "has_message_passing",
+         "is_spin"},
+    [DPF_CLASS_ATOMIC_MODEL] = {{"DPEnergyAtomicModel DPAtomicModel", "Model:standard"},
+                                2,
+                                ANY_ATOMIC_MODEL
+                                "descriptor fitting_net fitting enable_eval_descriptor_hook "
+                                "eval_descriptor_list enable_eval_fitting_last_layer_hook "
+                                "eval_fitting_last_layer_list add_chg_spin_ebd",
+                                ""},
     [DPF_CLASS_ZBL] = {{"DPZBLLinearEnergyAtomicModel", "Model:zbl"},
                        2,
                        ANY_ATOMIC_MODEL
@@ -106,6 +131,68 @@ static const struct {
                         DPA1_UNSET},
     [DPF_CLASS_DPA1_V2] = {{"DescrptSeAttenV2", "Descriptor:se_atten_v2"}, 4, ANY_DPA1, DPA1_UNSET},
     [DPF_CLASS_DPA1_BLOCK] = {{"DescrptBlockSeAtten", NULL}, 0, ANY_DPA1, DPA1_UNSET},
+    [DPF_CLASS_THREE_BODY_BLOCK] = {{"DescrptBlockSeTTebd", "dict"},
+                                    0,
+                                    ANY_BLOCK
+                                    "tebd_dim tebd_input_mode smooth tebd_dim_input embd_input_dim "
+                                    "filter_layers_strip embeddings_strip type_embd_data",
+                                    ""},
+    [DPF_CLASS_DPA2] =
+        {{"DescrptDPA2", "Descriptor:dpa2"},
+         4,
+         ANY_PASSING_DESCRIPTOR
+         "repinit repinit_args repinit_variable repinit_three_body repinit_three_body_variable "
+         "repformer repformers repformer_args repformers_variable use_three_body tebd_input_mode "
+         "rcsl_list rcut_list nsel_list smooth add_tebd_to_repinit_out repinit_out_dim "
+         "g1_shape_tranform tebd_transform",
+         BETA_UNSET},
+    [DPF_CLASS_REPINIT_SETTINGS] = {{NULL, "dict"}, 0, REPINIT_SETTINGS, ""},
+    [DPF_CLASS_REPINIT] = {{"DescrptBlockSeAtten", "dict"},
+                           0,
+                           ANY_DPA1 " " REPINIT_SETTINGS,
+                           DPA1_UNSET},
+    [DPF_CLASS_REPFORMERS] = {{"DescrptBlockRepformers", "dict"},
+                              0,
+                              ANY_PASSING_BLOCK REPFORMER_SETTINGS "nsel g2_embd repformer_layers",
+                              REPFORMER_UNSET "direct_dist"},
+    [DPF_CLASS_REPFORMER_LAYER] =
+        {{"RepformerLayer", "RepformerLayer"},
+         2,
+         ANY_PASSING_LAYER REPFORMER_SETTINGS
+         "rcut rcut_smth sel update_chnnl_2 linear1 linear2 g1_self_mlp proj_g1g2 attn2g_map "
+         "attn2_mh_apply attn2_lm g1_residual g2_residual h2_residual",
+         REPFORMER_UNSET "proj_g1g1g2 attn2_ev_apply loc_attn"},
+    [DPF_CLASS_ATTENTION_MAP] = {{"Atten2Map", "Atten2Map"},
+                                 1,
+                                 "input_dim hidden_dim head_num has_gate smooth attnw_shift mapqk",
+                                 ""},
+    [DPF_CLASS_ATTENTION_HEADS] = {{"Atten2MultiHeadApply", "Atten2MultiHeadApply"},
+                                   1,
+                                   "input_dim head_num mapv head_map",
+                                   ""},
+    [DPF_CLASS_IDENTITY] = {{"Identity", "Identity"}, 1, "", ""},
+    [DPF_CLASS_DPA3] =
+        {{"DescrptDPA3", "Descriptor:dpa3"},
+         2,
+         ANY_PASSING_DESCRIPTOR
+         "repflow repflows repflow_args repflow_variable activation_function act use_loc_mapping "
+         "add_chg_spin_ebd default_chg_spin chg_embedding spin_embedding mix_cs_mlp",
+         ""},
+    [DPF_CLASS_REPFLOWS] = {{"DescrptBlockRepflows", "dict"},
+                            0,
+                            ANY_PASSING_BLOCK REPFLOW_SETTINGS
+                            "fix_stat_std skip_stat set_stddev_constant use_loc_mapping "
+                            "edge_init_use_dist use_exp_switch edge_embd angle_embd repflow_layers",
+                            ""},
+    [DPF_CLASS_REPFLOW_LAYER] =
+        {{"RepFlowLayer", "RepFlowLayer"},
+         2,
+         ANY_PASSING_LAYER REPFLOW_SETTINGS
+         "dynamic_e_sel dynamic_a_sel edge_info_dim n_sym_dim angle_dim e_a_compress_dim "
+         "n_a_compress_dim node_self_mlp node_sym_linear node_edge_linear edge_self_linear "
+         "edge_angle_linear1 edge_angle_linear2 angle_self_linear a_compress_n_linear "
+         "a_compress_e_linear n_residual e_residual a_residual",
+         ""},
     [DPF_CLASS_ENVIRONMENT] = {{NULL, "dict"}, 0, "rcut rcut_smth protection", "use_exp_switch"},
     [DPF_CLASS_COMPRESSION] = {{NULL, "dict"},
                                0,
@@ -167,8 +254,8 @@ static const struct {
 /* What users call some classes and attributes. */
 static const char *const familiar_names[][2] = {
     {"DescrptSeTTebd Descriptor:se_e3_tebd", "the descriptor se_e3_tebd"},
-    {"DescrptDPA2 Descriptor:dpa2", "the descriptor DPA-2"},
-    {"DescrptDPA3 Descriptor:dpa3", "the descriptor DPA-3"},
+    {"DescrptDPA2 Descriptor:dpa2", "DPA-2 within a hybrid"},
+    {"DescrptDPA3 Descriptor:dpa3", "DPA-3 within a hybrid"},
     {"SeZMModel DescrptSeZM Model:SeZM Model:dpa4 Descriptor:SeZM Descriptor:dpa4 Descriptor:dpa4c",
      "the descriptor DPA-4"},
     {"DescrptHybrid Descriptor:hybrid", "a hybrid within a hybrid"},

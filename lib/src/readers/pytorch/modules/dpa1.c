@@ -3,61 +3,10 @@
 #include <string.h>
 
 #include "model/net.h"
-#include "readers/pytorch/modules/electrons.h"
 #include "readers/pytorch/modules/pytorch.h"
 
-typedef struct {
-  int size;
-  double *values; /* [type_count + 1][size] */
-} type_vectors;
-
-/* What the type embedding takes for each type: one 1 among zeros, or the element's electrons. */
-static double *read_type_codes(dpf_pytorch *self, const dpf_py *module, int size) {
-  const dpf_view *view = &self->view;
-  const int types = self->model->type_count;
-  bool by_electrons;
-  if (!dpf_get_flag(view, module, "use_econf_tebd", &by_electrons)) return NULL;
-  if (size != (by_electrons ? DPF_ELECTRON_CODE_SIZE : types)) {
-    (void)DPF_CORRUPT(view->file, "its type embedding has %d inputs", size);
-    return NULL;
-  }
-  if (by_electrons && dpf_is_set(dpf_field(view, module, "econf_tebd")))
-    return dpf_get_array(view, module, "econf_tebd", (int64_t)types * size);
-  double *codes = dpf_keep(view->file, (size_t)types * size, sizeof *codes);
-  for (int t = 0; codes && t < types; t++) {
-    const char *name = self->model->type_names[t];
-    if (!by_electrons) {
-      codes[t * size + t] = 1;
-    } else if (!dpf_encode_electrons(name, codes + (size_t)t * size)) {
-      (void)DPF_CORRUPT(view->file, "use_econf_tebd needs elements, and '%.40s' is none", name);
-      return NULL;
-    }
-  }
-  return codes;
-}
-
-static bool read_type_vectors(dpf_pytorch *self, const dpf_py *holder, type_vectors *vectors) {
-  const dpf_view *view = &self->view;
-  const dpf_py *module = dpf_field(view, holder, "embedding|");
-  const int types = self->model->type_count;
-  dpf_net net;
-  if (!dpf_check_class(view, holder, DPF_CLASS_TYPE_EMBEDDING_HOLDER) ||
-      !dpf_check_class(view, module, DPF_CLASS_TYPE_EMBEDDING) ||
-      !dpf_read_dense_net(self, dpf_field(view, module, "embedding_net|embedding"),
-                          DPF_CLASS_EMBEDDING_NET, &net))
-    return false;
-  const double *codes = read_type_codes(self, module, net.layers[0].inputs);
-  *vectors = (type_vectors){dpf_last_layer(&net)->outputs,
-                            codes ? dpf_apply_type_net(view->file, &net, codes, types, 1) : NULL};
-  if (!vectors->values) return false;
-  /* An empty slot takes the type of the first atom. That either is type 0 or does not matter. */
-  memcpy(vectors->values + (size_t)types * vectors->size, vectors->values,
-         vectors->size * sizeof(double));
-  return true;
-}
-
 /* The net takes the neighbor's type vector, or that and then the center's. */
-static bool read_gates(dpf_pytorch *self, const dpf_py *block, const type_vectors *vectors,
+static bool read_gates(dpf_pytorch *self, const dpf_py *block, const dpf_type_vectors *vectors,
                        bool one_side, dpf_descriptor *part) {
   dpf_reading *file = self->view.file;
   const dpf_py *nets =
@@ -187,20 +136,20 @@ bool dpf_read_dpa1(dpf_pytorch *self, const dpf_py *module, const dpf_py *block,
                    dpf_descriptor *part) {
   const dpf_view *view = &self->view;
   options chosen;
-  type_vectors vectors;
+  dpf_type_vectors vectors;
   if (!read_options(view, module, block, &chosen) ||
-      !read_type_vectors(self, dpf_field(view, module, "type_embedding"), &vectors))
+      !dpf_read_type_vectors(self, dpf_field(view, module, "type_embedding"),
+                             self->model->type_count, &vectors))
     return false;
+  /* An empty slot takes the type of the first atom. That either is type 0 or does not matter. */
+  memcpy(vectors.values + (size_t)self->model->type_count * vectors.size, vectors.values,
+         vectors.size * sizeof(double));
   part->smoothing.kind = chosen.smooth ? DPF_BY_SWITCH : DPF_ABRUPT;
   if (!chosen.strip) {
     part->type_vector_size = vectors.size;
     part->type_vectors = vectors.values;
   }
-  if (chosen.gives_type_vector) {
-    self->constants[self->constant_count++] =
-        (dpf_constant_inputs){self->input_count, vectors.size, vectors.values, vectors.size};
-    self->input_count += vectors.size;
-  }
+  if (chosen.gives_type_vector) dpf_give_type_vectors(self, &vectors);
   return (!chosen.strip || read_gates(self, block, &vectors, chosen.one_side, part)) &&
          read_attention(self, dpf_field(view, block, "dpa1_attention|attention_layers"), part) &&
          check_semantics(self, block, &chosen, part);

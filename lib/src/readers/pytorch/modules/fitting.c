@@ -20,6 +20,8 @@ static bool read_sizes(dpf_pytorch *self, fitting *given) {
       (dpf_is_set(dpf_field(view, given->module, "dim_case_embd")) &&
        !dpf_get_count(view, given->module, "dim_case_embd", &cases->count)))
     return false;
+  if (model->message_passing && !shared)
+    return DPF_UNSUPPORTED(view->file, "DPA-2 or DPA-3 with a fitting net for each type");
   given->count = shared ? 1 : model->type_count;
   cases->first = self->input_count + model->fparam_count + model->aparam_count;
   if (cases->count > 0) {

@@ -52,6 +52,8 @@ static bool check_term(dpf_pytorch *self, const dpf_py *term, dpf_class expected
 /* The table takes the descriptor's whole list, so some part must keep all of that. */
 static bool choose_pairs(dpf_pytorch *self, const dpf_py *term) {
   dpf_model *model = self->model;
+  if (model->message_passing)
+    return DPF_UNSUPPORTED(self->view.file, "a short-range table (use_srtab) with DPA-2 or DPA-3");
   const int count = dpf_listed_count(model);
   const double radius = dpf_listed_radius(model);
   const dpf_py *own_radius = dpf_field(&self->view, term, "rcut"); /* a checkpoint has none */

@@ -52,6 +52,18 @@ typedef enum {
   DPF_CLASS_DPA1,
   DPF_CLASS_DPA1_V2,
   DPF_CLASS_DPA1_BLOCK,
+  DPF_CLASS_THREE_BODY_BLOCK,
+  DPF_CLASS_DPA2,
+  DPF_CLASS_REPINIT_SETTINGS,
+  DPF_CLASS_REPINIT,
+  DPF_CLASS_REPFORMERS,
+  DPF_CLASS_REPFORMER_LAYER,
+  DPF_CLASS_ATTENTION_MAP,
+  DPF_CLASS_ATTENTION_HEADS,
+  DPF_CLASS_IDENTITY,
+  DPF_CLASS_DPA3,
+  DPF_CLASS_REPFLOWS,
+  DPF_CLASS_REPFLOW_LAYER,
   DPF_CLASS_ENVIRONMENT,
   DPF_CLASS_COMPRESSION,
   DPF_CLASS_TYPE_EMBEDDING_HOLDER,
@@ -79,6 +91,17 @@ const dpf_py *dpf_list_nets(dpf_pytorch *self, const dpf_py *collection, int cou
 bool dpf_read_dense_net(dpf_pytorch *self, const dpf_py *module, dpf_class kind, dpf_net *net);
 bool dpf_read_dense_layer(dpf_pytorch *self, const dpf_py *module, dpf_layer *layer);
 
+/* type_embedding.c */
+typedef struct {
+  int size;
+  double *values; /* [count + 1][size]; the last row is zeros */
+} dpf_type_vectors;
+
+bool dpf_read_type_vectors(dpf_pytorch *self, const dpf_py *holder, int count,
+                           dpf_type_vectors *vectors);
+/* Makes the center's vector the fitting net's next inputs. */
+void dpf_give_type_vectors(dpf_pytorch *self, const dpf_type_vectors *vectors);
+
 /* exclusions.c. Flags by type, or by center type * type_count + type; NULL after a failure.
  * `path` leads to the .pth's mask or the .pt2's list. */
 bool *dpf_read_excluded_types(dpf_pytorch *self, const dpf_py *module, const char *path);
@@ -94,6 +117,10 @@ double dpf_listed_radius(const dpf_model *model);
 /* dpa1.c. Completes a part that has its statistics, its embedding and its axis. */
 bool dpf_read_dpa1(dpf_pytorch *self, const dpf_py *module, const dpf_py *block,
                    dpf_descriptor *part);
+
+/* dpa2.c and dpa3.c. Each gives the model its message_passing. */
+bool dpf_read_dpa2(dpf_pytorch *self, const dpf_py *module, const bool *absent_pairs);
+bool dpf_read_dpa3(dpf_pytorch *self, const dpf_py *module, const bool *absent_pairs);
 
 /* fitting.c */
 bool dpf_read_pytorch_fitting(dpf_pytorch *self, const dpf_py *module);
