@@ -152,7 +152,8 @@ struct dpf_model {
   int part_count;
   dpf_descriptor parts[DPF_MAX_PARTS];
   /* NULL, or the descriptor in place of any parts. Then the types' fitting nets differ only in the
-   * first layer's bias and in the last layer, and there is no short-range table. */
+   * first layer's bias and in the last layer, and there is no short-range table. Any hidden layer
+   * may then be residual, the first only if the entries are all its inputs. */
   const dpf_message_passing *message_passing;
   int fparam_count, aparam_count;
   double *default_fparam; /* [fparam_count] or NULL */

@@ -102,7 +102,7 @@ static bool check_fitting(dpf_reading *file, const dpf_model *model, const dpf_n
     return DPF_UNSUPPORTED(file, "a fitting net whose last layer is not linear");
   for (int l = 0; l < net->layer_count; l++) {
     const dpf_layer *layer = &net->layers[l];
-    if (layer->residual && (l == 0 || layer->outputs != layer->inputs))
+    if (layer->residual && !model->message_passing && (l == 0 || layer->outputs != layer->inputs))
       return DPF_UNSUPPORTED(file, "a first or a widening fitting layer that is residual");
     if (net->layer_count != model->fittings->layer_count ||
         !are_alike(layer, &model->fittings->layers[l]))

@@ -61,11 +61,18 @@ static bool choose_head(dpf_reading *file, const dpf_py *settings, const char *w
   return true;
 }
 
-/* `dp --pt-expt` trains and freezes a lone DPA-1 on a graph, unless a tensor says otherwise. */
+static bool suits_a_graph(const dpf_view *view, const dpf_py *descriptor) {
+  return dpf_is_set(dpf_field(view, descriptor, "se_atten")) ||
+         (dpf_is_set(dpf_field(view, descriptor, "repinit.set_davg_zero")) &&
+          dpf_is_set(dpf_field(view, descriptor, "repformers.set_davg_zero")) &&
+          !dpf_is_set(dpf_field(view, descriptor, "use_three_body")));
+}
+
+/* `dp --pt-expt` trains and freezes such a model on a graph, unless a tensor says otherwise. */
 static bool choose_graph(dpf_pytorch *self, const dpf_py *atomic) {
   const dpf_view *view = &self->view;
   const dpf_py *descriptor = dpf_field(view, atomic, "descriptor");
-  self->on_graph = self->exportable && dpf_is_set(dpf_field(view, descriptor, "se_atten"));
+  self->on_graph = self->exportable && suits_a_graph(view, descriptor);
   if (!dpf_is_set(dpf_field(view, descriptor, "graph_lower_disabled"))) return true;
   const double *disabled = dpf_get_array(view, descriptor, "graph_lower_disabled", 1);
   self->on_graph &= disabled && *disabled == 0;

@@ -7,11 +7,15 @@ static const dpf_default_setting dpa2_defaults[] = {{"concat_output_tebd", DPF_I
                                                     {"smooth", DPF_INTEGER(1)},
                                                     {"env_protection", DPF_REAL(0.0)},
                                                     {0}};
-static const dpf_default_setting repinit_defaults[] = {
-    {"axis_neuron", DPF_INTEGER(16)},          {"tebd_input_mode", DPF_TEXT("concat")},
-    {"activation_function", DPF_TEXT("tanh")}, {"type_one_side", DPF_INTEGER(0)},
-    {"three_body_sel", DPF_INTEGER(40)},       {"three_body_rcut", DPF_REAL(4.0)},
-    {"three_body_rcut_smth", DPF_REAL(0.5)},   {0}};
+static const dpf_default_setting repinit_defaults[] = {{"axis_neuron", DPF_INTEGER(16)},
+                                                       {"tebd_input_mode", DPF_TEXT("concat")},
+                                                       {"activation_function", DPF_TEXT("tanh")},
+                                                       {"type_one_side", DPF_INTEGER(0)},
+                                                       {"set_davg_zero", DPF_INTEGER(1)},
+                                                       {"three_body_sel", DPF_INTEGER(40)},
+                                                       {"three_body_rcut", DPF_REAL(4.0)},
+                                                       {"three_body_rcut_smth", DPF_REAL(0.5)},
+                                                       {0}};
 static const dpf_default_setting repformer_defaults[] = {{"nlayers", DPF_INTEGER(3)},
                                                          {"g1_dim", DPF_INTEGER(128)},
                                                          {"g2_dim", DPF_INTEGER(16)},
@@ -28,6 +32,7 @@ static const dpf_default_setting repformer_defaults[] = {{"nlayers", DPF_INTEGER
                                                          {"activation_function", DPF_TEXT("tanh")},
                                                          {"update_style", DPF_TEXT("res_avg")},
                                                          {"use_sqrt_nnei", DPF_INTEGER(1)},
+                                                         {"set_davg_zero", DPF_INTEGER(1)},
                                                          {"g1_out_conv", DPF_INTEGER(1)},
                                                          {"g1_out_mlp", DPF_INTEGER(1)},
                                                          {"ln_eps", DPF_REAL(1e-05)},

@@ -254,6 +254,23 @@ static bool read_repformers(reader *self) {
                          &model->g2_embedding);
 }
 
+/* All neighbors count, and sel is left only in the divisors. Past sel, the attention of that code
+ * takes terms out of its softmax by a rule of its own. */
+static bool drop_slots(const reader *self) {
+  if (self->model->three_body.net.layers)
+    return DPF_UNSUPPORTED(self->view->file, "a neighbor graph with use_three_body");
+  if (self->model->heads > 0 && self->model->layer_count > 1)
+    return DPF_REFUSE(self->view->file, DPF_ERROR_UNSUPPORTED,
+                      "the model uses update_g2_has_attn on a neighbor graph, as `dp --pt-expt` "
+                      "runs a DPA-2 without use_three_body, which is not supported");
+  for (int s = 0; s < self->descriptor->edge_set_count; s++) {
+    dpf_edge_set *set = &self->descriptor->edge_sets[s];
+    set->sel = DPF_MAX_SLOTS;
+    for (int t = 0; t < self->pytorch->model->type_count; t++) set->sel_by_type[t] = set->sel;
+  }
+  return true;
+}
+
 bool dpf_read_dpa2(dpf_pytorch *pytorch, const dpf_py *module, const bool *absent_pairs) {
   const dpf_view *view = &pytorch->view;
   reader self = {.pytorch = pytorch,
@@ -268,7 +285,6 @@ bool dpf_read_dpa2(dpf_pytorch *pytorch, const dpf_py *module, const bool *absen
       !dpf_read_type_vectors(pytorch, dpf_field(view, module, "type_embedding"),
                              pytorch->model->type_count, &vectors))
     return false;
-  if (pytorch->on_graph) return DPF_UNSUPPORTED(view->file, "a neighbor graph with DPA-2");
   self.descriptor = dpf_begin_message_passing(
       pytorch, module, "repformers.emask.type_mask|exclude_types", absent_pairs);
   self.model = dpf_keep(view->file, 1, sizeof *self.model);
@@ -282,5 +298,5 @@ bool dpf_read_dpa2(dpf_pytorch *pytorch, const dpf_py *module, const bool *absen
   self.descriptor->weights = self.model;
   pytorch->input_count = self.descriptor->entry_count = self.g1_dim;
   if (gives_type_vector) dpf_give_type_vectors(pytorch, &vectors);
-  return true;
+  return !pytorch->on_graph || drop_slots(&self);
 }

@@ -45,6 +45,11 @@ static bool read_nets(dpf_pytorch *self, fitting *given) {
     if (!dpf_read_dense_net(self, dpf_member(list, n), DPF_CLASS_FITTING_NET, net)) return false;
     if (net->layers[0].inputs != given->case_embedding.first + given->case_embedding.count)
       return DPF_CORRUPT(file, "a fitting net does not fit its descriptor, fparam and aparam");
+    const dpf_message_passing *passing = self->model->message_passing;
+    if (passing && net->layers->residual && net->layers->inputs != passing->entry_count)
+      return DPF_UNSUPPORTED(file,
+                             "a residual first fitting layer that takes fparam, aparam, a case "
+                             "embedding or DPA-2's type vector");
     if (!dpf_undo_doubling(file, net)) return false;
   }
   return true;
