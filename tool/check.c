@@ -8,7 +8,7 @@
 #include "commands.h"
 #include "crystal.h"
 
-enum { DEFAULT_TYPES = 5, SMALL_SIDE = 4, GPU_SIDE = 24 };
+enum { DEFAULT_TYPES = 5, SMALL_SIDE = 4, GPU_SIDE = 24, GPU_SIDE_FOR_MESSAGES = 11 };
 enum { SMALL_COUNT = CRYSTAL_COUNT(SMALL_SIDE) };
 #define TIMED_SECONDS 0.25
 
@@ -161,9 +161,10 @@ static int check_on_crystals(check *self, const dpf_model_info *info, double spa
     printf("%s%s", t ? ", " : " of ", info->type_names[self->types.model_types[t]]);
   printf(", %.1f A apart:\n", spacing);
 
+  const int side = info->passes_messages ? GPU_SIDE_FOR_MESSAGES : GPU_SIDE;
   if (make_crystal(info, &self->types, spacing, SMALL_SIDE, &self->small) &&
-      make_crystal(info, &self->types, spacing, GPU_SIDE, &self->large))
-    self->forces = calloc((size_t)CRYSTAL_COUNT(GPU_SIDE), sizeof(double[3]));
+      make_crystal(info, &self->types, spacing, side, &self->large))
+    self->forces = calloc((size_t)CRYSTAL_COUNT(side), sizeof(double[3]));
   const int status = self->forces ? check_back_ends(self, reference)
                                   : complain(EXIT_FAILURE, "out of host memory");
   free(self->forces);

@@ -39,18 +39,21 @@ static double density_for(const dpf_model_info *model, const type_list *types) {
 
 bool make_crystal(const dpf_model_info *model, const type_list *types, double spacing, int side,
                   dpf_cell *crystal) {
+  static const double neutral_singlet[] = {0, 1};
   const double edge = M_SQRT2 * spacing;
   const int count = CRYSTAL_COUNT(side);
   double *positions = calloc(count, sizeof(double[3]));
   int *atom_types = calloc(count, sizeof(int));
   double *zeros =
       calloc(1 + model->fparam_count + (size_t)count * model->aparam_count, sizeof(double));
-  *crystal = (dpf_cell){.count = count,
-                        .positions = positions,
-                        .types = atom_types,
-                        .vectors = {{side * edge}, {0, side * edge}, {0, 0, side * edge}},
-                        .fparam = model->default_fparam ? model->default_fparam : zeros,
-                        .aparam = zeros};
+  *crystal = (dpf_cell){
+      .count = count,
+      .positions = positions,
+      .types = atom_types,
+      .vectors = {{side * edge}, {0, side * edge}, {0, 0, side * edge}},
+      .fparam = model->default_fparam ? model->default_fparam : zeros,
+      .aparam = zeros,
+      .charge_spin = model->default_charge_spin ? model->default_charge_spin : neutral_singlet};
   if (!positions || !atom_types || !zeros) return false;
 
   unsigned short seed[3] = {1, 2, 3};

@@ -17,8 +17,8 @@ bool choose_spacing(const dpf_model_info *model, const type_list *types, dpf_eng
                     double *spacing, dpf_error *error);
 
 /* It has `side` cubes along each edge. Its types are places in `types`, and its
- * parameters are the model's defaults, or 0. Returns false if memory runs out; free it in either
- * case. */
+ * parameters are the model's defaults, or 0, or a neutral singlet. Returns false if memory runs
+ * out; free it in either case. */
 bool make_crystal(const dpf_model_info *model, const type_list *types, double spacing, int side,
                   dpf_cell *crystal);
 void free_crystal(const dpf_cell *crystal);

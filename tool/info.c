@@ -40,14 +40,24 @@ static json_t *describe_part(const dpf_part_info *part, int type_count) {
                    part->attention_layers > 0 ? json_integer(part->attention_layers) : NULL);
 }
 
+/* NULL, which leaves the line out, if there are none. */
+static json_t *numbers_of(const double *values, int count) {
+  json_t *numbers = values ? json_array() : NULL;
+  for (int v = 0; numbers && v < count; v++) json_array_append_new(numbers, json_real(values[v]));
+  return numbers;
+}
+
 static json_t *describe(const dpf_model_info *model) {
   json_t *parts = json_array();
   for (int p = 0; p < model->part_count; p++)
     json_array_append_new(parts, describe_part(&model->parts[p], model->type_count));
-  return json_pack("{sb ss si so ss si si so}", "supported", true, "kind", model->kind, "types",
-                   model->type_count, "elements", elements_of(model), "precision",
-                   model->float32 ? "float32" : "float64", "fparam", model->fparam_count, "aparam",
-                   model->aparam_count, "descriptor", parts);
+  return json_pack("{sb ss si so ss si so* si so* so* so}", "supported", true, "kind", model->kind,
+                   "types", model->type_count, "elements", elements_of(model), "precision",
+                   model->float32 ? "float32" : "float64", "fparam", model->fparam_count,
+                   "default_fparam", numbers_of(model->default_fparam, model->fparam_count),
+                   "aparam", model->aparam_count, "charge_spin",
+                   model->takes_charge_spin ? json_true() : NULL, "default_charge_spin",
+                   numbers_of(model->default_charge_spin, 2), "descriptor", parts);
 }
 
 static void print_value(json_t *value) {

@@ -29,6 +29,12 @@ shows '^precision +float32$'
 exits 0 "$TOOL" info "$models/hybrid-attention.pb"
 shows '^descriptor se_atten.*, sel [0-9]+, attention_layers [1-9]$'
 shows '^descriptor se_e[23].*, sel [0-9]+ [0-9]+$'
+exits 0 "$TOOL" info "$models/dpa3-charge.pt2"
+for line in 'kind +dpa3' 'charge_spin yes' 'default_charge_spin 1 2' \
+  'descriptor edges, rcut 4.5, rcut_smth 3.9, sel 44' \
+  'descriptor angles, rcut 3, rcut_smth 2.6, sel 20'; do
+  shows "^$line\$"
+done
 
 for command in info check; do
   exits 2 "$TOOL" "$command" --head Gas "$models/pt-heads.pt"
@@ -56,6 +62,10 @@ exits 0 "$TOOL" check "$models/fparam-aparam.pb"
 shows '^double +[1-9]\.[0-9]e-(09|1.) .* ok .* CPU'
 shows '^mixed +[1-9]\.[0-9]e-0[5-8] .* ok .* CPU'
 shows '^(No GPU was checked|mixed .* ok .* GPU)'
+for model in dpa2.pt dpa2-graph.pt2 dpa3-charge.pt2 dpa3-charge-in-fparam.pt; do
+  exits 0 "$TOOL" check "$models/$model"
+  shows '^mixed +[1-9]\.[0-9]e-0[5-9] .* ok .* CPU'
+done
 exits 0 "$TOOL" check --elements H "$models/water-0.pb"
 shows 'atoms of H, [0-9.]+ A apart:$'
 # Solid krypton's atoms are 4 A apart, and this model's sel has room for them at 2.7 A.
