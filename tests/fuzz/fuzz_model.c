@@ -22,7 +22,8 @@ static void evaluate(dpf_engine *engine, const dpf_model_info *info) {
                                      .positions = positions,
                                      .types = (const int[ATOMS]){0, 1, 1}},
                            .fparam = parameters,
-                           .aparam = parameters};
+                           .aparam = parameters,
+                           .charge_spin = (const double[]){-1, 2}};
   dpf_result result = {.forces = *forces, .force_scale = 1, .want_virial = true};
   dpf_error error = {0};
   const dpf_status status = dpf_evaluate(engine, 0, &frame, &result, &error);

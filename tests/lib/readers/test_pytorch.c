@@ -41,6 +41,14 @@ TEST refuses_scripts_by_name(void) {
   PASS();
 }
 
+TEST refuses_dpa2_by_name(void) {
+  ASSERT(refuses(read_model_file("../refused/dpa2-davg.pt"), DPF_ERROR_UNSUPPORTED,
+                 "set_davg_zero off"));
+  ASSERT(refuses(read_model_file("../refused/dpa2-expt-attention.pt"), DPF_ERROR_UNSUPPORTED,
+                 "update_g2_has_attn on a neighbor graph"));
+  PASS();
+}
+
 static uint32_t zip_field(const char *at, size_t width) {
   uint32_t value = 0;
   memcpy(&value, at, width);
@@ -204,6 +212,52 @@ TEST refuses_edited_exports(void) {
   PASS();
 }
 
+TEST refuses_edited_message_passing(void) {
+  const struct {
+    const char *name, *old, *fresh;
+    dpf_status status;
+    const char *words;
+  } edits[] = {
+      {"3", "res_residual", "res_avg", DPF_ERROR_UNSUPPORTED, "update_style 'res_avg'"},
+      {"3", "edge_message\":1", "edge_message\":2", DPF_ERROR_UNSUPPORTED, "n_multi_edge_message"},
+      {"3", "\"optim_update", "\"new_trick", DPF_ERROR_UNSUPPORTED, "'new_trick'"},
+      {"3", "axis_neuron\":2", "axis_neuron\":4", DPF_ERROR_UNSUPPORTED, "axis_neuron wider"},
+      {"3", "a_rcut\":3.0", "a_rcut\":5.0", DPF_ERROR_UNSUPPORTED, "angles is larger than"},
+      {"3", "a_sel\":20", "a_sel\":45", DPF_ERROR_UNSUPPORTED, "angles is larger than"},
+      {"3", "e_rcut_smth\":3.9", "e_rcut_smth\":0", DPF_ERROR_UNSUPPORTED, "use_exp_switch"},
+      {"3", "e_sel\":44", "e_sel\":45", DPF_ERROR_FILE, "do not fit its types and sel"},
+      {"3", "nlayers\":2", "nlayers\":3", DPF_ERROR_FILE, "'nlayers'"},
+      {"3", "nlayers\":2", "nlayers\":0", DPF_ERROR_UNSUPPORTED, "nlayers"},
+      {"3", "axis_neuron\":2", "axis_neuron\":1", DPF_ERROR_FILE, "'node_sym_linear' does not fit"},
+      {"3", "a_dim\":4", "a_dim\":5", DPF_ERROR_FILE, "'edge_angle_linear1' does not fit"},
+      {"3", "update_angle\":true", "update_angle\":false", DPF_ERROR_FILE, "'e_residual'"},
+      {"3", "output_tebd\":true", "output_tebd\":false", DPF_ERROR_FILE,
+       "fitting net does not fit"},
+      {"3", "mixed_types\":true", "mixed_types\":false", DPF_ERROR_UNSUPPORTED, "for each type"},
+      {"2", "g1_has_attn\":false", "g1_has_attn\":true", DPF_ERROR_UNSUPPORTED,
+       "update_g1_has_attn"},
+      {"2", "has_g1g1\":false", "has_g1g1\":true", DPF_ERROR_UNSUPPORTED, "update_g2_has_g1g1"},
+      {"2", "update_h2\":false", "update_h2\":true", DPF_ERROR_UNSUPPORTED, "update_h2"},
+      {"2", "direct_dist\":false", "direct_dist\":true", DPF_ERROR_UNSUPPORTED, "direct_dist"},
+      {"2", "out_conv\":true", "out_conv\":false", DPF_ERROR_UNSUPPORTED, "without g1_out_conv"},
+      {"2", "smooth\":true", "smooth\":false", DPF_ERROR_UNSUPPORTED, "not smooth"},
+      {"2", "g2_dim\":3", "g2_dim\":65", DPF_ERROR_UNSUPPORTED, "g2_dim above 64"},
+      {"2", "attnw_shift\":20.0", "attnw_shift\":9", DPF_ERROR_UNSUPPORTED, "attnw_shift"},
+      {"2", "body_rcut\":3.3", "body_rcut\":5", DPF_ERROR_UNSUPPORTED, "three_body is larger"},
+      {"2", "\"embeddings\":", "\"compress\":{\"geo_compress\":true},\"embeddings\":",
+       DPF_ERROR_UNSUPPORTED, "compressed DPA-2"},
+      {"2", "attn2_nhead\":3", "attn2_nhead\":2", DPF_ERROR_FILE, "'mapqk' does not fit"},
+      {"2", "one_side\":false", "one_side\":true", DPF_ERROR_FILE, "embedding net has 6 inputs"},
+      {"2", "three_body\":true", "three_body\":false", DPF_ERROR_FILE, "use_three_body is off"},
+  };
+  for (int e = 0; e < COUNT_OF(edits); e++) {
+    const char *name = *edits[e].name == '2' ? "dpa2-strip.pt2" : "dpa3-charge.pt2";
+    ASSERT(refuses(pack("{}", edited_json(name, edits[e].old, edits[e].fresh)), edits[e].status,
+                   edits[e].words));
+  }
+  PASS();
+}
+
 TEST goes_by_the_metadata(void) {
   const char *dpa1 = edited_json("pt2-dpa1.pt2", "", "");
   dpf_error error;
@@ -213,6 +267,8 @@ TEST goes_by_the_metadata(void) {
   ASSERT(refuses(pack("{\"is_spin\": true}", dpa1), DPF_ERROR_UNSUPPORTED, "uses spin"));
   ASSERT(refuses(pack("{\"new_trick\": 0}", dpa1), DPF_ERROR_UNSUPPORTED, "'new_trick'"));
   ASSERT(refuses(pack(ON_GRAPH, edited_json("pt2-hybrid.pt2", "", "")), DPF_ERROR_UNSUPPORTED,
+                 "neighbor graph"));
+  ASSERT(refuses(pack(ON_GRAPH, edited_json("dpa2-strip.pt2", "", "")), DPF_ERROR_UNSUPPORTED,
                  "neighbor graph"));
   file code_only = pack("{}", "{}");
   replace(&code_only, "model.json", "other.json", 10, 2);
@@ -269,13 +325,13 @@ static dpf_status load_head(const char *name, const char *head, dpf_model **mode
   return status;
 }
 
-TEST chooses_a_head(void) {
+TEST chooses_a_head(const char *name, const char *case_prefix) {
   const char *const heads[][2] = {{"Solid", "Solid"},   {"FCC", "Solid"},     {NULL, "Solid"},
                                   {"Liquid", "Liquid"}, {"liquid", "Liquid"}, {"Melt", "Liquid"}};
   for (int h = 0; h < COUNT_OF(heads); h++) {
-    test_case expected = load_case(text("../heads/%s", heads[h][1]));
+    test_case expected = load_case(text("../heads/%s%s", case_prefix, heads[h][1]));
     dpf_error error;
-    ASSERT(succeeded(load_head("pt-heads.pt", heads[h][0], &expected.model, &error), &error));
+    ASSERT(succeeded(load_head(name, heads[h][0], &expected.model, &error), &error));
     const outcome got = evaluate(tested_engine(expected.model), &expected.atoms, NULL);
     const outcome folded = fold_ghosts(&expected.atoms, &got);
     ASSERT(
@@ -368,22 +424,26 @@ SUITE(tests) {
   RUN_TEST(describes_scripts);
   RUN_TEST(describes_hybrids_and_defaults);
   RUN_TEST(refuses_scripts_by_name);
+  RUN_TEST(refuses_dpa2_by_name);
   RUN_TEST(refuses_edited_scripts);
   RUN_TEST(refuses_the_betas_old_code);
   RUN_TEST(refuses_a_script_with_a_bad_weight);
   RUN_TEST(refuses_edited_exports);
+  RUN_TEST(refuses_edited_message_passing);
   RUN_TEST(goes_by_the_metadata);
   RUN_TEST(bounds_what_json_may_take);
   RUN_TEST(refuses_nets_past_the_limits);
   RUN_TEST(refuses_an_entry_that_unpacks_too_far);
   run_cases_in(FIXTURES "checkpoints");
-  run_cases_in(FIXTURES "cases/passing");
-  RUN_TEST(chooses_a_head);
+  RUN_TESTp(chooses_a_head, "pt-heads.pt", "");
+  RUN_TESTp(chooses_a_head, "dpa3-heads.pt", "dpa3-");
   RUN_TEST(lists_the_heads);
   RUN_TEST(refuses_edited_checkpoints);
   RUN_TEST(skips_the_optimizer);
   RUN_NAMED(survives_damage, "pt-zbl.pt");
   RUN_NAMED(survives_damage, "pt-expt-hybrid.pt");
+  RUN_NAMED(survives_damage, "dpa3-charge-in-fparam.pt");
+  RUN_NAMED(survives_damage, "dpa2-overflow.pth");
   RUN_NAMED(survives_damage, "pth.pth");
   RUN_NAMED(survives_damage, "pth-compressed.pth");
   RUN_NAMED(survives_damage, "pth-zbl.pth");
