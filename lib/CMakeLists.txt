@@ -34,6 +34,7 @@ add_library(dpforce STATIC
   src/graph/dpa2.c
   src/graph/dpa3.c
   src/graph/edges.c
+  src/graph/embedding.c
   src/graph/message.c
   src/graph/planner.c
   src/graph/program.c

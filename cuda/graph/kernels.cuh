@@ -17,8 +17,8 @@ class Kernels {
   virtual ~Kernels() = default;
   // For dpf_binding.
   virtual const void *const *constants() const = 0;
-  // Any op but an exchange.
-  virtual void enqueue(const dpf_bound_op &op, const Capacities &capacities,
+  // Any op but an exchange. `index` is its place in the sequence.
+  virtual void enqueue(int index, const dpf_bound_op &op, const Capacities &capacities,
                        cudaStream_t stream) const = 0;
 };
 

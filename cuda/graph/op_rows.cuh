@@ -38,6 +38,29 @@ __device__ Piece<real, kSize> load_or(const real *row, size_t column, real other
   return row ? load<kSize>(row + column) : piece;
 }
 
+// These two are predicated, where a branch would cut a block of code that the compiler can reorder.
+template <typename real>
+__device__ Piece<real, 4> load_if(bool wanted, const real *values) {
+  Piece<real, 4> piece = {};
+  if constexpr (sizeof(real) == sizeof(float))
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.v4.f32 {%0, %1, %2, %3}, [%4]; }"
+        : "+f"(piece[0]), "+f"(piece[1]), "+f"(piece[2]), "+f"(piece[3])
+        : "l"(values), "r"(int{wanted}));
+  else if (wanted) piece = load<4>(values);
+  return piece;
+}
+
+template <typename real>
+__device__ void store_if(bool wanted, real *values, const Piece<real, 4> &piece) {
+  if constexpr (sizeof(real) == sizeof(float))
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %5, 0; @p st.global.v4.f32 [%4], {%0, %1, %2, %3}; }" ::"f"(
+            piece[0]),
+        "f"(piece[1]), "f"(piece[2]), "f"(piece[3]), "l"(values), "r"(int{wanted}));
+  else if (wanted) store(values, piece);
+}
+
 template <typename real>
 __device__ const real *data_of(const dpf_input &input) {
   return static_cast<const real *>(input.data);
@@ -89,6 +112,14 @@ template <typename T>
 __device__ T *dynamic_shared() {
   extern __shared__ uint4 shared_words[];
   return reinterpret_cast<T *>(shared_words);
+}
+
+// Keeps the compiler from working a pointer out again at each use.
+template <typename T>
+__device__ T *opaque(T *pointer) {
+  asm("" : "+l"(pointer));
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
 }
 
 __device__ inline void prefetch_line(const void *address) {

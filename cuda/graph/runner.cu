@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "graph/branches.cuh"
 #include "graph/edge_finder.cuh"
 #include "graph/forces.cuh"
 #include "graph/ranks.h"
@@ -7,6 +8,9 @@
 
 namespace dpf::graph {
 namespace {
+
+// With few atoms, memory is cheap and single kernels leave the card half idle.
+constexpr int kFewAtoms = 2000, kOverlappingOps = 24;
 
 __global__ void report_to_host(const Step *step, Report *to_host) {
   send_report(*step->tallies, to_host);
@@ -39,6 +43,12 @@ const char *stage_name(const dpf_op &op) {
       return "attention";
     case DPF_ATTENTION_BACKWARD:
       return "attention, back";
+    case DPF_EMBEDDING:
+    case DPF_EMBEDDING_BACKWARD:
+      return "embedding";
+    case DPF_THREE_BODY:
+    case DPF_THREE_BODY_BACKWARD:
+      return "three-body block";
     case DPF_LAYER_NORM:
     case DPF_LAYER_NORM_BACKWARD:
       return "layer norms";
@@ -101,7 +111,7 @@ Runner::Prepared &Runner::prepare(int model, bool mixed, bool exchanges) {
   const dpf_program &program = fresh->program;
   fresh->mixed = mixed;
   throw_unless_ok([&](dpf_error *error) {
-    return dpf_program_build(setup_.models[model], &setup_.active_types, {exchanges, true},
+    return dpf_program_build(setup_.models[model], &setup_.active_types, {exchanges, true, mixed},
                              &fresh->program, error);
   });
   fresh->kernels = (mixed ? make_kernels<float> : make_kernels<double>)(device_, program);
@@ -126,9 +136,11 @@ void Runner::ensure_capacity(Prepared &prepared) {
   const size_t held = workspace_.capacity();
   const size_t limit =
       setup_.storing_limit ? setup_.storing_limit : std::max(held, (free + held) / 2);
+  const dpf_layout_options options = {prepared.edges->capacities().rows, prepared.real_size(),
+                                      limit,
+                                      atoms_.owned_capacity() < kFewAtoms ? kOverlappingOps : 0};
   throw_unless_ok([&](dpf_error *error) {
-    return dpf_plan_layout(&prepared.program, prepared.edges->capacities().rows,
-                           prepared.real_size(), limit, &prepared.layout, error);
+    return dpf_plan_layout(&prepared.program, options, &prepared.layout, error);
   });
   if (prepared.layout.bytes > held) {
     for (auto &[key, other] : programs_)
@@ -155,17 +167,24 @@ void Runner::enqueue_phase(const Prepared &prepared, size_t phase) const {
   const cudaStream_t stream = device_.stream();
   if (phase == 0) {
     prepared.edges->enqueue(owners_in_use_, stream);
-    launch(report_to_host, 1, kReportThreads, stream, atoms_.device_step(), atoms_.host_report());
     clock_.mark("edges and angles", stream);
   }
+  Branches branches(stream, prepared.layout);
   for (int o = prepared.phase_starts[phase]; o < prepared.phase_starts[phase + 1]; o++) {
     const dpf_op &op = prepared.layout.sequence->ops[o];
     dpf_bound_op bound = dpf_bind_op(&prepared.binding, &op);
     if (op.kind == DPF_EXCHANGE_BACKWARD) dpf_bind_as_copy(&bound, summed_.get());
-    if (op.kind != DPF_EXCHANGE)
-      prepared.kernels->enqueue(bound, prepared.edges->capacities(), stream);
+    const auto enqueue = [&](cudaStream_t branch) {
+      if (op.kind != DPF_EXCHANGE)
+        prepared.kernels->enqueue(o, bound, prepared.edges->capacities(), branch);
+    };
+    if (clock_.running()) enqueue(stream);
+    else branches.add(op, enqueue);
     clock_.mark(stage_name(op), stream);
   }
+  if (phase == 0)
+    launch(report_to_host, 1, kReportThreads, stream, atoms_.device_step(), atoms_.host_report());
+  branches.join();
   if (prepared.mixed && phase + 2 == prepared.phase_starts.size())
     launch(find_overflow, divide_up(atoms_.owned_capacity(), kRowsPerBlock), kRowsPerBlock * kWarp,
            stream, prepared.ending<float>(atoms_), overflowed_.get());

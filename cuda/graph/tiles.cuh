@@ -19,14 +19,13 @@ struct Multiplier;
 template <>
 struct Multiplier<double> {
   using Left = Fragment<double>;
-  using Right = Fragment<double>;
+  using Packed = Fragment<double>;
 
   __device__ static Left left(const Piece<double, 4> &upper, const Piece<double, 4> &lower) {
     return {
         {{{upper[0], upper[1], upper[2], upper[3]}}, {{lower[0], lower[1], lower[2], lower[3]}}}};
   }
-  __device__ static Right right(const uint4 *block) { return Mma<double>::right(block); }
-  __device__ static void add(const Left &left, const Right &right, SumBlock<double> &sums) {
+  __device__ static void add(const Left &left, const Packed &right, SumBlock<double> &sums) {
     Mma<double>::add_short(left, right, sums.halves);
   }
 };
@@ -36,9 +35,7 @@ struct Multiplier<double> {
 template <>
 struct Multiplier<float> {
   using Left = Mma<float>::Left;
-  struct Right {
-    unsigned high[2][2], low[2][2], shrunk[2][2];  // by half
-  };
+  using Packed = Mma<float>::Right;
   static constexpr float kLowScale = 2048;
 
   __device__ static Left left(const Piece<float, 4> &upper, const Piece<float, 4> &lower) {
@@ -54,26 +51,17 @@ struct Multiplier<float> {
     }
     return split;
   }
-  __device__ static Right right(const uint4 *block) {
-    Right parts;
+  __device__ static void add(const Left &left, const Packed &right, SumBlock<float> &sums) {
+    const auto shrunk = [](unsigned pair) {
+      return Mma<float>::bits(
+          __hmul2(reinterpret_cast<__half2 &>(pair), __float2half2_rn(1 / kLowScale)));
+    };
     for (int half = 0; half < 2; half++) {
-      const uint4 packed = __ldg(block + half * kWarp + lane_index());
-      for (int i = 0; i < 2; i++) {
-        unsigned high = parts.high[half][i] = i ? packed.y : packed.x;
-        parts.low[half][i] = i ? packed.w : packed.z;
-        parts.shrunk[half][i] = Mma<float>::bits(
-            __hmul2(reinterpret_cast<__half2 &>(high), __float2half2_rn(1 / kLowScale)));
-      }
+      const uint4 parts = right.half[half];
+      Mma<float>::add_halves(left.low, {shrunk(parts.x), shrunk(parts.y)}, sums.halves[half]);
+      Mma<float>::add_halves(left.high, {parts.z, parts.w}, sums.halves[half]);
+      Mma<float>::add_halves(left.high, {parts.x, parts.y}, sums.halves[half]);
     }
-    return parts;
-  }
-  __device__ static void add(const Left &left, const Right &right, SumBlock<float> &sums) {
-    for (int half = 0; half < 2; half++)
-      Mma<float>::add_halves(left.low, right.shrunk[half], sums.halves[half]);
-    for (int half = 0; half < 2; half++)
-      Mma<float>::add_halves(left.high, right.low[half], sums.halves[half]);
-    for (int half = 0; half < 2; half++)
-      Mma<float>::add_halves(left.high, right.high[half], sums.halves[half]);
   }
 };
 
@@ -84,8 +72,8 @@ struct WeightBlocks {
   float unscale;
 
   template <typename real>
-  __device__ typename Multiplier<real>::Right block(int input, int output) const {
-    return Multiplier<real>::right(blocks + (input * outputs + output) * Mma<real>::kVectors);
+  __device__ const uint4 *block(int input, int output) const {
+    return blocks + (input * outputs + output) * Mma<real>::kVectors;
   }
 };
 
@@ -95,6 +83,7 @@ struct Silu {
   dpf_activation activation;
 
   explicit Silu(const dpf_activation &given) : activation(given) {}
+  __device__ Silu held() const { return *this; }
   __device__ real operator()(real x, real &slope) const {
     return dpf_activate(&activation, x, &slope);
   }
@@ -111,6 +100,14 @@ struct Silu<float> {
         offset(2 * M_LOG2E * given.steepness * given.threshold),
         floor(given.height - 1),
         steepness(4 * given.steepness) {}
+
+  // A copy that stays in registers. The compiler would otherwise fetch a member for each use.
+  __device__ Silu held() const {
+    Silu copy = *this;
+    for (float *member : {&copy.rate, &copy.offset, &copy.floor, &copy.steepness})
+      *member += threadIdx.y;  // which is 0
+    return copy;
+  }
 
   __device__ float operator()(float x, float &slope) const {
     const bool capped = x >= threshold;

@@ -150,7 +150,7 @@ class Device {
 };
 
 template <typename... Parameters, typename... Arguments>
-void launch(void (*kernel)(Parameters...), dim3 blocks, int threads, cudaStream_t stream,
+void launch(void (*kernel)(Parameters...), dim3 blocks, dim3 threads, cudaStream_t stream,
             Arguments... arguments) {
   kernel<<<blocks, threads, 0, stream>>>(arguments...);
   check(cudaGetLastError(), "launching a kernel");

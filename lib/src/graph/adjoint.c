@@ -179,6 +179,10 @@ static void reverse(adjoint *self, const dpf_op *op) {
     add_backward(self, backward_of(self, op, DPF_ATTENTION_BACKWARD), DPF_VECTOR);
   if (op->kind == DPF_LAYER_NORM)
     add_backward(self, backward_of(self, op, DPF_LAYER_NORM_BACKWARD), DPF_X);
+  if (op->kind == DPF_EMBEDDING)
+    add_backward(self, backward_of(self, op, DPF_EMBEDDING_BACKWARD), DPF_X);
+  if (op->kind == DPF_THREE_BODY)
+    add_backward(self, backward_of(self, op, DPF_THREE_BODY_BACKWARD), DPF_X);
   if (op->kind == DPF_EXCHANGE) reverse_exchange(self, op);
 }
 

@@ -1,7 +1,7 @@
 #include "graph/bound_op.h"
 
 void *dpf_address_of(const dpf_binding *binding, dpf_array array) {
-  return array ? binding->workspace + binding->layout->offsets[array] : NULL;
+  return array ? binding->workspace + binding->layout->extents[array].begin : NULL;
 }
 
 static int items_of(const dpf_op *op, const dpf_shape *shapes) {

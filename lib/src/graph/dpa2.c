@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-#include "graph/builder.h"
+#include "graph/embedding.h"
 #include "model/net.h"
 
 /* A net's output for each pair of active types, from its inputs after the first `skipped`. */
-static dpf_array by_pair(dpf_builder *b, const dpf_dpa2 *model, int rows, const dpf_net *net,
-                         int skipped) {
+static const double *outputs_by_pair(dpf_builder *b, const dpf_dpa2 *model, int rows,
+                                     const dpf_net *net, int skipped) {
   const int active_count = b->active_types->active_count, outputs = dpf_last_layer(net)->outputs;
   const size_t size = model->tebd_dim;
   const double *vectors = dpf_rows_by_active_type(b, model->type_vectors, model->tebd_dim);
@@ -22,14 +22,27 @@ static dpf_array by_pair(dpf_builder *b, const dpf_dpa2 *model, int rows, const 
     memcpy(table + (size_t)pair * outputs, dpf_net_forward(net, input, scratch),
            outputs * sizeof *table);
   }
-  return dpf_lookup(b, rows, DPF_BY_ACTIVE_TYPE, outputs, table);
+  return table;
+}
+
+static dpf_array by_pair(dpf_builder *b, const dpf_dpa2 *model, int rows, const dpf_net *net) {
+  return dpf_lookup(b, rows, DPF_BY_ACTIVE_TYPE, dpf_last_layer(net)->outputs,
+                    outputs_by_pair(b, model, rows, net, 0));
+}
+
+/* A layer's bias for each pair, with the share of any type vectors that follow its first input. */
+static const double *biases_by_pair(dpf_builder *b, const dpf_dpa2 *model, int rows,
+                                    const dpf_layer *layer) {
+  dpf_layer sums = {layer->inputs, layer->outputs, layer->weights, layer->bias, NULL, {0}, false};
+  return outputs_by_pair(b, model, rows, &(dpf_net){1, &sums}, 1);
 }
 
 /* The sums of a layer whose inputs are x and then type vectors. */
 static dpf_linear_terms sums_with_types(dpf_builder *b, const dpf_dpa2 *model, dpf_array x,
                                         const dpf_layer *layer) {
-  dpf_layer sums = {layer->inputs, layer->outputs, layer->weights, layer->bias, NULL, {0}, false};
-  const dpf_array of_types = by_pair(b, model, dpf_shape_of(b, x).rows, &(dpf_net){1, &sums}, 1);
+  const int rows = dpf_shape_of(b, x).rows;
+  const dpf_array of_types = dpf_lookup(b, rows, DPF_BY_ACTIVE_TYPE, layer->outputs,
+                                        biases_by_pair(b, model, rows, layer));
   return (dpf_linear_terms){
       .x = x, .weights = layer->weights, .outputs = layer->outputs, .near = dpf_as_is(of_types)};
 }
@@ -50,21 +63,32 @@ static dpf_array layer_with_types(dpf_builder *b, const dpf_dpa2 *model, dpf_arr
   return dpf_linear(b, terms);
 }
 
+static dpf_array run_net(dpf_builder *b, const dpf_dpa2 *model,
+                         const dpf_typed_embedding *embedding, dpf_array x) {
+  const int rows = dpf_shape_of(b, x).rows;
+  const dpf_layer *first = embedding->net.layers;
+  dpf_array g = rows < DPF_ANGLES ? dpf_fused_embedding(b, x, &embedding->net,
+                                                        biases_by_pair(b, model, rows, first))
+                                  : 0;
+  if (g) return g;
+  g = embedding->gate.layers ? dpf_net_layer(b, x, first, dpf_as_is(0), dpf_as_is(0))
+                             : layer_with_types(b, model, x, first);
+  for (int l = 1; l < embedding->net.layer_count; l++)
+    g = dpf_net_layer(b, g, &embedding->net.layers[l], dpf_as_is(0), dpf_as_is(0));
+  return g;
+}
+
 static dpf_array embed(dpf_builder *b, const dpf_dpa2 *model, const dpf_typed_embedding *embedding,
                        dpf_array x, dpf_array w) {
   const int rows = dpf_shape_of(b, x).rows;
-  const dpf_layer *first = embedding->net.layers;
-  dpf_array g = embedding->gate.layers ? dpf_net_layer(b, x, first, dpf_as_is(0), dpf_as_is(0))
-                                       : layer_with_types(b, model, x, first);
-  for (int l = 1; l < embedding->net.layer_count; l++)
-    g = dpf_net_layer(b, g, &embedding->net.layers[l], dpf_as_is(0), dpf_as_is(0));
+  const dpf_array g = run_net(b, model, embedding, x);
   if (!embedding->gate.layers) return g;
-  return dpf_product(
-      b, (dpf_product_terms){.rows = rows,
-                             .x = dpf_as_is(g),
-                             .y = dpf_as_is(by_pair(b, model, rows, &embedding->gate, 0)),
-                             .weight = w,
-                             .residual = g});
+  return dpf_product(b,
+                     (dpf_product_terms){.rows = rows,
+                                         .x = dpf_as_is(g),
+                                         .y = dpf_as_is(by_pair(b, model, rows, &embedding->gate)),
+                                         .weight = w,
+                                         .residual = g});
 }
 
 /* Through its rows of g1_transform, which take the entries by column and then by axis. */
@@ -86,17 +110,28 @@ static dpf_array repinit_term(dpf_builder *b, const dpf_dpa2 *model) {
                     (dpf_linear_terms){.x = entries, .weights = weights, .outputs = (int)outputs});
 }
 
-static dpf_array three_body_term(dpf_builder *b, const dpf_dpa2 *model) {
-  const int set = model->three_body.edge_set, angles = DPF_ANGLES + set;
-  const dpf_layer *transform = &model->g1_transform;
-  const dpf_geometry_arrays edges = dpf_geometry(b, set);
-  const dpf_array theta = dpf_pair_dots(b, edges.of[DPF_ENV_VECTOR]);
-  const dpf_array g =
-      embed(b, model, &model->three_body, theta, dpf_pair_dots(b, edges.of[DPF_SWITCH]));
-  const dpf_array by_edge = dpf_product(
+static dpf_array three_body_by_edge(dpf_builder *b, const dpf_dpa2 *model) {
+  const dpf_typed_embedding *block = &model->three_body;
+  const int angles = DPF_ANGLES + block->edge_set;
+  const dpf_geometry_arrays edges = dpf_geometry(b, block->edge_set);
+  const dpf_array vectors = edges.of[DPF_ENV_VECTOR];
+  const dpf_array fused =
+      block->gate.layers
+          ? 0
+          : dpf_fused_three_body(b, vectors, &block->net,
+                                 biases_by_pair(b, model, angles, block->net.layers));
+  if (fused) return fused;
+  const dpf_array theta = dpf_pair_dots(b, vectors);
+  const dpf_array g = embed(b, model, block, theta, dpf_pair_dots(b, edges.of[DPF_SWITCH]));
+  return dpf_product(
       b, (dpf_product_terms){
              .rows = angles, .x = dpf_as_is(g), .weight = theta, .sum_by = DPF_TO_FIRST});
-  const int width = dpf_width_of(b, g);
+}
+
+static dpf_array three_body_term(dpf_builder *b, const dpf_dpa2 *model) {
+  const dpf_layer *transform = &model->g1_transform;
+  const dpf_array by_edge = three_body_by_edge(b, model);
+  const int set = model->three_body.edge_set, width = dpf_width_of(b, by_edge);
   const dpf_product_terms mean = {.rows = DPF_EDGES + set,
                                   .x = dpf_as_is(by_edge),
                                   .scale = dpf_filled(b, width, 1 / model->three_body.divisor),

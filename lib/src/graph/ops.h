@@ -65,6 +65,12 @@ typedef enum {
   DPF_ATTENTION,
   /* scale (X - mean) / sqrt(variance + factor) + shift */
   DPF_LAYER_NORM,
+  /* An embedding net of graph/embedding.h, on an edge's one number X. `count` is its first width.
+   */
+  DPF_EMBEDDING,
+  /* For each edge j, the sum over its center's edges k of theta G(theta), where G is such a net and
+   * theta = X[j] . X[k]. */
+  DPF_THREE_BODY,
   /* X, and for each ghost its owner's. */
   DPF_EXCHANGE,
 
@@ -72,9 +78,11 @@ typedef enum {
    * gradient by input i. */
   DPF_GEOMETRY_BACKWARD,   /* input i is by output i, and the one output by the edge's vector */
   DPF_SYMMETRIZE_BACKWARD, /* takes M as SAVED. The gradient by Y has a row for each edge. */
-  DPF_MESSAGE_BACKWARD,    /* on edges, the gradient by FAR has a row for each edge */
+  DPF_MESSAGE_BACKWARD,    /* the gradient by FAR has no residual, and on edges a row for each */
   DPF_ATTENTION_BACKWARD,
   DPF_LAYER_NORM_BACKWARD,
+  DPF_EMBEDDING_BACKWARD,
+  DPF_THREE_BODY_BACKWARD,
   DPF_EXCHANGE_BACKWARD,
   DPF_OP_KINDS
 } dpf_op_kind;
@@ -136,6 +144,8 @@ DPF_INLINE double dpf_entry_of(const dpf_constant *constant, size_t row, size_t 
 }
 
 enum { DPF_WEIGHTS, DPF_TRANSPOSED_WEIGHTS, DPF_BIAS, DPF_SCALE, DPF_SHIFT, DPF_CONSTANT_SLOTS };
+/* Of an embedding net. Its vectors are the first layer's weights, and the other layers' biases. */
+enum { DPF_SECOND_WEIGHTS, DPF_THIRD_WEIGHTS, DPF_NET_VECTORS, DPF_FIRST_BIASES };
 
 typedef struct {
   dpf_op_kind kind;
@@ -161,6 +171,8 @@ enum {
   DPF_MESSAGE_MOST_EDGE_INPUTS = 64,
   DPF_MESSAGE_MOST_ANGLE_INPUTS = 32,
   DPF_MESSAGE_MOST_OUTPUTS = 384,
+  DPF_EMBEDDING_WIDTH = 32, /* the first layer's is padded to this */
+  DPF_THREE_BODY_WIDTH = 2,
   DPF_ATTENTION_MOST_WIDTH = 64 /* of X */
 };
 

@@ -57,7 +57,7 @@ static size_t place(block **blocks, int count) {
   return total;
 }
 
-static dpf_status lay_out(const dpf_sequence *sequence, const int *capacities, size_t real_size,
+static dpf_status lay_out(const dpf_sequence *sequence, dpf_layout_options options,
                           dpf_layout *layout, dpf_error *error) {
   dpf_layout_free(layout);
   dpf_pool *pool = &layout->memory;
@@ -66,7 +66,7 @@ static dpf_status lay_out(const dpf_sequence *sequence, const int *capacities, s
   block *blocks = dpf_pool_take(pool, array_count, sizeof *blocks);
   block **block_of = dpf_pool_take(pool, array_count, sizeof(block *));
   block **all = dpf_pool_take(pool, array_count, sizeof(block *));
-  layout->offsets = dpf_pool_take(pool, array_count, sizeof *layout->offsets);
+  layout->extents = dpf_pool_take(pool, array_count, sizeof *layout->extents);
   if (pool->exhausted) return DPF_OUT_OF_MEMORY(error);
   find_last_readers(sequence, last_reader);
   int block_count = 0;
@@ -79,24 +79,28 @@ static dpf_status lay_out(const dpf_sequence *sequence, const int *capacities, s
         block_of[array] = block_of[op->residuals[i]];
       } else {
         const dpf_shape shape = sequence->shapes[array];
-        const size_t bytes = (size_t)capacities[shape.rows] * shape.width * real_size;
+        const size_t bytes =
+            (size_t)options.capacities[shape.rows] * shape.width * options.real_size;
         blocks[array] = (block){.first_op = o, .bytes = (bytes / ALIGNMENT + 1) * ALIGNMENT};
         block_of[array] = all[block_count++] = &blocks[array];
       }
-      block_of[array]->last_op = last_reader[array];
+      block_of[array]->last_op =
+          (last_reader[array] > o ? last_reader[array] : o) + options.overlap;
     }
   layout->bytes = place(all, block_count);
   for (dpf_array a = 1; a < array_count; a++)
-    if (block_of[a]) layout->offsets[a] = block_of[a]->offset;
+    if (block_of[a])
+      layout->extents[a] =
+          (dpf_extent){block_of[a]->offset, block_of[a]->offset + block_of[a]->bytes};
   layout->sequence = sequence;
   return DPF_OK;
 }
 
-dpf_status dpf_plan_layout(const dpf_program *program, const int capacities[DPF_ROW_KINDS],
-                           size_t real_size, size_t budget, dpf_layout *layout, dpf_error *error) {
-  DPF_TRY(lay_out(&program->storing, capacities, real_size, layout, error));
-  if (layout->bytes <= budget) return DPF_OK;
-  return lay_out(&program->recomputing, capacities, real_size, layout, error);
+dpf_status dpf_plan_layout(const dpf_program *program, dpf_layout_options options,
+                           dpf_layout *layout, dpf_error *error) {
+  DPF_TRY(lay_out(&program->storing, options, layout, error));
+  if (layout->bytes <= options.storing_limit) return DPF_OK;
+  return lay_out(&program->recomputing, options, layout, error);
 }
 
 void dpf_layout_free(dpf_layout *layout) {

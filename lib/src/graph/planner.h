@@ -6,18 +6,27 @@
 
 DPF_BEGIN_C
 
+typedef struct {
+  size_t begin, end; /* bytes */
+} dpf_extent;
+
 /* All zeros is empty. */
 typedef struct {
   const dpf_sequence *sequence;
-  size_t *offsets; /* by array; bytes */
+  dpf_extent *extents; /* by array */
   size_t bytes;
   dpf_pool memory;
 } dpf_layout;
 
-/* For at most `capacities` rows of each kind. Takes the sequence that stores if that needs no more
- * than `budget` bytes, and otherwise the one that recomputes. */
-dpf_status dpf_plan_layout(const dpf_program *program, const int capacities[DPF_ROW_KINDS],
-                           size_t real_size, size_t budget, dpf_layout *layout, dpf_error *error);
+typedef struct {
+  const int *capacities; /* [DPF_ROW_KINDS] */
+  size_t real_size;
+  size_t storing_limit; /* bytes; past it, the sequence that recomputes is taken */
+  int overlap;          /* memory is not used again for this many ops, which may run side by side */
+} dpf_layout_options;
+
+dpf_status dpf_plan_layout(const dpf_program *program, dpf_layout_options options,
+                           dpf_layout *layout, dpf_error *error);
 void dpf_layout_free(dpf_layout *layout);
 
 DPF_END_C

@@ -18,8 +18,9 @@ typedef struct {
 } dpf_sequence;
 
 typedef struct {
-  bool exchanges; /* ghosts have rows of their own, which ranks fill */
-  bool fuses;     /* DPF_MESSAGE may stand for the ops that it equals */
+  bool exchanges;        /* ghosts have rows of their own, which ranks fill */
+  bool fuses;            /* DPF_MESSAGE may stand for the ops that it equals */
+  bool fuses_embeddings; /* likewise DPF_EMBEDDING and DPF_THREE_BODY */
 } dpf_program_options;
 
 /* All zeros is empty. */

@@ -36,7 +36,7 @@ static void release(prepared_program *old) {
 }
 
 static dpf_status prepare(const pass *self, prepared_program *fresh, dpf_error *error) {
-  const dpf_program_options options = {self->frame->exchange != NULL, self->kernels->fuses};
+  const dpf_program_options options = {self->frame->exchange != NULL, self->kernels->fuses, false};
   dpf_program *program = &fresh->program;
   if (fresh->constants && program->options.exchanges == options.exchanges) return DPF_OK;
   release(fresh);
@@ -57,8 +57,9 @@ static dpf_status ensure_capacity(pass *self, prepared_program *prepared, dpf_er
   if (!prepared->layout.sequence ||
       memcmp(prepared->capacities, edges->capacities, sizeof edges->capacities) != 0) {
     const size_t limit = runner->setup->storing_limit;
-    DPF_TRY(dpf_plan_layout(&prepared->program, edges->capacities, real_size,
-                            limit ? limit : usual_storing_limit, &prepared->layout, error));
+    const dpf_layout_options options = {edges->capacities, real_size,
+                                        limit ? limit : usual_storing_limit, 0};
+    DPF_TRY(dpf_plan_layout(&prepared->program, options, &prepared->layout, error));
     memcpy(prepared->capacities, edges->capacities, sizeof edges->capacities);
   }
   const size_t reals =

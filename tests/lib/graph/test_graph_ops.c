@@ -1,5 +1,6 @@
 /* Each op in a small program of its own: its way back against finite differences of the reference's
  * energy, and the tested back end against the reference. */
+#include "graph/dpa2.h"
 #include "support/random_program.h"
 
 static const program_recipe *sizes_in(const void *recipe) { return recipe; }
@@ -141,6 +142,36 @@ static dpf_array layer_norm(dpf_builder *b, const void *recipe) {
       &edges);
 }
 
+static dpf_net usual_net(dpf_builder *b, int seed, int inputs, int width) {
+  dpf_layer *layers = dpf_take(b, 3, sizeof *layers);
+  for (int l = 0; l < 3; l++, inputs = width, width *= 2)
+    layers[l] = (dpf_layer){
+        .inputs = inputs,
+        .outputs = width,
+        .weights = (double *)some_numbers(b, seed + 2 * l, inputs * width, 1 / sqrt(inputs)),
+        .bias = (double *)some_numbers(b, seed + 2 * l + 1, width, 1),
+        .activation.kind = DPF_TANH,
+        .residual = l > 0};
+  return (dpf_net){3, layers};
+}
+
+/* DPA-2 with no layers. */
+static dpf_array embedding_nets(dpf_builder *b, const void *recipe) {
+  const int width = sizes_in(recipe)->width, axis = 4, entries = 4 * width * axis + 8, outputs = 16;
+  const dpf_dpa2 model = {
+      .tebd_dim = 3,
+      .type_vectors = (double *)some_numbers(b, 1, 3 * PROGRAM_TYPES, 1),
+      .repinit = {.edge_set = 0, .net = usual_net(b, 10, 7, width), .divisor = 30},
+      .repinit_axis = axis,
+      .three_body = {.edge_set = 1, .net = usual_net(b, 20, 7, 2), .divisor = 20},
+      .g1_transform = {.inputs = entries,
+                       .outputs = outputs,
+                       .weights = (double *)some_numbers(b, 2, entries * outputs, 0.1)},
+      .g2_embedding = usual_net(b, 30, 1, 4).layers[0],
+      .activation.kind = DPF_TANH};
+  return dpf_dpa2_forward(b, &model);
+}
+
 static const struct {
   const char *name;
   program_recipe recipe;
@@ -158,6 +189,12 @@ static const struct {
     {"attention, many edges", {.forward = attention, .width = 32, .edge_width = 0}},
     {"attention, wide and full",
      {.forward = attention, .width = 40, .edge_width = 1, .sel = {0, 9, 9}}},
+    {"attention, in tiles",
+     {.forward = attention, .width = 32, .edge_width = 1, .sel = {0, 40, 40}}},
+    {"attention, in full tiles",
+     {.forward = attention, .width = 32, .edge_width = 0, .sel = {35, 9, 9}}},
+    {"embedding nets, usual", {.forward = embedding_nets, .width = 25}},
+    {"embedding nets, narrow", {.forward = embedding_nets, .width = 3}},
     {"layer norm, odd", {.forward = layer_norm, .width = 5}},
     {"layer norm, wide", {.forward = layer_norm, .width = 132}},
     {"messages, odd",

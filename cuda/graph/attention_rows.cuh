@@ -1,5 +1,5 @@
-// DPF_ATTENTION and its way back. A thread block takes a center. A thread holds one query or one
-// edge in registers, and all of a warp reads the same other row at a time.
+// DPF_ATTENTION and its way back, for any size. A thread block takes a center. A thread holds one
+// query or one edge in registers, and all of a warp reads the same other row at a time.
 #pragma once
 
 #include "graph/op_rows.cuh"
@@ -47,13 +47,26 @@ template <typename real>
 using EdgeFactors = Piece<real, 4>;
 
 template <typename real>
+__device__ EdgeFactors<real> factors_of(const dpf_bound_op &op, size_t edge) {
+  const real *vector = data_of<real>(op.in[DPF_VECTOR]) + 3 * edge;
+  return {{vector[0], vector[1], vector[2], data_of<real>(op.in[DPF_WEIGHT])[edge]}};
+}
+
+template <typename real>
+__device__ void store_factor_gradient(const dpf_bound_op &op, size_t edge, EdgeFactors<real> sum) {
+  const auto *earlier = static_cast<const real *>(op.out[DPF_VECTOR].residual);
+  for (int c = 0; earlier && c < 3; c++) sum[c] += earlier[3 * edge + c];
+  dpf_store(&op.out[DPF_WEIGHT], edge, 0, sum[3]);
+  for (int c = 0; op.out[DPF_VECTOR].data && c < 3; c++)
+    static_cast<real *>(op.out[DPF_VECTOR].data)[3 * edge + c] = sum[c];
+}
+
+template <typename real>
 __device__ EdgeFactors<real> *stage_factors(const dpf_bound_op &op, dpf_span edges) {
   auto *factors = dynamic_shared<EdgeFactors<real>>();
-  for (int j = threadIdx.x; j < edges.count; j += kAttentionThreads) {
-    const size_t edge = edges.first + j;
-    const real *vector = data_of<real>(op.in[DPF_VECTOR]) + 3 * edge;
-    factors[j] = {{vector[0], vector[1], vector[2], data_of<real>(op.in[DPF_WEIGHT])[edge]}};
-  }
+#pragma unroll 1
+  for (int j = threadIdx.x; j < edges.count; j += kAttentionThreads)
+    factors[j] = factors_of<real>(op, edges.first + j);
   __syncthreads();
   return factors;
 }
@@ -130,9 +143,12 @@ struct ScoreGradient {
   real weight, grad_dot, grad_p, grad_s;
 
   __device__ ScoreGradient(const dpf_bound_op &op, const Score<real> &score,
-                           const QueryRecord<real> &query, real grad_weight) {
-    const real softmax = exp(score.logit - query.largest) * query.per_total;
-    const real grad_logit = softmax * (grad_weight * score.s * score.p - query.mean);
+                           const QueryRecord<real> &query, real grad_weight)
+      : ScoreGradient(op, score, exp(score.logit - query.largest) * query.per_total, query.mean,
+                      grad_weight) {}
+  __device__ ScoreGradient(const dpf_bound_op &op, const Score<real> &score, real softmax,
+                           real mean, real grad_weight) {
+    const real grad_logit = softmax * (grad_weight * score.s * score.p - mean);
     weight = softmax * score.s * score.p;
     grad_dot = grad_logit * score.s * score.gate;
     grad_p = score.s * (grad_weight * softmax + (op.op.gated ? grad_logit * score.dot : 0));
@@ -204,7 +220,9 @@ __device__ void reverse_edges(const dpf_bound_op &op, dpf_span edges, int first,
     }
   }
   for (int warp = 0; warp < kAttentionWarps; warp++) {
-    for (int c = 0; warp == warp_index() && c < kWidth + 4; c++) {
+#pragma unroll
+    for (int c = 0; c < kWidth + 4; c++) {
+      if (warp != warp_index()) break;
       real &sum = c < kWidth ? grad_x[c] : grad_own[c - kWidth];
       handed_on[c][lane] = sum += warp ? handed_on[c][lane] : 0;
     }
@@ -212,8 +230,7 @@ __device__ void reverse_edges(const dpf_bound_op &op, dpf_span edges, int first,
   }
   if (warp_index() < kAttentionWarps - 1 || first + lane >= edges.count) return;
   grad_x.put(op.out[DPF_X], edges.first + k, width);
-  for (int c = 0; c < 3; c++) dpf_store(&op.out[DPF_VECTOR], edges.first + k, c, grad_own[c]);
-  dpf_store(&op.out[DPF_WEIGHT], edges.first + k, 0, grad_own[3]);
+  store_factor_gradient(op, edges.first + k, grad_own);
 }
 
 template <typename real, int kWidth, bool kExact>

@@ -1,10 +1,10 @@
 // The ops that only stream rows. Where `lanes` is an argument, that many threads, a power of two,
 // share a row or a sum.
-#pragma once
 
-#include "graph/op_rows.cuh"
+#include "graph/launches.cuh"
 
 namespace dpf::graph {
+namespace {
 
 constexpr int kRowThreads = 256;
 
@@ -27,8 +27,46 @@ __global__ void look_up(DPF_OP_ARGUMENT op, int lanes) {
     dpf_store(op.out, row, c, static_cast<real>(values ? values[c] : 0));
 }
 
+constexpr int kRowsOfThread = 4;
+
+// DPF_PRODUCT with no sum, or added in place to the `targets` of its rows. A block is `lanes` wide.
 template <typename real, int kSize>
-__global__ void __launch_bounds__(kRowThreads) product(DPF_OP_ARGUMENT op, int lanes) {
+__global__ void __launch_bounds__(kRowThreads, sizeof(real) == sizeof(float) ? 4 : 2)
+    product(DPF_OP_ARGUMENT op, const int *targets) {
+  const int row_count = op.frame.counts[op.op.rows], width = op.out[0].width;
+  const int first_row = blockIdx.x * blockDim.y * kRowsOfThread + threadIdx.y;
+  if (first_row >= row_count) return;
+  const auto row = [&](int r) {
+    return min(first_row + r * static_cast<int>(blockDim.y), row_count - 1);
+  };
+#pragma unroll 1
+  for (int column = threadIdx.x * kSize; column < width; column += blockDim.x * kSize) {
+    Piece<real, kSize> pieces[kRowsOfThread], before[kRowsOfThread];
+    size_t places[kRowsOfThread];
+    const auto scale = load_or<kSize>(constant_of<real>(op, DPF_SCALE), column, real{1});
+    for (int r = 0; r < kRowsOfThread; r++) {
+      places[r] = static_cast<size_t>(targets ? targets[row(r)] : row(r)) * width + column;
+      before[r] = load_or<kSize>(static_cast<const real *>(op.out[0].residual), places[r], real{0});
+      const real weight = load_or<1>(data_of<real>(op.in[DPF_WEIGHT]), row(r), real{1})[0];
+      for (int i = 0; i < kSize; i++) pieces[r][i] = weight * scale[i];
+    }
+    for (int slot = DPF_X; slot <= DPF_Y; slot++) {
+      if (!op.in[slot].data) continue;
+      for (int r = 0; r < kRowsOfThread; r++) {
+        const auto factors = load<kSize>(dpf_row_of<real>(&op.in[slot], row(r)) + column);
+        for (int i = 0; i < kSize; i++) pieces[r][i] = pieces[r][i] * factors[i];
+      }
+    }
+    for (int r = 0; r < kRowsOfThread; r++) {
+      for (int i = 0; i < kSize; i++) pieces[r][i] += before[r][i];
+      if (first_row + r * static_cast<int>(blockDim.y) < row_count)
+        store(static_cast<real *>(op.out[0].data) + places[r], pieces[r]);
+    }
+  }
+}
+
+template <typename real, int kSize>
+__global__ void __launch_bounds__(kRowThreads) summed_product(DPF_OP_ARGUMENT op, int lanes) {
   constexpr int kInFlight = 4;
   const int side_by_side = kWarp / lanes, pieces = op.out[0].width / kSize;
   const size_t piece =
@@ -52,8 +90,7 @@ __global__ void __launch_bounds__(kRowThreads) product(DPF_OP_ARGUMENT op, int l
   }
   const auto scale = load_or<kSize>(constant_of<real>(op, DPF_SCALE), column, real{1});
   for (int i = 0; i < kSize; i++) sum[i] = scale[i] * sum_across(sum[i], side_by_side, kWarp);
-  const bool unchanged = span.count == 0 && op.out[0].data == op.out[0].residual;
-  if (exists && share == 0 && !unchanged) put(op.out[0], piece * kSize, sum);
+  if (exists && share == 0) put(op.out[0], piece * kSize, sum);
 }
 
 // A row that several lanes share. Past the last row they take none, but still join in the sums.
@@ -128,5 +165,70 @@ __global__ void __launch_bounds__(kRowThreads) layer_norm(DPF_OP_ARGUMENT op, in
     put(op.out[0], start + c, piece);
   }
 }
+
+int power_of_two_from(int least, int most) {
+  int power = 1;
+  while (power < least && power < most) power *= 2;
+  return power;
+}
+
+template <typename Kernel>
+void share_rows(const Launch &on, int width, Kernel in_fours, Kernel in_ones) {
+  const int lanes = power_of_two_from(divide_up(width, 4), on.op.op.kind == DPF_LOOKUP ? kWarp : 8);
+  on.run(width % 4 ? in_ones : in_fours, divide_up(on.items() * lanes, kRowThreads), kRowThreads,
+         lanes);
+}
+
+template <typename real>
+void enqueue_product(const Launch &on) {
+  const dpf_output &out = on.op.out[0];
+  const int row_pieces = out.width % 4 ? out.width : out.width / 4;
+  const dpf_map_kind map = on.op.op.map;
+  if (map != DPF_SAME_ROW && map != DPF_TO_WIDEST) {
+    // Several lanes share a sum where its rows are narrow, or there are few sums.
+    const size_t pieces = on.items() * row_pieces;
+    const int lanes = out.width < 16 || pieces < 512 * on.multiprocessors() ? 8
+                      : out.width < 128                                     ? 2
+                                                                            : 1;
+    return on.run(out.width % 4 ? summed_product<real, 1> : summed_product<real, 4>,
+                  divide_up(pieces * lanes, kRowThreads), kRowThreads, lanes);
+  }
+  if (map == DPF_TO_WIDEST && out.residual != out.data) {
+    const size_t bytes = on.items() * out.width * sizeof(real);
+    check(out.residual
+              ? cudaMemcpyAsync(out.data, out.residual, bytes, cudaMemcpyDeviceToDevice, on.stream)
+              : cudaMemsetAsync(out.data, 0, bytes, on.stream),
+          "filling an array");
+  }
+  const unsigned lanes = power_of_two_from(row_pieces, kWarp), rows = kRowThreads / lanes;
+  const int row_count = std::max(on.capacities.rows[on.op.op.rows], 1);
+  on.run(out.width % 4 ? product<real, 1> : product<real, 4>,
+         divide_up(row_count, rows * kRowsOfThread), {lanes, rows}, on.op.edges.maps[map].targets);
+}
+
+}  // namespace
+
+template <typename real>
+void enqueue_by_rows(const Launch &on) {
+  const int width = on.op.in[DPF_X].width;
+  switch (on.op.op.kind) {
+    case DPF_GEOMETRY:
+      return on.run(geometry<real, false>, divide_up(on.items(), kRowThreads), kRowThreads);
+    case DPF_GEOMETRY_BACKWARD:
+      return on.run(geometry<real, true>, divide_up(on.items(), kRowThreads), kRowThreads);
+    case DPF_LOOKUP:
+      return share_rows(on, on.op.out[0].width, look_up<real>, look_up<real>);
+    case DPF_DOT:
+      return share_rows(on, width, dot<real, 4>, dot<real, 1>);
+    case DPF_LAYER_NORM:
+      return share_rows(on, width, layer_norm<real, 4, false>, layer_norm<real, 1, false>);
+    case DPF_LAYER_NORM_BACKWARD:
+      return share_rows(on, width, layer_norm<real, 4, true>, layer_norm<real, 1, true>);
+    default:
+      return enqueue_product<real>(on);
+  }
+}
+
+template void enqueue_by_rows<DPF_REAL>(const Launch &on);
 
 }  // namespace dpf::graph
