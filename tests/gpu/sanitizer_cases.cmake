@@ -21,7 +21,8 @@ function(sanitize tool program)
 endfunction()
 
 foreach(tool IN ITEMS memcheck initcheck)
-  foreach(program IN ITEMS forms active_types cell device_arrays engine faults formatter)
+  foreach(program IN ITEMS
+      forms active_types cell device_arrays engine faults formatter graph_ops graph_runs)
     sanitize(${tool} ${program})
   endforeach()
   sanitize(${tool} sizes with_wide_nets) # large systems take other variants of the kernels
@@ -33,6 +34,9 @@ foreach(form IN ITEMS
     gates_by_recovered_weight attention_with_odd_sizes attention_of_full_size_with_40
     stored_table_in_float32_with_gates short_range_with_attention close_pairs_by_moments)
   sanitize(racecheck forms ${form})
+endforeach()
+foreach(family IN ITEMS program_is attention_is messages_are)
+  sanitize(racecheck graph_ops ${family})
 endforeach()
 sanitize(racecheck cell thin_tilted)
 sanitize(racecheck engine _exclusions)

@@ -1,5 +1,6 @@
 /* Each op in a small program of its own: its way back against finite differences of the reference's
  * energy, and the tested back end against the reference. */
+#include "../../shortening.h"
 #include "graph/dpa2.h"
 #include "support/random_program.h"
 
@@ -228,7 +229,9 @@ static double energy_slope(dpf_engine *engine, const sample *atoms, vector *velo
 }
 
 TEST program_is_right(int index) {
-  const dpf_model *model = program_model(programs[index].recipe);
+  program_recipe recipe = programs[index].recipe;
+  if (shortening() > 1) recipe.atoms_per_side = 2;
+  const dpf_model *model = program_model(recipe);
   const sample atoms = program_atoms(model);
   dpf_engine *reference = reference_engine(model);
   const outcome expected = run(reference, &atoms);
@@ -247,9 +250,15 @@ TEST program_is_right(int index) {
   PASS();
 }
 
+/* Names by which compute-sanitizer can take the slowest families side by side. */
+TEST attention_is_right(int index) { return program_is_right(index); }
+TEST messages_are_right(int index) { return program_is_right(index); }
+
 SUITE(tests) {
   for (int p = 0; p < COUNT_OF(programs); p++) {
     printf("\n%s ", programs[p].name);
-    RUN_TEST1(program_is_right, p);
+    if (programs[p].recipe.forward == attention) RUN_TEST1(attention_is_right, p);
+    else if (programs[p].recipe.forward == rounds_of_messages) RUN_TEST1(messages_are_right, p);
+    else RUN_TEST1(program_is_right, p);
   }
 }
