@@ -68,7 +68,8 @@ typedef struct {
   const double *default_charge_spin; /* [2], or NULL if the file has none */
   bool takes_charge_spin;
   bool passes_messages; /* as DPA-2 and DPA-3 do: ghosts then need `owners` or `exchange` */
-  uint64_t reserved[14];
+  const char *head;     /* the one that was read from a multi-task checkpoint, or NULL */
+  uint64_t reserved[13];
 } dpf_model_info;
 
 typedef struct {

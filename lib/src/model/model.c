@@ -80,6 +80,7 @@ dpf_model_info dpf_model_describe(const dpf_model *model) {
   while (widest->rcut < model->rcut) widest++;
   const dpf_message_passing *passing = model->message_passing;
   return (dpf_model_info){.kind = model->kind,
+                          .head = model->head,
                           .type_count = model->type_count,
                           .type_names = (const char *const *)model->type_names,
                           .sel = widest->sel,

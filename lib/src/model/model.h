@@ -146,6 +146,7 @@ typedef struct {
 struct dpf_model {
   dpf_pool memory; /* holds every array below, so nets may share theirs */
   char *name;      /* the file, for messages */
+  char *head;      /* NULL unless that is a multi-task checkpoint */
   int type_count;
   char **type_names; /* NULL if the file has no type map */
   bool float32;

@@ -20,7 +20,7 @@ PIN(sizeof(T) == 224 && AT(kind, 0) && AT(type_count, 8) && AT(type_names, 16) &
     AT(rcut, 32) && AT(rcut_smth, 40) && AT(fparam_count, 48) && AT(aparam_count, 52) &&
     AT(float32, 56) && AT(default_fparam, 64) && AT(part_count, 72) && AT(parts, 80) &&
     AT(jumps_at_cutoff, 88) && AT(default_charge_spin, 96) && AT(takes_charge_spin, 104) &&
-    AT(passes_messages, 105));
+    AT(passes_messages, 105) && AT(head, 112));
 #undef T
 #define T dpf_load_options
 PIN(sizeof(T) == 152 && AT(path, 0) && AT(bytes, 8) && AT(size, 16));

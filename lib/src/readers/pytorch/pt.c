@@ -90,6 +90,10 @@ static bool read_checkpoint(dpf_pytorch *self, dpf_pickle *pickle, const char *w
                       "_extra_state.model_params");
   head chosen;
   if (!choose_head(view->file, settings, wanted, self->model->name, &chosen)) return false;
+  if (chosen.settings != settings) {
+    self->model->head = dpf_copy_text(view->file, chosen.name, strlen(chosen.name));
+    if (!self->model->head) return false;
+  }
   dpf_tree tree = {.view = view, .pickle = pickle};
   dpf_py *root = dpf_grow_tree(&tree, state_dict, chosen.name);
   if (!root || !dpf_construct_model(&tree, root, chosen.settings)) return false;
