@@ -2,7 +2,7 @@ include(${CMAKE_CURRENT_SOURCE_DIR}/lammps.cmake)
 
 add_library(pair_class STATIC
   pair_balance.cpp pair_computes.cpp pair_dpforce.cpp pair_host.cpp pair_neighbors.cpp
-  pair_parameters.cpp pair_types.cpp register.cpp)
+  pair_parameters.cpp pair_phonons.cpp pair_types.cpp register.cpp)
 set_target_properties(pair_class PROPERTIES CXX_STANDARD_REQUIRED on CXX_EXTENSIONS off)
 target_compile_definitions(pair_class PRIVATE DPFORCE_VERSION="${PROJECT_VERSION}")
 # LAMMPS prints the source file with each error.
@@ -16,14 +16,15 @@ add_custom_command(TARGET pair_class POST_BUILD
 
 # The tests call these too.
 add_library(plugin_parts STATIC
-  setup/census.c setup/placement.c setup/type_map.c support/elements.c support/text.c)
+  setup/census.c setup/placement.c setup/type_map.c support/elements.c support/exchange.c
+  support/text.c)
 target_include_directories(plugin_parts PUBLIC .)
 target_link_libraries(plugin_parts PUBLIC dpforce m)
 
 add_library(dpforceplugin MODULE
   electron_grid.c force_call.c loading/lammps_build.c loading/missing_symbol.c output/close_pair.c
   output/deviation.c output/deviation_file.c output/warnings.c setup/committee.c setup/keywords.c
-  style.c support/accents.c support/buffer.c support/host.c support/units.c)
+  setup/model_sharing.c style.c support/accents.c support/buffer.c support/host.c support/units.c)
 set_source_files_properties(loading/missing_symbol.c PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(dpforceplugin PROPERTIES PREFIX "" LINK_DEPENDS ${exports})

@@ -16,7 +16,12 @@ static void set_zero(double *values, size_t first, size_t end) {
 
 static bool make_frame(dpp_style *style, const dpp_force_call *call, dpf_frame *frame,
                        dpf_error *error) {
-  *frame = (dpf_frame){.atoms = call->atoms, .fparam = call->fparam, .aparam = call->aparam};
+  *frame = (dpf_frame){.atoms = call->atoms,
+                       .fparam = call->fparam,
+                       .aparam = call->aparam,
+                       .charge_spin = style->keywords.charge_spin.given.values,
+                       .owners = call->owners,
+                       .exchange = style->host.rank_count > 1 ? &style->exchange : NULL};
   if (style->units.length == 1) return true;
   const size_t length = 3 * (size_t)call->atoms.count;
   if (!dpp_buffer_reserve(&style->positions, length, error)) return false;
@@ -38,8 +43,18 @@ static void offer_arrays(const dpp_style *style, const dpp_force_call *call, dpf
   frame->lockable[DPP_LAMMPS_ALLOCATIONS + 1] = allocation_of(&style->atom_virials);
 }
 
-static dpf_status evaluate(dpp_style *style, int model, const dpp_force_call *call,
-                           dpf_frame *frame, dpf_result *result, dpf_error *error) {
+/* Ranks that exchange features fail together, but only some know why. This gives all the same
+ * message, and a status that is DPF_ERROR_NUMERIC unless some rank had a graver cause. */
+static dpf_status share_failure(const dpp_host *host, dpf_status status, dpf_error *error) {
+  const bool blameless = status == DPF_ERROR_OTHER_RANK;
+  if (dpp_any_failed(host, blameless || status == DPF_ERROR_NUMERIC, error))
+    return DPF_ERROR_OTHER_RANK;
+  (void)dpp_any_failed(host, blameless, error);
+  return DPF_ERROR_NUMERIC;
+}
+
+static dpf_status evaluate(dpp_style *style, int model, dpp_force_call *call, dpf_frame *frame,
+                           dpf_result *result, dpf_error *error) {
   const bool renew = !style->has_candidates || (call->reneighbored && model == 0);
   /* Candidates found between LAMMPS's builds must last while atoms swing from half a skin on one
    * side of where they were to half a skin on the other. */
@@ -49,7 +64,11 @@ static dpf_status evaluate(dpp_style *style, int model, const dpp_force_call *ca
   offer_arrays(style, call, frame);
   const dpf_status status = dpf_evaluate(style->engine, model, frame, result, error);
   style->has_candidates = status == DPF_OK;
-  return status;
+  if (status == DPF_OK || !frame->exchange ||
+      !dpf_model_describe(style->committee.models[model]).passes_messages)
+    return status;
+  call->failed_everywhere = true;
+  return share_failure(&style->host, status, error);
 }
 
 static void store_atom_virials(const dpp_style *style, const dpp_force_call *call, double *virials,
@@ -161,6 +180,7 @@ static bool run_committee(dpp_style *style, dpp_force_call *call, dpf_frame *fra
     memcpy(style->virials.values + 9 * m, result->virial, sizeof result->virial);
     if (status == DPF_OK) continue;
     if (status != DPF_ERROR_NUMERIC) return false;
+    call->failed_everywhere = false;
     predictions.failed = true;
     if (m == 0) first_ok = false;
     dpp_set_error(m == 0 ? &first_failure : &style->warnings.member_failure, "%s: %s",
@@ -171,6 +191,7 @@ static bool run_committee(dpp_style *style, dpp_force_call *call, dpf_frame *fra
   if (!write_deviation(style, call->step, &predictions, error)) return false;
   if (!dpp_all_ok(&style->host, first_ok, &first_failure)) {
     *error = first_failure;
+    call->failed_everywhere = true;
     return false;
   }
   if (predictions.failed) style->warnings.found.raised[DPP_WARN_MEMBER] = 1;

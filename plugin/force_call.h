@@ -10,6 +10,7 @@ enum { DPP_LAMMPS_ALLOCATIONS = DPF_MAX_LOCKABLE - 2 }; /* x, f, eatom and cvato
 typedef struct {
   int64_t step;
   dpf_atoms atoms;
+  const int *owners; /* as in dpf_frame, where a model on one rank passes messages */
   dpf_allocation allocations[DPP_LAMMPS_ALLOCATIONS];
   bool reneighbored;   /* since the last call */
   bool just_built;     /* and the atoms are still where that found them */
@@ -25,9 +26,10 @@ typedef struct {
   double *atom_virials;     /* [count][6] or NULL: the symmetric part */
   double *centroid_virials; /* [count][9] or NULL */
   double energy, virial[6];
+  bool failed_everywhere; /* and with one message */
 } dpp_force_call;
 
-/* Every rank must call, but a failure is this rank's alone, and must end them all. */
+/* Every rank must call, but a failure may be this rank's alone, and must then end them all. */
 bool dpp_compute(dpp_style *style, dpp_force_call *call, dpf_error *error);
 
 #endif

@@ -35,8 +35,13 @@ const Compute *symmetric_stress_of(const Compute *flux, const std::vector<Comput
 // Computes are initialised after the pair style, so this waits for a run's first force call.
 void PairDPForce::refuse_wrong_computes() {
   const std::vector<Compute *> &computes = modify->get_compute_list();
+  const bool passes_messages = style.committee.info.passes_messages;
   for (const Compute *compute : computes) {
     if (strcmp(compute->style, "heat/flux") != 0) continue;
+    if (passes_messages)
+      fail_everywhere(std::string("compute ") + compute->id +
+                      " is of style heat/flux, which is wrong for a model that passes messages: no "
+                      "per-atom virial holds the energy that they carry past the cutoff");
     if (const Compute *stress = symmetric_stress_of(compute, computes))
       fail_everywhere(std::string("compute ") + compute->id + " takes its heat flux from compute " +
                       stress->id + ", of style " + stress->style +
@@ -44,8 +49,10 @@ void PairDPForce::refuse_wrong_computes() {
   }
   if (num_tally_compute > 0)
     fail_everywhere(std::string("compute ") + list_tally_compute[0]->style +
-                    " needs pairwise terms, which the model does not have. For a heat flux, use "
-                    "compute heat/flux with centroid/stress/atom. To tally only the other "
-                    "sub-styles of a hybrid, use pair_modify pair " +
+                    " needs pairwise terms, which the model does not have. " +
+                    (passes_messages
+                         ? ""
+                         : "For a heat flux, use compute heat/flux with centroid/stress/atom. ") +
+                    "To tally only the other sub-styles of a hybrid, use pair_modify pair " +
                     (named_deepmd ? "deepmd" : "dpforce") + " compute/tally no");
 }

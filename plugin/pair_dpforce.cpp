@@ -63,14 +63,15 @@ void PairDPForce::fail_everywhere(const std::string &cause) {
   error->all(FLERR, "dpforce: " + cause);
 }
 
-void PairDPForce::fail_here(const std::string &cause) {
+void PairDPForce::fail_in_step(const std::string &cause, bool on_every_rank) {
   const std::string message = "dpforce, step " + std::to_string(update->ntimestep) + ": " + cause;
   // In a partition or under -screen none, LAMMPS gives most ranks nowhere to write. And Open MPI 5
   // can drop what a rank wrote just before it aborts.
-  if (universe->nprocs > 1) {
+  if (universe->nprocs > 1 && (!on_every_rank || comm->me == 0)) {
     (void)fprintf(stderr, "ERROR: %s\n", message.c_str());
     std::this_thread::sleep_for(std::chrono::milliseconds(200));
   }
+  if (on_every_rank) error->all(FLERR, message);
   error->one(FLERR, message);
 }
 
@@ -87,7 +88,8 @@ void PairDPForce::settings(int count, char **arguments) {
                                                      : DPP_FILE_REPLACE;
   require(dpp_style_configure(&style, arguments, count, file_mode, &failure));
   logged_source = nullptr;
-  comm_reverse = comm_reverse_off = std::max(9, 3 * style.committee.count);
+  ghost_owners.clear();
+  size_messages();
 }
 
 // 0 without that command, and where LAMMPS was compiled without OpenMP and so discards the number.
@@ -137,6 +139,7 @@ void PairDPForce::init_style() {
                                 [](int is_set) { return is_set != 0; });
   dpp_style_prepare_run(&style, masses_set ? atom->mass : nullptr);
   request_list();
+  widen_ghosts_for_phonons();
   first_of_run = true;
 }
 
@@ -157,10 +160,15 @@ void PairDPForce::compute(int eflag, int vflag) {
   if (!style.engine || !list)
     fail_everywhere("a run after pair_style cannot skip its setup with pre no");
   prepare_tallies(eflag, vflag);
-  if (first_of_run) refuse_wrong_computes();
+  if (first_of_run) {
+    restore_ghost_cutoff();
+    refuse_wrong_computes();
+    refuse_cut_off_phonons();
+  }
   const bool reneighbored = update_neighbors();  // before any compute builds a list
   count_if_balancing_is_next(reneighbored);
   meet_types(reneighbored);
+  if (reneighbored && style.committee.passes_messages && comm->nprocs == 1) find_owners();
   if (first_of_run) set_up_temperatures();
   read_fparam();
   read_aparam();
@@ -176,6 +184,7 @@ void PairDPForce::compute(int eflag, int vflag) {
   call.atoms.ids = atom->tag_enable ? atom->tag : nullptr;
   call.atoms.id_size = sizeof(tagint);
   call.atoms.list = neighbor_source.lammps_list ? &rows : nullptr;
+  call.owners = ghost_owners.empty() ? nullptr : ghost_owners.data();
   call.allocations[0] = {flat(atom->x), 3 * sizeof(double) * atom->nmax};
   call.allocations[1] = {flat(atom->f), 3 * sizeof(double) * atom->nmax};
   call.allocations[2] = {eatom, sizeof(double) * maxeatom};
@@ -193,7 +202,7 @@ void PairDPForce::compute(int eflag, int vflag) {
   call.atom_virials = vflag_atom ? flat(vatom) : nullptr;
   call.centroid_virials = cvflag_atom ? flat(cvatom) : nullptr;
   first_of_run = false;
-  if (!dpp_compute(&style, &call, &failure)) fail_here(failure.message);
+  if (!dpp_compute(&style, &call, &failure)) fail_in_step(failure.message, call.failed_everywhere);
   if (call.first_of_run) style.stage_times = {};  // as in LAMMPS's loop time, set-up does not count
 
   if (eflag_global) eng_vdwl = call.energy;

@@ -11,6 +11,7 @@
 extern "C" {
 #include "force_call.h"
 #include "setup/placement.h"
+#include "support/exchange.h"
 }
 
 namespace LAMMPS_NS {
@@ -32,6 +33,8 @@ class PairDPForce : public Pair {
   // DeePMD-kit stores no bytes, so restart files pass between the two.
   void write_restart(FILE *) override {}
   void read_restart(FILE *) override { restarted = true; }
+  int pack_forward_comm(int count, int *owners, double *message, int, int *) override;
+  void unpack_forward_comm(int count, int first, double *message) override;
   int pack_reverse_comm(int count, int first, double *message) override;
   void unpack_reverse_comm(int count, int *owners, double *message) override;
 
@@ -46,14 +49,18 @@ class PairDPForce : public Pair {
   void check_layout();
   void require(bool ok);
   [[noreturn]] void fail_everywhere(const std::string &cause);
-  [[noreturn]] void fail_here(const std::string &cause);
+  [[noreturn]] void fail_in_step(const std::string &cause, bool on_every_rank);
   void read_units();
   void start();
   void prepare_tallies(int eflag, int vflag);
 
   // pair_host.cpp
   const dpp_atom_blocks *folding = nullptr;
+  dpp_columns passing{};  // what travels, unless it is `folding`
+  std::vector<int> ghost_owners;
   dpp_host make_host();
+  void size_messages();
+  void find_owners();
 
   // pair_neighbors.cpp
   dpp_neighbor_source neighbor_source{};
@@ -84,6 +91,12 @@ class PairDPForce : public Pair {
 
   // pair_computes.cpp
   void refuse_wrong_computes();
+
+  // pair_phonons.cpp
+  double users_ghost_cutoff = -1;  // while LAMMPS has a wider one
+  void widen_ghosts_for_phonons();
+  void restore_ghost_cutoff();
+  void refuse_cut_off_phonons();
 
   // pair_parameters.cpp
   std::vector<double> fparam, aparam;

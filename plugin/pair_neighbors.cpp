@@ -86,9 +86,10 @@ void PairDPForce::build_list() {
 
 void PairDPForce::read_list() {
   if (list_lacks_bonded_pairs())
-    fail_here(
+    fail_in_step(
         "LAMMPS derives the model's neighbor list from another style's, which lacks the bonded "
-        "pairs; use special_bonds with weights that are not 0, such as 1e-20");
+        "pairs; use special_bonds with weights that are not 0, such as 1e-20",
+        false);
   rows = {list->inum, list->ilist, list->numneigh, list->firstneigh, ~NEIGHMASK};
   if (neighbor->nex_group == 0) return;
   // Monte Carlo fixes try a deletion by taking the atom out of the group `all`. As a center with

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "setup/placement.h"
+#include "support/exchange.h"
 
 static void stop_engine(dpp_style *style) {
   dpf_engine_free(style->engine);
@@ -33,11 +34,11 @@ bool dpp_style_configure(dpp_style *style, const char *const *arguments, int cou
   const dpp_host *host = &style->host;
   dpp_keywords *keywords = &style->keywords;
   unload(style);
-  const bool ok =
-      dpp_all_ok(host, dpp_keywords_parse(keywords, arguments, count, error), error) &&
-      dpp_committee_load(&style->committee, arguments, keywords->model_count, host, error) &&
-      dpp_keywords_fit_model(keywords, &style->committee.info, error) &&
-      dpp_all_ok(host, open_deviation_file(style, file_mode, error), error);
+  style->exchange = dpp_exchange_through(&style->host);
+  const bool ok = dpp_all_ok(host, dpp_keywords_parse(keywords, arguments, count, error), error) &&
+                  dpp_committee_load(&style->committee, keywords, host, error) &&
+                  dpp_keywords_fit_model(keywords, &style->committee.info, error) &&
+                  dpp_all_ok(host, open_deviation_file(style, file_mode, error), error);
   if (!ok) unload(style);
   return ok;
 }
@@ -84,17 +85,26 @@ static void print_device(const dpp_style *style) {
   print_gpus(host, &engine);
 }
 
+static void print_model(const dpp_style *style, int m) {
+  const dpf_model_info model = dpf_model_describe(style->committee.models[m]);
+  const double *given = style->keywords.charge_spin.given.values;
+  const double *charge_spin = given ? given : model.default_charge_spin;
+  dpp_text line = {0};
+  dpp_append(&line, "model: %s (%s, rcut %g A)", style->keywords.arguments.words[m], model.kind,
+             model.rcut);
+  if (model.head)
+    dpp_append(&line, ", head %.*s", (int)strcspn(model.head, "\n\r\x1b"), model.head);
+  if (model.takes_charge_spin)
+    dpp_append(&line, ", charge_spin %g %g", charge_spin[0], charge_spin[1]);
+  dpp_append(&line, ", precision %s",
+             dpp_precision_name(dpf_engine_describe(style->engine, m).precision));
+  style->host.log(style->host.context, line.chars);
+}
+
 /* Log parsers look for "Step ", so the banner must not hold that word. */
 static void print_banner(const dpp_style *style) {
   const dpp_host *host = &style->host;
-  for (int m = 0; m < running_model_count(style); m++) {
-    const dpf_model_info model = dpf_model_describe(style->committee.models[m]);
-    dpp_text line = {0};
-    dpp_append(&line, "model: %s (%s, rcut %g A), precision %s", style->keywords.arguments.words[m],
-               model.kind, model.rcut,
-               dpp_precision_name(dpf_engine_describe(style->engine, m).precision));
-    host->log(host->context, line.chars);
-  }
+  for (int m = 0; m < running_model_count(style); m++) print_model(style, m);
   dpp_text types = {0}, deviation = {0};
   dpp_append(&types, "types: %s",
              dpp_type_map_describe(&style->type_map, &style->committee.info).chars);
@@ -128,6 +138,23 @@ static bool create_engine(dpp_style *style, int type_count, int gpu_slot, int th
                            running_model_count(style), &options, &style->engine, error) == DPF_OK;
 }
 
+/* Ranks would exchange features of different sizes. A launcher may give them different variables.
+ */
+static bool check_one_precision(const dpp_style *style, dpf_error *error) {
+  for (int m = 0; m < running_model_count(style); m++) {
+    if (!dpf_model_describe(style->committee.models[m]).passes_messages) continue;
+    const bool mixed = dpf_engine_describe(style->engine, m).precision == DPF_PRECISION_MIXED;
+    double in_use[2] = {mixed, !mixed};
+    style->host.max(style->host.context, in_use, 2);
+    if (in_use[0] != 0 && in_use[1] != 0)
+      return DPP_FAIL(error,
+                      "%s passes messages, so all ranks need one precision, but DPFORCE_PRECISION "
+                      "or DPFORCE_DEVICE differs among them",
+                      style->keywords.arguments.words[m]);
+  }
+  return true;
+}
+
 bool dpp_style_start(dpp_style *style, int type_count, int gpu_slot, int threads,
                      dpf_error *error) {
   if (style->engine) return true;
@@ -136,7 +163,8 @@ bool dpp_style_start(dpp_style *style, int type_count, int gpu_slot, int threads
                     "no model is loaded; a restart file holds none, so repeat pair_style and "
                     "pair_coeff after read_restart");
   if (!dpp_all_ok(&style->host, create_engine(style, type_count, gpu_slot, threads, error),
-                  error)) {
+                  error) ||
+      !check_one_precision(style, error)) {
     stop_engine(style);
     return false;
   }

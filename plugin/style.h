@@ -15,6 +15,7 @@
 /* Start from {0} with `host` set. */
 typedef struct {
   dpp_host host;
+  dpf_exchange exchange; /* through the host */
   dpp_units units;
   dpp_keywords keywords;
   dpp_committee committee;

@@ -21,15 +21,16 @@ void dpp_warnings_note_sel(dpp_warnings *warnings, const dpf_result *result, int
   note_need(&warnings->found, ALL_TYPES, result->shared_sel_needed);
 }
 
-/* In a hybrid, the largest sel that is too small. */
-static int sel_that_overflows(const dpf_model_info *model, int entry, double needed) {
-  int largest = 0;
+/* Of the parts whose sel is under the count, the one that reaches farthest has seen that many. */
+static const dpf_part_info *part_that_overflows(const dpf_model_info *model, int entry,
+                                                double needed) {
+  const int type = entry == ALL_TYPES ? 0 : entry;
+  const dpf_part_info *found = NULL;
   for (const dpf_part_info *part = model->parts; part < model->parts + model->part_count; part++) {
-    if (part->shares_sel != (entry == ALL_TYPES)) continue;
-    const int sel = part->sel[entry == ALL_TYPES ? 0 : entry];
-    if (sel < needed && sel > largest) largest = sel;
+    if (part->shares_sel != (entry == ALL_TYPES) || part->sel[type] >= needed) continue;
+    if (!found || part->rcut > found->rcut) found = part;
   }
-  return largest;
+  return found ? found : model->parts;
 }
 
 static void describe_sel(dpp_text *text, const dpp_findings *found, const dpf_model_info *model) {
@@ -37,10 +38,12 @@ static void describe_sel(dpp_text *text, const dpp_findings *found, const dpf_mo
   for (int entry = 0; entry <= ALL_TYPES; entry++) {
     const double needed = found->sel_needed[entry];
     if (needed == 0) continue;
-    if (entry == ALL_TYPES) dpp_append(text, " it");
+    const dpf_part_info *part = part_that_overflows(model, entry, needed);
+    if (model->passes_messages) dpp_append(text, " %s, within %g A,", part->kind, part->rcut);
+    else if (entry == ALL_TYPES) dpp_append(text, " it");
     else if (model->type_names) dpp_append(text, " %s", model->type_names[entry]);
     else dpp_append(text, " model type %d", entry);
-    dpp_append(text, " needs %.0f and has %d;", needed, sel_that_overflows(model, entry, needed));
+    dpp_append(text, " needs %.0f and has %d;", needed, part->sel[entry == ALL_TYPES ? 0 : entry]);
   }
   dpp_append(text, " the farthest neighbors are dropped, so energy is not conserved");
 }

@@ -1,58 +1,22 @@
 #include "setup/committee.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "setup/keywords.h"
+#include "setup/model_sharing.h"
 #include "support/accents.h"
 
 /* Every word before the first keyword is taken for a path, a misspelt keyword too. */
-static bool load_file(const char *path, bool could_be_keyword, dpf_model **model,
-                      dpf_error *error) {
+static bool find_file(const char *word, bool could_be_keyword, dpp_path *path, dpf_error *error) {
   struct stat status;
-  if (could_be_keyword && stat(path, &status) != 0 && errno == ENOENT)
-    return DPP_FAIL(error, "'%s' is neither a model file nor a keyword; the keywords are: %s", path,
-                    dpp_keyword_names().chars);
-  return dpf_model_load(path, model, error) == DPF_OK;
-}
-
-static bool measure_file(const char *path, int *size, dpf_error *error) {
-  struct stat status;
-  if (stat(path, &status) != 0) return DPP_FAIL(error, "%s: %s", path, strerror(errno));
-  if (status.st_size > INT_MAX) return DPP_FAIL(error, "%s is too large to send over MPI", path);
-  *size = (int)status.st_size;
+  if (!dpp_restore_accents(word, path, error)) return false;
+  if (could_be_keyword && stat(path->chars, &status) != 0 && errno == ENOENT)
+    return DPP_FAIL(error, "'%s' is neither a model file nor a keyword; the keywords are: %s",
+                    path->chars, dpp_keyword_names().chars);
   return true;
-}
-
-static bool read_file(const char *path, char *bytes, int size, dpf_error *error) {
-  FILE *file = fopen(path, "rb");
-  const bool ok = file && fread(bytes, 1, size, file) == (size_t)size;
-  if (file) (void)fclose(file);
-  return ok || DPP_FAIL(error, "%s cannot be read again for the other ranks", path);
-}
-
-/* Gives the other ranks the model that rank 0 has loaded. */
-static bool share_model(const char *path, dpf_model **model, const dpp_host *host,
-                        dpf_error *error) {
-  const bool reader = host->rank == 0;
-  int size = 0;
-  if (!dpp_all_ok(host, !reader || measure_file(path, &size, error), error)) return false;
-  host->broadcast(host->context, &size, sizeof size, 0);
-  char *bytes = malloc((size_t)size + 1);
-  bool ok = bytes ? !reader || read_file(path, bytes, size, error) : DPP_OUT_OF_MEMORY(error);
-  ok = dpp_all_ok(host, ok, error);
-  if (ok) {
-    host->broadcast(host->context, bytes, size, 0);
-    ok = reader || dpf_model_parse(bytes, size, path, model, error) == DPF_OK;
-    ok = dpp_all_ok(host, ok, error);
-  }
-  free(bytes);
-  return ok;
 }
 
 static dpp_text describe_types(const dpf_model_info *model) {
@@ -81,26 +45,35 @@ static bool check_member(const dpf_model_info *first, const char *first_path,
   return true;
 }
 
-bool dpp_committee_load(dpp_committee *committee, const char *const *paths, int count,
+/* Each member keeps its own defaults, so these only say whether every one has them. */
+static void add_needs(dpp_committee *committee, const dpf_model_info *member) {
+  dpf_model_info *all = &committee->info;
+  all->rcut = fmax(all->rcut, member->rcut);
+  if (!member->default_fparam) all->default_fparam = NULL;
+  if (member->takes_charge_spin && (!all->takes_charge_spin || !member->default_charge_spin))
+    all->default_charge_spin = member->default_charge_spin;
+  all->takes_charge_spin |= member->takes_charge_spin;
+  if (!all->head) all->head = member->head;
+  committee->passes_messages |= member->passes_messages;
+}
+
+bool dpp_committee_load(dpp_committee *committee, const dpp_keywords *keywords,
                         const dpp_host *host, dpf_error *error) {
-  committee->models = calloc(count, sizeof(dpf_model *));
-  if (committee->models) committee->count = count;
+  const char *const *paths = dpp_words_view(&keywords->arguments);
+  const char *head = keywords->head ? keywords->head : getenv("DPFORCE_HEAD");
+  committee->models = calloc(keywords->model_count, sizeof(dpf_model *));
+  if (committee->models) committee->count = keywords->model_count;
   if (!dpp_all_ok(host, committee->models || DPP_OUT_OF_MEMORY(error), error)) return false;
 
   for (int m = 0; m < committee->count; m++) {
-    dpf_model **model = &committee->models[m];
     dpp_path path = {""};
-    const bool loaded = host->rank != 0 || (dpp_restore_accents(paths[m], &path, error) &&
-                                            load_file(path.chars, m > 0, model, error));
-    if (!dpp_all_ok(host, loaded, error)) return false;
-    if (host->rank_count > 1 &&
-        !share_model(host->rank == 0 ? path.chars : paths[m], model, host, error))
+    if (!dpp_all_ok(host, host->rank != 0 || find_file(paths[m], m > 0, &path, error), error) ||
+        !dpp_load_everywhere(path.chars, head, &committee->models[m], host, error))
       return false;
-    const dpf_model_info member = dpf_model_describe(*model);
+    const dpf_model_info member = dpf_model_describe(committee->models[m]);
     if (m == 0) committee->info = member;
     if (!check_member(&committee->info, paths[0], &member, paths[m], error)) return false;
-    committee->info.rcut = fmax(committee->info.rcut, member.rcut);
-    if (!member.default_fparam) committee->info.default_fparam = NULL;
+    add_needs(committee, &member);
   }
   return true;
 }

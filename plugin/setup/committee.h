@@ -2,17 +2,19 @@
 #ifndef DPP_SETUP_COMMITTEE_H
 #define DPP_SETUP_COMMITTEE_H
 
+#include "setup/keywords.h"
 #include "support/host.h"
 
 typedef struct {
   dpf_model **models;
   int count;
-  dpf_model_info info; /* the first model's, but with the largest rcut of all */
+  dpf_model_info info;  /* the first model's, but with the rcut and the inputs that all need */
+  bool passes_messages; /* some model does */
 } dpp_committee;
 
-/* Rank 0 reads the files for all, and all ranks succeed or fail together. `committee` must be all
+/* All ranks succeed or fail together. `committee` must be all
  * zeros, and needs dpp_committee_clear even after a failure. */
-bool dpp_committee_load(dpp_committee *committee, const char *const *paths, int count,
+bool dpp_committee_load(dpp_committee *committee, const dpp_keywords *keywords,
                         const dpp_host *host, dpf_error *error);
 void dpp_committee_clear(dpp_committee *committee);
 

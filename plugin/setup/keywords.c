@@ -20,13 +20,14 @@ typedef enum {
   TTM,
   PRECISION,
   DEVICE,
+  HEAD,
   CHARGE_SPIN,
   VIRTUAL_LEN,
   SPIN_NORM,
   KEYWORD_COUNT
 } keyword;
 
-/* The last three take one value for each spin type or the like, and no supported model has any. */
+/* The last two take one value for each spin type, and no supported model has any. */
 static const struct {
   const char *name;
   int least_values, most_values;
@@ -44,7 +45,8 @@ static const struct {
     [TTM] = {"ttm", 1, 1},
     [PRECISION] = {"precision", 1, 1},
     [DEVICE] = {"device", 1, 1},
-    [CHARGE_SPIN] = {"charge_spin", 0, 0},
+    [HEAD] = {"head", 1, 1},
+    [CHARGE_SPIN] = {"charge_spin", 0, INT_MAX},
     [VIRTUAL_LEN] = {"virtual_len", 0, 0},
     [SPIN_NORM] = {"spin_norm", 0, 0},
 };
@@ -172,6 +174,11 @@ static bool parse_keyword(dpp_keywords *keywords, chosen_words *chosen, keyword 
       return parse_source(&keywords->aparam, DPP_FROM_COMPUTE, name, values, count, error);
     case TTM:
       return parse_source(&keywords->aparam, DPP_FROM_TTM, name, values, count, error);
+    case CHARGE_SPIN:
+      return parse_source(&keywords->charge_spin, DPP_FROM_VALUES, name, values, count, error);
+    case HEAD:
+      keywords->head = values[0];
+      return true;
     case OUT_FILE:
       keywords->out_file = values[0];
       return true;
@@ -236,7 +243,15 @@ static bool fit_source(dpp_source *source, const char *name, const char *choices
                   source->keyword, source->count);
 }
 
+static bool fit_charge_spin(dpp_source *source, const dpf_model_info *model, dpf_error *error) {
+  return (source->kind == DPP_FROM_NOWHERE && model->default_charge_spin) ||
+         fit_source(source, "charge_spin", "charge_spin", model->takes_charge_spin ? 2 : 0, error);
+}
+
 bool dpp_keywords_fit_model(dpp_keywords *keywords, const dpf_model_info *model, dpf_error *error) {
+  if (keywords->head && !model->head)
+    return DPP_FAIL(error, "head is given, but no model is a multi-task checkpoint");
+  if (!fit_charge_spin(&keywords->charge_spin, model, error)) return false;
   dpp_source *fparam = &keywords->fparam, *aparam = &keywords->aparam;
   if (aparam->kind == DPP_FROM_TTM && model->aparam_count == 0 && model->fparam_count > 0) {
     if (fparam->kind != DPP_FROM_NOWHERE) return conflict(fparam->keyword, aparam->keyword, error);
@@ -254,5 +269,6 @@ void dpp_keywords_clear(dpp_keywords *keywords) {
   dpp_words_clear(&keywords->arguments);
   dpp_buffer_free(&keywords->fparam.given);
   dpp_buffer_free(&keywords->aparam.given);
+  dpp_buffer_free(&keywords->charge_spin.given);
   *keywords = (dpp_keywords){0};
 }

@@ -15,7 +15,7 @@ typedef enum {
   DPP_FROM_TTM
 } dpp_source_kind;
 
-/* Where fparam or aparam comes from. */
+/* Where fparam, aparam or charge_spin comes from. */
 typedef struct {
   dpp_source_kind kind;
   const char *keyword;
@@ -33,6 +33,7 @@ typedef struct {
 typedef struct {
   dpp_words arguments; /* the first model_count are paths; the strings below point in here */
   int model_count;
+  const char *head; /* or NULL */
   dpf_device device;
   dpf_precision precision;
   dpp_neighbors neighbors;
@@ -40,7 +41,7 @@ typedef struct {
   const char *out_file;
   bool atomic;
   dpp_relative relative_force, relative_virial;
-  dpp_source fparam, aparam;
+  dpp_source fparam, aparam, charge_spin;
 } dpp_keywords;
 
 /* `keywords` must be all zeros, and needs dpp_keywords_clear even after a failure. */

@@ -11,6 +11,13 @@ typedef struct {
   int block_count, atom_count, width;
 } dpp_atom_blocks;
 
+/* Some columns of an array that has a row for each atom, in bytes. */
+typedef struct {
+  void *array;
+  size_t stride, offset, bytes;
+  bool float32; /* they are float, not double; only sums depend on that */
+} dpp_columns;
+
 /* Every rank must make the same calls, `log` and `warn` aside. */
 typedef struct {
   void *context;
@@ -24,6 +31,9 @@ typedef struct {
   void (*gather)(void *context, const double *values, int count, double *all);
   /* Adds each ghost's values to its owner's, and leaves the ghosts' undefined. */
   void (*fold_ghosts)(void *context, const dpp_atom_blocks *blocks);
+  /* For the columns of exchange.h. The second is like fold_ghosts. */
+  void (*copy_to_ghosts)(void *context, const dpp_columns *columns);
+  void (*add_to_owners)(void *context, const dpp_columns *columns);
 } dpp_host;
 
 /* Without IDs, the index, as in the library's messages. */

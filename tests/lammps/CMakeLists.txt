@@ -15,13 +15,14 @@ target_include_directories(lammps_test_support SYSTEM PUBLIC ${GREATEST_DIR})
 target_link_libraries(lammps_test_support PUBLIC m)
 target_compile_definitions(lammps_test_support PUBLIC GREATEST_USE_LONGJMP=0)
 
-add_executable(lammps_tests main.c support/session.c test_bonds.c test_deviation.c test_endurance.c
-  test_extremes.c test_identities.c test_lifecycle.c test_list_users.c test_messages.c
-  test_monte_carlo.c test_neighbors.c test_parameters.c test_paths.c test_references.c test_types.c)
+add_executable(lammps_tests main.c support/session.c test_bonds.c test_checkpoints.c
+  test_deviation.c test_endurance.c test_extremes.c test_identities.c test_lifecycle.c
+  test_list_users.c test_message_passing.c test_messages.c test_monte_carlo.c test_neighbors.c
+  test_parameters.c test_paths.c test_references.c test_types.c)
 target_link_libraries(lammps_tests PRIVATE lammps_test_support lammps_headers ${LAMMPS_LIBRARY}
   ${CMAKE_DL_LIBS})
 
-add_executable(lmp_program_tests test_census.c test_program.c)
+add_executable(lmp_program_tests test_census.c test_exchange.c test_program.c)
 target_link_libraries(lmp_program_tests PRIVATE lammps_test_support plugin_parts)
 add_library(old_driver SHARED support/old_driver.c)
 set_target_properties(old_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
@@ -66,11 +67,15 @@ foreach(device cpu gpu)
   if(lammps_has_mpi)
     add_lammps_test(4-ranks ${device} double
       ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 4 ${in_lammps})
+    add_lammps_test(4-ranks ${device} mixed
+      ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 4 ${in_lammps} -s message_passing)
     add_lammps_test(launches ${device} double ${with_lmp} ${MPIEXEC_EXECUTABLE} SCRATCH -s ranks)
   endif()
 endforeach()
 # They watch the free memory of the whole card.
 set_tests_properties(lammps.endurance.gpu.double lammps.endurance.gpu.mixed PROPERTIES RUN_SERIAL on)
 add_lammps_test(drop-in reference double ${in_lammps} -s drop_in)
+add_lammps_test(message-passing reference double ${in_lammps} -s message_passing)
 add_lammps_test(placement cpu double ${with_lmp} unused SCRATCH -s placement)
 add_lammps_test(census cpu double ${with_lmp} unused SCRATCH -s census)
+add_lammps_test(exchange cpu double ${with_lmp} unused SCRATCH -s exchange)

@@ -10,6 +10,8 @@ SUITE_EXTERN(bonds);
 SUITE_EXTERN(types);
 SUITE_EXTERN(identities);
 SUITE_EXTERN(monte_carlo);
+SUITE_EXTERN(message_passing);
+SUITE_EXTERN(checkpoints);
 SUITE_EXTERN(parameters);
 SUITE_EXTERN(deviation);
 SUITE_EXTERN(lifecycle);
@@ -34,6 +36,8 @@ static int run_suites(int argc, char **argv) {
   RUN_SUITE(types);
   RUN_SUITE(identities);
   RUN_SUITE(monte_carlo);
+  RUN_SUITE(message_passing);
+  RUN_SUITE(checkpoints);
   RUN_SUITE(parameters);
   RUN_SUITE(deviation);
   RUN_SUITE(lifecycle);

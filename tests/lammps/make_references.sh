@@ -3,7 +3,7 @@
 set -euo pipefail
 if (($# < 1)); then
   echo "usage: $0 LMP [DECK...]" >&2
-  echo "LMP loads DeePMD-kit 3.2.0's plugin, and the mpirun on the PATH is of its MPI." >&2
+  echo "LMP loads DeePMD-kit 3.2.0's plugin, and the dp and mpirun on the PATH go with it." >&2
   exit 2
 fi
 lmp=$(realpath "$(command -v "$1")")
@@ -12,6 +12,19 @@ decks=()
 for deck in "$@"; do decks+=("$(realpath "$deck")"); done
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 ((${#decks[@]})) || decks=(tests/lammps/decks/*.in tests/lammps/decks/partitions/*.in)
+
+frozen=$(mktemp -d)
+trap 'rm -r "$frozen"' EXIT
+variables=()
+# freeze VARIABLE CHECKPOINT [OPTION...]
+freeze() {
+  dp --pt freeze -v ERROR -c "$2" -o "$frozen/$1.pth" "${@:3}"
+  variables+=(-var "$1" "$frozen/$1.pth")
+}
+freeze dpa3 tests/fixtures/models/dpa3.pt
+freeze dpa2 tests/fixtures/models/dpa2.pt
+freeze charged tests/lammps/models/charged.pt
+freeze liquid_head tests/fixtures/models/pt-heads.pt --head Liquid
 
 for deck in "${decks[@]}"; do
   prefix=tests/lammps/references/$(basename "$deck" .in)
@@ -22,5 +35,5 @@ for deck in "${decks[@]}"; do
   else
     command=("$lmp" -var out "$prefix.txt")
   fi
-  "${command[@]}" -in "$deck" -log none -nocite | { grep ERROR || true; }
+  "${command[@]}" "${variables[@]}" -in "$deck" -log none -nocite | { grep ERROR || true; }
 done

@@ -50,11 +50,12 @@ TEST stress_per_atom_is_the_symmetric_part(void) {
   PASS();
 }
 
-TEST atom_sums_give_the_totals(void) {
+TEST atom_sums_give_the_totals(const char *pair) {
   session_start();
-  RUN(CELL WATER_PAIR
-      "run 0\ncompute energy all pe/atom\ncompute stress all stress/atom NULL virial\n"
-      "compute sums all reduce sum c_energy c_stress[*]\nreplicate 2 1 1\nrun 0");
+  RUN(CELL
+      "%srun 0\ncompute energy all pe/atom\ncompute stress all stress/atom NULL virial\n"
+      "compute sums all reduce sum c_energy c_stress[*]\nreplicate 2 1 1\nrun 0",
+      pair);
   ASSERT_NEAR(session_value("pe/atoms"), session_value("c_sums[1]/atoms"), energy_tolerance());
   for (int c = 1; c <= 6; c++)
     ASSERT_NEAR(session_value(text_of("c_virial[%d]*v_per_atom", c)),
@@ -197,21 +198,33 @@ TEST box_relaxes_to_zero_force(void) {
   PASS();
 }
 
-TEST dynamical_matrix_is_the_slope_of_the_forces(void) {
+/* With four copies on four ranks, atom 25 is not within one cutoff of the rank of atom 49. */
+TEST dynamical_matrix_is_the_slope_of_the_forces(const char *pair, int copies) {
+  const int moved = copies > 1 ? 25 : 1, other = copies > 1 ? 49 : 20;
+  const char *command = "dynamical_matrix both regular 0.01 file ${scratch}/matrix";
   session_start();
-  RUN(CELL WATER_PAIR
-      "mass * 1\ngroup moved id 2\nrun 0\n"
-      "dynamical_matrix moved regular 0.01 file ${scratch}/matrix");
+  RUN("processors 1 1 *\nvariable triclinic index 0\n" CELL
+      "replicate 1 1 %d\n%smass * 1\nneighbor 0.1 bin\ngroup moved id %d\ngroup both id %d %d\nrun "
+      "0",
+      copies, pair, moved, moved, other);
+  const int ghost_count = lammps_extract_setting(session_lammps(), "nghost");
+  if (copies > 1 && strstr(pair, DPA3) && session_rank_count() > 1) {
+    ASSERT_REFUSED("dynamical_matrix leaves out atoms", "%s", command);
+    PASS();
+  }
+  RUN("%s\nrun 0", command);
+  ASSERT_EQ(ghost_count, lammps_extract_setting(session_lammps(), "nghost"));
   const record *matrix = session_record("matrix");
-  ASSERT_EQ(9, matrix->count);
-  double slopes[3] = {0};
+  ASSERT_EQ(36, matrix->count);
+  double slopes[6] = {0};
   for (int sign = 1; sign >= -1; sign -= 2) {
     RUN("displace_atoms moved move %g 0 0\nrun 0", sign > 0 ? 0.01 : -0.02);
-    for (int a = 0; a < 3; a++)
-      slopes[a] -= sign * session_value(text_of("f%s[2]", axes[a])) / 0.02;
+    for (int k = 0; k < 6; k++)
+      slopes[k] -=
+          sign * session_value(text_of("f%s[%d]", axes[k % 3], k < 3 ? moved : other)) / 0.02;
   }
-  for (int a = 0; a < 3; a++)
-    ASSERT_NEAR(slopes[a], matrix->entries[a].value, 1e-8 + force_tolerance() / 0.01);
+  for (int k = 0; k < 6; k++)
+    ASSERT_NEAR(slopes[k], matrix->entries[k].value, 1e-8 + force_tolerance() / 0.01);
   PASS();
 }
 
@@ -228,7 +241,8 @@ SUITE(identities) {
     RUN_TEST1(units_give_the_same_physics, &units[k]);
   }
   RUN_TEST(stress_per_atom_is_the_symmetric_part);
-  RUN_TEST(atom_sums_give_the_totals);
+  RUN_TEST1(atom_sums_give_the_totals, WATER_PAIR);
+  RUN_TEST1(atom_sums_give_the_totals, DPA3_PAIR);
   RUN_TEST(centroid_virial_follows_from_atom_energies);
   RUN_TEST1(pressure_is_the_slope_of_the_energy, WATER_PAIR);
   RUN_TEST1(pressure_is_the_slope_of_the_energy,
@@ -241,5 +255,8 @@ SUITE(identities) {
   RUN_TEST(lone_atoms_feel_nothing);
   RUN_TEST(rerun_equals_separate_runs);
   RUN_TEST(box_relaxes_to_zero_force);
-  RUN_TEST(dynamical_matrix_is_the_slope_of_the_forces);
+  RUN_TESTp(dynamical_matrix_is_the_slope_of_the_forces, WATER_PAIR, 1);
+  RUN_TESTp(dynamical_matrix_is_the_slope_of_the_forces, WATER_PAIR, 4);
+  RUN_TESTp(dynamical_matrix_is_the_slope_of_the_forces, DPA3_PAIR, 1);
+  RUN_TESTp(dynamical_matrix_is_the_slope_of_the_forces, DPA3_PAIR, 6);
 }

@@ -25,10 +25,9 @@ static bool watch_one_step(trials *seen) {
   return session_run("run 1\nunfix watch");
 }
 
-static double energy_without(const char *ids) {
+static double energy_without(const char *pair, const char *ids) {
   session_start();
-  const bool ok =
-      session_run(CELL WATER_PAIR "group gone id %s\ndelete_atoms group gone\nrun 0", ids);
+  const bool ok = session_run(CELL "%sgroup gone id %s\ndelete_atoms group gone\nrun 0", pair, ids);
   return ok ? session_value("pe") : NAN;
 }
 
@@ -38,13 +37,14 @@ static double nearest(double value, double a, double b) {
 
 /* fix gcmc adds its exclusion after the pair style's init, and builds many lists in one step. The
  * chemical potential makes every deletion succeed, and `max` forbids insertions. */
-TEST two_deletions_in_one_step_of_a_first_run(const char *option) {
-  const double without_2 = energy_without("2"), without_15 = energy_without("15");
-  const double without_both = energy_without("2 15");
+TEST two_deletions_in_one_step_of_a_first_run(const char *pair, const char *frame,
+                                              const char *option) {
+  const double without_2 = energy_without(pair, "2"), without_15 = energy_without(pair, "15");
+  const double without_both = energy_without(pair, "2 15");
   const double tolerance = 24 * energy_tolerance();
   setenv("DPFORCE_NEIGHBORS", "own", 1);
   session_start();
-  const bool ready = session_run(CELL WATER_PAIR);
+  const bool ready = session_run(CELL "%s", pair);
   unsetenv("DPFORCE_NEIGHBORS");
   ASSERTm(session_error(), ready);
   RUN("group gas id 2 15\nfix exchange gas gcmc 1 20 0 2 77 1e6 -5000 0 max 0 %s", option);
@@ -55,8 +55,7 @@ TEST two_deletions_in_one_step_of_a_first_run(const char *option) {
 
   /* The setup, the state before the moves, two trials, and the step itself. */
   ASSERT_EQ_FMT(5, seen.count, "%d");
-  ASSERT_NEAR(24 * record_value(reference_record("frame.txt"), "energy", 0), seen.energies[1],
-              tolerance);
+  ASSERT_NEAR(24 * record_value(reference_record(frame), "energy", 0), seen.energies[1], tolerance);
   ASSERT_NEAR(nearest(seen.energies[2], without_2, without_15), seen.energies[2], tolerance);
   ASSERT_NEAR(without_both, seen.energies[3], tolerance);
   ASSERT_NEAR(without_both, seen.energies[4], tolerance);
@@ -64,10 +63,11 @@ TEST two_deletions_in_one_step_of_a_first_run(const char *option) {
 }
 
 /* Every insertion succeeds, and `min` forbids deletions. */
-TEST insertions_see_the_new_atom(void) {
+TEST insertions_see_the_new_atom(const char *pair) {
   session_start();
-  RUN("variable triclinic index 0\n" CELL WATER_PAIR
-      "group gas empty\nfix exchange gas gcmc 1 12 0 2 77 1e6 5000 0 min 99");
+  RUN("variable triclinic index 0\n" CELL
+      "%sgroup gas empty\nfix exchange gas gcmc 1 12 0 2 77 1e6 5000 0 min 99",
+      pair);
   trials seen = {0};
   ASSERTm(session_error(), watch_one_step(&seen));
   const int inserted = (int)session_value("atoms") - 24;
@@ -82,8 +82,25 @@ TEST insertions_see_the_new_atom(void) {
   PASS();
 }
 
+/* The region is so small that the trial's place is known. */
+TEST widom_sees_its_trial_atom(const char *pair) {
+  session_start();
+  RUN("variable triclinic index 0\n" CELL
+      "%sregion spot block 3 3.000000000001 3 3.000000000001 3.5 3.500000000001\n"
+      "fix probe all widom 1 1 2 77 300 region spot",
+      pair);
+  trials seen = {0};
+  ASSERTm(session_error(), watch_one_step(&seen));
+  RUN("unfix probe\ncreate_atoms 2 single 3 3 3.5\nrun 0");
+  ASSERT_NEAR(session_value("pe"), seen.energies[2], 25 * energy_tolerance());
+  PASS();
+}
+
 SUITE(monte_carlo) {
-  RUN_TEST1(two_deletions_in_one_step_of_a_first_run, "");
-  RUN_TEST1(two_deletions_in_one_step_of_a_first_run, "full_energy");
-  RUN_TEST(insertions_see_the_new_atom);
+  RUN_TESTp(two_deletions_in_one_step_of_a_first_run, WATER_PAIR, "frame.txt", "");
+  RUN_TESTp(two_deletions_in_one_step_of_a_first_run, WATER_PAIR, "frame.txt", "full_energy");
+  RUN_TESTp(two_deletions_in_one_step_of_a_first_run, DPA3_PAIR, "dpa3_frame.txt", "");
+  RUN_TEST1(insertions_see_the_new_atom, WATER_PAIR);
+  RUN_TEST1(insertions_see_the_new_atom, DPA3_PAIR);
+  RUN_TEST1(widom_sees_its_trial_atom, DPA3_PAIR);
 }

@@ -9,6 +9,7 @@
 static const char *lmp, *plugin, *mpiexec;
 
 SUITE_EXTERN(census);
+SUITE_EXTERN(exchange);
 
 GREATEST_MAIN_DEFS();
 
@@ -305,5 +306,6 @@ int main(int argc, char **argv) {
   RUN_SUITE(ranks);
   RUN_SUITE(placement);
   RUN_SUITE(census);
+  RUN_SUITE(exchange);
   GREATEST_MAIN_END();
 }

@@ -48,20 +48,21 @@ TEST types_are_judged_alike_without_a_run(const char *pair, const char *command)
   "variable types index 5\nvariable triclinic index 0\nprocessors 1 1 *\n" CELL \
   "change_box all x scale 1.6 y scale 1.6 z scale 1.6 remap\nreplicate 1 1 4\n" \
   "region low block 0 8 0 8 3 4\n"
-#define ALLOY_PAIR(device) \
-  "pair_style deepmd " MODELS "five-elements.pb" device "\npair_coeff * *\n"
+#define ALLOY_PAIR(device) "pair_style deepmd %s" device "\npair_coeff * * %s\n"
 
 /* The reference back end has no tables. */
-TEST new_element_gets_its_tables(const char *source, const char *arrival) {
+TEST new_element_gets_its_tables(const char *model, const char *elements, const char *source,
+                                 const char *arrival) {
   setenv("DPFORCE_NEIGHBORS", source, 1);
   session_start();
   RUN(ALLOY ALLOY_PAIR("") "run 1\n%s\n" RECORD
                            "variable new atom type>2\n"
                            "group new variable new",
-      arrival);
+      model, elements, arrival);
   ASSERT(session_value("count(new)") > 0);
   const record *grown = session_record("out");
-  RUN("unfix arrive\nshell rm ${out}\n" ALLOY_PAIR(" device reference") "run 0\n" RECORD);
+  RUN("unfix arrive\nshell rm ${out}\n" ALLOY_PAIR(" device reference") "run 0\n" RECORD, model,
+      elements);
   ASSERT_NO(records_differ(session_record("out"), grown, 1));
   PASS();
 }
@@ -108,5 +109,8 @@ SUITE(types) {
   }
   for (int r = 0; r < COUNT(sources); r++)
     for (int k = 0; k < COUNT(arrivals); k++)
-      RUN_TESTp(new_element_gets_its_tables, sources[r], arrivals[k]);
+      RUN_TESTp(new_element_gets_its_tables, MODELS "five-elements.pb", "", sources[r],
+                arrivals[k]);
+  for (int k = 0; k < COUNT(arrivals); k++)
+    RUN_TESTp(new_element_gets_its_tables, DPA3, "O O H H H", "own", arrivals[k]);
 }

@@ -32,6 +32,7 @@ bool session_run_capturing_stderr(const char *lines);
 #define CELL "include " PARTS "cell.in\n"
 #define RECORD "include " PARTS "record.in\n"
 #define WATER_PAIR "pair_style deepmd " WATER "\npair_coeff * * O H\n"
+#define DPA3_PAIR "pair_style deepmd " DPA3 "\npair_coeff * * O H\n"
 #define MANY_BODY_FILE PARTS "many_body.sw"
 
 #define RUN(...) ASSERTm(session_error(), session_run(__VA_ARGS__))
