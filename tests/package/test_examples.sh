@@ -31,5 +31,6 @@ for path in examples/**/in.*; do
   shows '^dpforce model: '
   shows '^Total wall time'
   lacks 'WARNING|\<nan\>'
+  [[ $deck != in.dpa3 ]] || shows '^dpforce model: water-dpa3.pt \(dpa3, '
   [[ $deck != in.compare ]] || shows 'largest force difference +[1-9]\.[0-9]e-0[5-7] '
 done
