@@ -28,8 +28,10 @@ void PairDPForce::widen_ghosts_for_phonons() {
   comm->cutghostuser = std::max(comm->cutghostuser, 2 * cutoff + neighbor->skin);
 }
 
+// A hybrid's second instance has kept the first one's cutoff, not the user's.
 void PairDPForce::restore_ghost_cutoff() {
-  if (users_ghost_cutoff >= 0) comm->cutghostuser = std::exchange(users_ghost_cutoff, -1);
+  if (users_ghost_cutoff < 0) return;
+  comm->cutghostuser = std::min(comm->cutghostuser, std::exchange(users_ghost_cutoff, -1));
 }
 
 static bool has_every_atom(Atom &atom) {

@@ -257,6 +257,10 @@ SUITE(identities) {
   RUN_TEST(box_relaxes_to_zero_force);
   RUN_TESTp(dynamical_matrix_is_the_slope_of_the_forces, WATER_PAIR, 1);
   RUN_TESTp(dynamical_matrix_is_the_slope_of_the_forces, WATER_PAIR, 4);
+  RUN_TESTp(dynamical_matrix_is_the_slope_of_the_forces,
+            "pair_style hybrid/overlay deepmd " WATER " dpforce " WATER
+            "\npair_coeff * * deepmd O H\npair_coeff * * dpforce O H\n",
+            4);
   RUN_TESTp(dynamical_matrix_is_the_slope_of_the_forces, DPA3_PAIR, 1);
   RUN_TESTp(dynamical_matrix_is_the_slope_of_the_forces, DPA3_PAIR, 6);
 }
