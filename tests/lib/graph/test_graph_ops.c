@@ -230,7 +230,7 @@ static double energy_slope(dpf_engine *engine, const sample *atoms, vector *velo
 
 TEST program_is_right(int index) {
   program_recipe recipe = programs[index].recipe;
-  if (shortening() > 1) recipe.atoms_per_side = 2;
+  if (shortening() > 1 && recipe.forward == rounds_of_messages) recipe.atoms_per_side = 2;
   const dpf_model *model = program_model(recipe);
   const sample atoms = program_atoms(model);
   dpf_engine *reference = reference_engine(model);
