@@ -10,6 +10,11 @@ extern "C" {
 #include "loading/lammps_build.h"
 }
 
+// From plugin.h, which an installed LAMMPS leaves out.
+namespace LAMMPS_NS {
+void plugin_erase(const char *style, const char *name);
+}
+
 using namespace LAMMPS_NS;
 
 namespace {
@@ -38,21 +43,21 @@ bool claims_deepmd(LAMMPS *lmp) {
   return claim == "1";
 }
 
-bool is_taken(LAMMPS *lmp, const char *name, Force::PairCreator ours) {
-  const auto owner = lmp->force->pair_map->find(name);
-  return owner != lmp->force->pair_map->end() && owner->second != ours;
+// LAMMPS gives a name to the first plugin that asks. Unlike `plugin unload`, this leaves that
+// plugin's code and a style that is in use, without which a run would go on with no forces.
+void vacate(LAMMPS *lmp, const char *name) {
+  plugin_erase("pair", name);
+  if (lmp->force->pair_map->erase(name) == 0 || lmp->comm->me != 0) return;
+  if (lmp->force->pair_match(name, 1, 1))
+    lmp->error->warning(FLERR, std::string("dpforce: pair_style ") + name +
+                                   " is in use, and stays with the plugin that was loaded earlier "
+                                   "until another style replaces it. Load dpforce before "
+                                   "pair_style and read_restart.");
 }
 
-// Whatever has taken both names is another copy of dpforce.
-void warn_if_deepmd_is_taken(LAMMPS *lmp) {
-  if (lmp->comm->me != 0 || !is_taken(lmp, "deepmd", create_deepmd) ||
-      is_taken(lmp, "dpforce", create_dpforce))
-    return;
-  lmp->error->warning(FLERR,
-                      "dpforce: pair_style deepmd belongs to a plugin that was loaded earlier. To "
-                      "run dpforce, use pair_style dpforce, or put `plugin unload pair deepmd` "
-                      "before `plugin load`, or put dpforce first on LAMMPS_PLUGIN_PATH. "
-                      "DPFORCE_CLAIM_DEEPMD=0 silences this.");
+bool has_style(LAMMPS *lmp, const char *name, Force::PairCreator create) {
+  const auto owner = lmp->force->pair_map->find(name);
+  return owner != lmp->force->pair_map->end() && owner->second == create;
 }
 
 }  // namespace
@@ -60,14 +65,14 @@ void warn_if_deepmd_is_taken(LAMMPS *lmp) {
 extern "C" void lammpsplugin_init(void *lammps, void *handle, void *register_function) {
   if (!dpp_fits_lammps({LAMMPS_RELEASE, sizeof(bigint), sizeof(tagint), communicator_size}, lammps))
     return;
+  auto *lmp = static_cast<LAMMPS *>(lammps);
   const auto add_style = [&](const char *name, const char *info, Force::PairCreator create) {
+    if (has_style(lmp, name, create)) return;
+    vacate(lmp, name);
     Plugin plugin{LAMMPS_RELEASE, "pair", name, info, "the dpforce authors", create, handle};
     reinterpret_cast<void (*)(Plugin *, void *)>(register_function)(&plugin, lammps);
   };
-  auto *lmp = static_cast<LAMMPS *>(lammps);
-  if (claims_deepmd(lmp)) {
+  if (claims_deepmd(lmp))
     add_style("deepmd", "pair style deepmd, from dpforce " DPFORCE_VERSION, create_deepmd);
-    warn_if_deepmd_is_taken(lmp);
-  }
   add_style("dpforce", "pair style dpforce " DPFORCE_VERSION, create_dpforce);
 }

@@ -25,19 +25,29 @@ shows "loaded into:  LAMMPS $RELEASE, (small|big)big, .*MPI"
 load_altered 9build_one 9build_two
 shows 'which lacks .*build_two'
 
-deck 0 "$load" "$load" "pair_style deepmd $water" "$run"
+deck 0 "$load" "pair_style deepmd $water" "$load" "$run"
 shows 'doi:10.1103/PhysRevLett.120.143001'
 lacks 'loaded earlier'
 
-cp "$PLUGIN" "$SCRATCH/copy.so"
-deck 0 "plugin load '$SCRATCH/copy.so'" "$load"
-lacks 'loaded earlier'
-# A copy that keeps only the name deepmd stands in for DeePMD-kit.
-rival="plugin load '$SCRATCH/copy.so'"$'\nplugin unload pair dpforce'
-deck 0 "$rival" "$load"
-shows 'WARNING: dpforce: pair_style deepmd belongs to a plugin that was loaded earlier'
+# A copy with another banner, which keeps only the name deepmd, stands in for DeePMD-kit.
+mkdir "$SCRATCH/rival" "$SCRATCH/ours"
+LC_ALL=C sed 's/found by dpforce/found by a rival/g' "$PLUGIN" >"$SCRATCH/rival/rivalplugin.so"
+ln -s "$PLUGIN" "$SCRATCH/ours/dpforceplugin.so"
+rival="plugin load '$SCRATCH/rival/rivalplugin.so'"$'\nplugin unload pair dpforce'
+ours_ran() {
+  shows 'found by dpforce'
+  lacks 'found by a rival|WARNING: (Overriding|dpforce: pair_style)'
+}
+deck 0 "$rival" "$load" "pair_style deepmd $water" "$run"
+ours_ran
+LAMMPS_PLUGIN_PATH=$SCRATCH/rival:$SCRATCH/ours deck 0 "pair_style deepmd $water" "$run" clear \
+  "include tests/lammps/parts/cell.in" "pair_style deepmd $water" "$run"
+ours_ran
 deck 0 "$rival" "plugin unload pair deepmd" "$load" "pair_style deepmd $water" "$run"
-lacks 'loaded earlier'
+ours_ran
+deck 0 "$rival" "pair_style deepmd $water" "$load" "$run"
+shows 'WARNING: dpforce: pair_style deepmd is in use'
+shows 'found by a rival'
 
 refused=tests/fixtures/refused/dipole.pb
 deck 1 "$load" "pair_style deepmd $refused"
