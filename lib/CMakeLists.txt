@@ -40,12 +40,15 @@ add_library(dpforce STATIC
   src/graph/program.c
   src/graph/recompute.c
   src/host/candidates.c
+  src/host/chunks.c
   src/host/edges.c
   src/host/graph_runner.c
   src/host/host_frame.c
   src/host/key_sort.c
   src/host/neighbors.c
   src/host/soft_min_switch.c
+  src/host/stage_layout.c
+  src/host/stages.c
   src/model/embedding.c
   src/model/model.c
   src/model/net.c

@@ -150,6 +150,15 @@ dpf_status dpf_find_edges(dpf_host_edges *edges, const dpf_model *model, const d
   return DPF_OK;
 }
 
+int dpf_first_row(const dpf_host_edges *edges, int rows, int atom) {
+  if (atom >= edges->counts[rows == DPF_SOURCES ? DPF_SOURCES : DPF_OWNED])
+    return edges->counts[rows];
+  if (rows < DPF_EDGES) return atom;
+  const center_rows *all = edges->center_rows.data;
+  const dpf_center_rows own = all[atom][dpf_edge_set_of(rows)];
+  return rows < DPF_ANGLES ? own.first_edge : own.first_angle;
+}
+
 void dpf_host_edges_free(dpf_host_edges *edges) {
   free(edges->maps.data);
   free(edges->neighbors.data);

@@ -18,6 +18,8 @@ typedef struct {
 dpf_status dpf_find_edges(dpf_host_edges *edges, const dpf_model *model, const dpf_program *program,
                           const dpf_host_frame *host_frame, const dpf_frame *frame,
                           int thread_count, dpf_result *result, dpf_error *error);
+/* The first row of a kind that belongs to an atom or, past the last atom, their count. */
+int dpf_first_row(const dpf_host_edges *edges, int rows, int atom);
 void dpf_host_edges_free(dpf_host_edges *edges);
 
 #endif

@@ -1,12 +1,12 @@
 #include "host/graph_runner.h"
 
-#include <omp.h>
+#include <sys/mman.h>
 
-#include "base/float_traps.h"
 #include "graph/ranks.h"
+#include "host/chunks.h"
 #include "host/tally.h"
 
-enum { CACHE_LINE = 64, SHARES_PER_THREAD = 4 };
+enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
 
 /* A rank cannot tell how many others share its node's memory. */
 static const size_t usual_storing_limit = (size_t)2 << 30;
@@ -14,8 +14,9 @@ static const size_t usual_storing_limit = (size_t)2 << 30;
 struct dpf_prepared_program {
   dpf_program program;
   const void **constants; /* NULL until all is prepared */
-  dpf_layout layout;
-  int capacities[DPF_ROW_KINDS]; /* of the layout */
+  dpf_stages storing, recomputing;
+  dpf_stage_layout planned; /* without stages, only its layout is set */
+  int capacities[DPF_ROW_KINDS], chunk_capacities[DPF_ROW_KINDS]; /* of the layout */
 };
 typedef struct dpf_prepared_program prepared_program;
 
@@ -25,13 +26,13 @@ typedef struct {
   const dpf_op_kernels *kernels;
   const dpf_frame *frame;
   dpf_binding binding;
-  char *scratch;
-  size_t scratch_bytes; /* for each thread */
+  char *thread_memory;
+  size_t thread_bytes;
 } pass;
 
 static void release(prepared_program *old) {
   dpf_program_free(&old->program);
-  dpf_layout_free(&old->layout);
+  dpf_layout_free(&old->planned.layout);
   *old = (prepared_program){0};
 }
 
@@ -45,38 +46,68 @@ static dpf_status prepare(const pass *self, prepared_program *fresh, dpf_error *
   const void **constants = dpf_pool_take(&program->memory, program->constant_count, sizeof(void *));
   for (int c = 1; constants && c < program->constant_count; c++)
     constants[c] = self->kernels->prepare(&program->constants[c], &program->memory);
+  if (self->kernels->scatter &&
+      dpf_find_stages(&program->storing, &program->memory, &fresh->storing))
+    dpf_find_stages(&program->recomputing, &program->memory, &fresh->recomputing);
   if (program->memory.exhausted) return DPF_OUT_OF_MEMORY(error);
   fresh->constants = constants;
   return DPF_OK;
 }
 
-static dpf_status ensure_capacity(pass *self, prepared_program *prepared, dpf_error *error) {
+static dpf_status lay_out(const pass *self, prepared_program *prepared, dpf_error *error) {
+  const size_t real_size = self->kernels->real_size, given = self->runner->setup->storing_limit;
+  const size_t limit = given ? given : usual_storing_limit;
+  const int *all = prepared->capacities, *chunk = prepared->chunk_capacities;
+  dpf_stage_layout *planned = &prepared->planned;
+  if (!self->kernels->scatter)
+    return dpf_plan_layout(&prepared->program, (dpf_layout_options){all, real_size, limit, 0},
+                           &planned->layout, error);
+  DPF_TRY(dpf_plan_stage_layout(&prepared->storing, all, chunk, real_size, planned, error));
+  if (planned->layout.bytes <= limit) return DPF_OK;
+  return dpf_plan_stage_layout(&prepared->recomputing, all, chunk, real_size, planned, error);
+}
+
+static dpf_status ensure_layout(const pass *self, prepared_program *prepared, dpf_error *error) {
+  const dpf_host_edges *edges = &self->runner->edges;
+  int64_t chunk_counts[DPF_ROW_KINDS];
+  dpf_count_chunk_rows(edges, chunk_counts);
+  if (!dpf_grow_capacities(chunk_counts, prepared->chunk_capacities) &&
+      prepared->planned.layout.sequence &&
+      memcmp(prepared->capacities, edges->capacities, sizeof edges->capacities) == 0)
+    return DPF_OK;
+  memcpy(prepared->capacities, edges->capacities, sizeof edges->capacities);
+  return lay_out(self, prepared, error);
+}
+
+/* It is only advice. Every call streams through the whole workspace. */
+static void ask_for_huge_pages(char *memory, size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  const size_t skipped = -(uintptr_t)memory % HUGE_PAGE;
+  if (bytes > skipped)
+    (void)madvise(memory + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+#endif
+}
+
+static dpf_status ensure_workspace(pass *self, const prepared_program *prepared, dpf_error *error) {
   dpf_graph_runner *runner = self->runner;
-  const dpf_host_edges *edges = &runner->edges;
-  const size_t real_size = self->kernels->real_size;
-  if (!prepared->layout.sequence ||
-      memcmp(prepared->capacities, edges->capacities, sizeof edges->capacities) != 0) {
-    const size_t limit = runner->setup->storing_limit;
-    const dpf_layout_options options = {edges->capacities, real_size,
-                                        limit ? limit : usual_storing_limit, 0};
-    DPF_TRY(dpf_plan_layout(&prepared->program, options, &prepared->layout, error));
-    memcpy(prepared->capacities, edges->capacities, sizeof edges->capacities);
-  }
+  const size_t shared_bytes = prepared->planned.layout.bytes;
   const size_t reals =
-      self->kernels->scratch_size(prepared->program.widest_array, edges->most_edges);
-  self->scratch_bytes = (reals * real_size / CACHE_LINE + 2) * CACHE_LINE;
-  const size_t all_scratch = runner->thread_count * self->scratch_bytes;
-  if (prepared->layout.bytes + all_scratch > runner->workspace_bytes) {
-    const size_t bytes = prepared->layout.bytes + 2 * all_scratch;
+      self->kernels->scratch_size(prepared->program.widest_array, runner->edges.most_edges);
+  self->thread_bytes = prepared->planned.chunk_bytes +
+                       (reals * self->kernels->real_size / CACHE_LINE + 2) * CACHE_LINE;
+  const size_t for_threads = runner->thread_count * self->thread_bytes;
+  if (shared_bytes + for_threads > runner->workspace_bytes) {
+    const size_t bytes = shared_bytes + 2 * for_threads;
     dpf_pool_free(&runner->memory);
     runner->workspace = dpf_pool_take(&runner->memory, bytes, 1);
     runner->workspace_bytes = runner->workspace ? bytes : 0;
     if (!runner->workspace)
       return DPF_FAIL(error, DPF_ERROR_MEMORY, "out of host memory: could not get %.0f MB",
                       (double)bytes / 1e6);
+    ask_for_huge_pages(runner->workspace, bytes);
   }
   self->binding.workspace = runner->workspace;
-  self->scratch = runner->workspace + prepared->layout.bytes;
+  self->thread_memory = runner->workspace + shared_bytes;
   return DPF_OK;
 }
 
@@ -114,19 +145,29 @@ static dpf_status exchange_backward(const pass *self, dpf_bound_op *op, dpf_erro
   return DPF_OK;
 }
 
-static void share_out(const pass *self, const dpf_bound_op *op) {
-  const int threads = self->runner->thread_count;
-  const int shares = threads > 1 ? SHARES_PER_THREAD * threads : 1;
-  const int64_t count = op->frame.counts[op->items];
-#pragma omp parallel num_threads(threads)
-  {
-    const fenv_t traps = dpf_suspend_traps();
-#pragma omp for schedule(dynamic) nowait
-    for (int share = 0; share < shares; share++)
-      self->kernels->run(op, (int)(count * share / shares), (int)(count * (share + 1) / shares),
-                         self->scratch + omp_get_thread_num() * self->scratch_bytes);
-    dpf_restore_traps(&traps);
-  }
+static dpf_status run_whole_op(const pass *self, const dpf_op *op, dpf_error *error) {
+  dpf_bound_op bound = dpf_bind_op(&self->binding, op);
+  if (op->kind == DPF_EXCHANGE) return exchange_forward(self, &bound, error);
+  if (op->kind == DPF_EXCHANGE_BACKWARD) DPF_TRY(exchange_backward(self, &bound, error));
+  self->kernels->run(&bound, 0, bound.frame.counts[bound.items], self->thread_memory);
+  return DPF_OK;
+}
+
+static dpf_status run_stages(const pass *self, const dpf_stage_layout *planned, dpf_error *error) {
+  const dpf_stages *staged = planned->staged;
+  const dpf_chunk_runner chunks = {self->kernels,
+                                   &self->binding,
+                                   planned,
+                                   &self->runner->edges,
+                                   self->runner->thread_count,
+                                   self->thread_memory,
+                                   self->thread_bytes};
+  for (const dpf_stage *stage = staged->stages; stage < staged->stages + staged->stage_count;
+       stage++)
+    if (stage->kind == DPF_AMONG_RANKS)
+      DPF_TRY(run_whole_op(self, &staged->sequence.ops[stage->first_op], error));
+    else dpf_run_stage(&chunks, stage);
+  return DPF_OK;
 }
 
 static dpf_status run_pass(pass *self, prepared_program *prepared, const dpf_host_frame *host_frame,
@@ -135,17 +176,15 @@ static dpf_status run_pass(pass *self, prepared_program *prepared, const dpf_hos
   DPF_TRY(prepare(self, prepared, error));
   DPF_TRY(dpf_find_edges(&runner->edges, self->binding.model, &prepared->program, host_frame,
                          self->frame, runner->thread_count, result, error));
-  DPF_TRY(ensure_capacity(self, prepared, error));
+  DPF_TRY(ensure_layout(self, prepared, error));
+  DPF_TRY(ensure_workspace(self, prepared, error));
   self->binding.program = &prepared->program;
-  self->binding.layout = &prepared->layout;
+  self->binding.layout = &prepared->planned.layout;
   self->binding.constants = prepared->constants;
-  const dpf_sequence *sequence = prepared->layout.sequence;
-  for (const dpf_op *op = sequence->ops; op < sequence->ops + sequence->op_count; op++) {
-    dpf_bound_op bound = dpf_bind_op(&self->binding, op);
-    if (op->kind == DPF_EXCHANGE_BACKWARD) DPF_TRY(exchange_backward(self, &bound, error));
-    if (op->kind == DPF_EXCHANGE) DPF_TRY(exchange_forward(self, &bound, error));
-    else share_out(self, &bound);
-  }
+  if (self->kernels->scatter) return run_stages(self, &prepared->planned, error);
+  const dpf_sequence *sequence = self->binding.layout->sequence;
+  for (int o = 0; o < sequence->op_count; o++)
+    DPF_TRY(run_whole_op(self, &sequence->ops[o], error));
   return DPF_OK;
 }
 

@@ -14,6 +14,9 @@ typedef struct {
   size_t (*scratch_size)(int widest_array, int most_edges); /* reals, for each thread */
   /* Any op but an exchange. */
   void (*run)(const dpf_bound_op *op, int begin, int end, void *scratch);
+  /* Adds some edges' terms of a product by source to its output, one after another. Kernels that
+   * have this are run in stages (stages.h); the others, one whole op at a time on one thread. */
+  void (*scatter)(const dpf_bound_op *op, int begin, int end, void *scratch);
 } dpf_op_kernels;
 
 /* Set the first four members, and zero the rest. */

@@ -111,8 +111,8 @@ dpf_status dpf_reference_create(const dpf_setup *setup, dpf_backend **backend, d
   if (!self) return DPF_OUT_OF_MEMORY(error);
   self->base = (dpf_backend){.evaluate = evaluate, .destroy = destroy, .hardware = "CPU"};
   self->setup = setup;
-  static const dpf_op_kernels plain = {sizeof(real), false, plain_constant, plain_scratch_size,
-                                       run_plainly};
+  static const dpf_op_kernels plain = {sizeof(real),       false,       plain_constant,
+                                       plain_scratch_size, run_plainly, NULL};
   self->graphs = (dpf_graph_runner){.setup = setup, .thread_count = 1, .in_double = &plain};
   *backend = &self->base;
   return DPF_OK;

@@ -70,7 +70,7 @@ static bool plan_linear_map(linear_map *map, const double *weights, int inputs, 
          pack(&map->backward, weights, outputs, 1, pool);
 }
 
-static bool plan_layer(linear_map *map, const dpf_layer *layer, dpf_pool *pool) {
+static inline bool plan_layer(linear_map *map, const dpf_layer *layer, dpf_pool *pool) {
   return plan_linear_map(map, layer->weights, layer->inputs, layer->outputs, pool);
 }
 
@@ -90,10 +90,10 @@ static inline operand packed_operand(const matrix *packed) {
       PANEL_ROWS,      packed->spans};
 }
 
-static inline operand strided_operand(const simd *entries, int rows, int columns, size_t row_stride,
+static inline operand strided_operand(const void *entries, int rows, int columns, size_t row_stride,
                                       size_t column_stride) {
-  return (operand){(const real *)entries, rows, columns, PANEL_ROWS * row_stride, row_stride,
-                   column_stride,         NULL};
+  return (operand){entries,    rows,          columns, PANEL_ROWS * row_stride,
+                   row_stride, column_stride, NULL};
 }
 
 /* Some columns of one panel. */
@@ -103,13 +103,13 @@ ALWAYS_INLINE operand cut(operand whole, int panel, range columns) {
   return whole;
 }
 
-/* For the first panel of `left`, and the first `halves` half vectors of rows that are `stride`
- * apart. `halves` must be a constant, so that the sums stay in registers. Only a packed operand
- * can have an odd number. */
-ALWAYS_INLINE void multiply_tile(operand left, const simd *in, simd *out, size_t stride, int halves,
-                                 gemm_mode mode, bool prefetch) {
+/* For the first panel of `left`, and the first `halves` half vectors of the rows of `in`. `halves`
+ * must be a constant, so that the sums stay in registers. Only a packed operand can have an odd
+ * number. The sums start as zeros. */
+ALWAYS_INLINE void sum_tile(operand left, const simd *in, size_t stride, int halves, bool prefetch,
+                            simd sums[PANEL_ROWS][TILE_VECTORS]) {
   const int width = halves / 2;
-  simd sums[PANEL_ROWS][TILE_VECTORS] = {0}, paired_sums[PANEL_ROWS / 2] = {0};
+  simd paired_sums[PANEL_ROWS / 2] = {0};
   for (int k = 0; k < left.columns; k++, left.entries += left.column_stride, in += stride) {
     if (prefetch) __builtin_prefetch(left.entries + PREFETCH_DISTANCE);
     UNROLL_FULLY
@@ -121,8 +121,17 @@ ALWAYS_INLINE void multiply_tile(operand left, const simd *in, simd *out, size_t
     }
   }
   UNROLL_FULLY
-  for (int r = 0; r < PANEL_ROWS; r++, out += stride) {
+  for (int r = 0; r < PANEL_ROWS; r++)
     if (halves % 2) sums[r][width] = every_second(paired_sums[r / 2], r % 2);
+}
+
+/* The rows of `in` and `out` are `stride` apart. */
+ALWAYS_INLINE void multiply_tile(operand left, const simd *in, simd *out, size_t stride, int halves,
+                                 gemm_mode mode, bool prefetch) {
+  simd sums[PANEL_ROWS][TILE_VECTORS] = {0};
+  sum_tile(left, in, stride, halves, prefetch, sums);
+  UNROLL_FULLY
+  for (int r = 0; r < PANEL_ROWS; r++, out += stride) {
     UNROLL_FULLY
     for (int v = 0; v < divide_up(halves, 2); v++)
       out[v] = mode == ADD ? out[v] + sums[r][v] : sums[r][v];
@@ -161,7 +170,8 @@ static void multiply_part(const matrix *by, int rows, range columns, const line 
                         smaller(halves - 2 * v, 2 * TILE_VECTORS), mode, true);
 }
 
-static void multiply(const matrix *by, const line *in, line *out, int lanes, gemm_mode mode) {
+static inline void multiply(const matrix *by, const line *in, line *out, int lanes,
+                            gemm_mode mode) {
   multiply_part(by, by->rows, (range){0, by->columns}, in, out, lanes, mode);
 }
 

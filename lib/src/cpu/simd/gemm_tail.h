@@ -5,10 +5,6 @@
 
 #include "cpu/simd/vectors.h"
 
-#ifdef __AVX512F__
-#include <immintrin.h>
-#endif
-
 /* The number of half vectors that a GEMM works on. */
 static inline int halves_for(int lanes) {
   return VECTOR_BYTES == 64 ? divide_up(lanes, LANES / 2) : 2 * divide_up(lanes, LANES);

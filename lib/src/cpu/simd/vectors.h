@@ -19,6 +19,19 @@
 #define VECTOR_BYTES 16
 #endif
 
+#if VECTOR_BYTES > 16
+#include <immintrin.h>
+#endif
+#if VECTOR_BYTES == 64 && defined(DPF_SINGLE)
+#define X86_INTRINSIC(name) _mm512_##name##_ps
+#elif VECTOR_BYTES == 64
+#define X86_INTRINSIC(name) _mm512_##name##_pd
+#elif VECTOR_BYTES == 32 && defined(DPF_SINGLE)
+#define X86_INTRINSIC(name) _mm256_##name##_ps
+#elif VECTOR_BYTES == 32
+#define X86_INTRINSIC(name) _mm256_##name##_pd
+#endif
+
 enum {
   CACHE_LINE = 64,
   LINE_BYTES = 256,
@@ -76,25 +89,40 @@ static inline int round_up(int count, int size) { return divide_up(count, size) 
 
 static inline simd broadcast(real x) { return x - (simd){0}; }
 
-/* If either is NaN, b. */
-static inline simd simd_max(simd a, simd b) {
-  const simd_bits takes_a = (simd_bits)(a > b);
+/* `takes_a` is the result of a comparison. */
+ALWAYS_INLINE simd simd_select(simd_bits takes_a, simd a, simd b) {
   return (simd)((takes_a & (simd_bits)a) | (~takes_a & (simd_bits)b));
+}
+
+/* If either is NaN, these give b, as x86 does. Compilers do not find its one instruction. */
+#ifdef X86_INTRINSIC
+static inline simd simd_max(simd a, simd b) { return X86_INTRINSIC(max)(a, b); }
+static inline simd simd_min(simd a, simd b) { return X86_INTRINSIC(min)(a, b); }
+#else
+static inline simd simd_max(simd a, simd b) { return simd_select((simd_bits)(a > b), a, b); }
+static inline simd simd_min(simd a, simd b) { return simd_select((simd_bits)(a < b), a, b); }
+#endif
+
+/* Lane l takes lane l ^ distance, which must be a constant. */
+ALWAYS_INLINE simd swap_lanes(simd x, int distance) {
+  simd swapped;
+  UNROLL_FULLY
+  for (int l = 0; l < LANES; l++) swapped[l] = x[l ^ distance];
+  return swapped;
 }
 
 /* The sum of the lanes. */
 ALWAYS_INLINE real total(simd x) {
-  typedef real narrow __attribute__((vector_size(16)));
-  enum { NARROW_LANES = sizeof(narrow) / sizeof(real) };
-  const union {
-    simd whole;
-    narrow parts[LANES / NARROW_LANES];
-  } split = {x};
-  narrow sum = split.parts[0];
-  for (int p = 1; p < LANES / NARROW_LANES; p++) sum += split.parts[p];
-  real result = sum[0];
-  for (int l = 1; l < NARROW_LANES; l++) result += sum[l];
-  return result;
+  UNROLL_FULLY
+  for (int distance = LANES / 2; distance > 0; distance /= 2) x += swap_lanes(x, distance);
+  return x[0];
+}
+
+ALWAYS_INLINE real largest_lane(simd x) {
+  UNROLL_FULLY
+  for (int distance = LANES / 2; distance > 0; distance /= 2)
+    x = simd_max(x, swap_lanes(x, distance));
+  return x[0];
 }
 
 static inline void fill(line *target, real x) {
