@@ -224,15 +224,17 @@ static dpf_status check_message_passing(const dpf_model *model, dpf_frame *frame
               "%s passes messages, so a frame with ghosts needs owners or an exchange",
               model->name);
   if (!descriptor->takes_charge_spin) return DPF_OK;
-  if (!frame->charge_spin) frame->charge_spin = descriptor->default_charge_spin;
+  const char *input = descriptor->charge_spin_in_fparam ? "fparam" : "charge_spin";
+  if (descriptor->charge_spin_in_fparam) frame->charge_spin = frame->fparam;
+  else if (!frame->charge_spin) frame->charge_spin = descriptor->default_charge_spin;
   const double *given = frame->charge_spin;
-  DPF_REQUIRE(given, error, "%s needs charge_spin, but none was given", model->name);
+  DPF_REQUIRE(given, error, "%s needs %s, but none was given", model->name, input);
   DPF_REQUIRE(is_whole_within(given[0], DPF_LEAST_CHARGE, DPF_CHARGE_COUNT) &&
                   is_whole_within(given[1], 0, DPF_SPIN_COUNT),
               error,
-              "charge_spin is %g %g, not a whole charge from %d to %d and a whole spin "
+              "%s is %g %g, not a whole charge from %d to %d and a whole spin "
               "multiplicity from 0 to %d",
-              given[0], given[1], DPF_LEAST_CHARGE, DPF_LEAST_CHARGE + DPF_CHARGE_COUNT - 1,
+              input, given[0], given[1], DPF_LEAST_CHARGE, DPF_LEAST_CHARGE + DPF_CHARGE_COUNT - 1,
               DPF_SPIN_COUNT - 1);
   return DPF_OK;
 }

@@ -28,6 +28,7 @@ typedef struct {
   bool *excluded;
   bool jumps_at_cutoff;
   bool takes_charge_spin;
+  bool charge_spin_in_fparam;  /* they are its first two numbers, and no input of their own */
   double *default_charge_spin; /* [2] or NULL */
   int entry_count;
   /* Adds the descriptor's ops, and returns the array of its entries. */

@@ -79,23 +79,24 @@ dpf_model_info dpf_model_describe(const dpf_model *model) {
   const dpf_part_info *widest = model->part_infos;
   while (widest->rcut < model->rcut) widest++;
   const dpf_message_passing *passing = model->message_passing;
-  return (dpf_model_info){.kind = model->kind,
-                          .head = model->head,
-                          .type_count = model->type_count,
-                          .type_names = (const char *const *)model->type_names,
-                          .sel = widest->sel,
-                          .rcut = widest->rcut,
-                          .rcut_smth = widest->rcut_smth,
-                          .fparam_count = model->fparam_count,
-                          .aparam_count = model->aparam_count,
-                          .float32 = model->float32,
-                          .default_fparam = model->default_fparam,
-                          .part_count = model->info_count,
-                          .parts = model->part_infos,
-                          .jumps_at_cutoff = model->jumps_at_cutoff,
-                          .default_charge_spin = passing ? passing->default_charge_spin : NULL,
-                          .takes_charge_spin = passing && passing->takes_charge_spin,
-                          .passes_messages = passing != NULL};
+  return (dpf_model_info){
+      .kind = model->kind,
+      .head = model->head,
+      .type_count = model->type_count,
+      .type_names = (const char *const *)model->type_names,
+      .sel = widest->sel,
+      .rcut = widest->rcut,
+      .rcut_smth = widest->rcut_smth,
+      .fparam_count = model->fparam_count,
+      .aparam_count = model->aparam_count,
+      .float32 = model->float32,
+      .default_fparam = model->default_fparam,
+      .part_count = model->info_count,
+      .parts = model->part_infos,
+      .jumps_at_cutoff = model->jumps_at_cutoff,
+      .default_charge_spin = passing ? passing->default_charge_spin : NULL,
+      .takes_charge_spin = passing && passing->takes_charge_spin && !passing->charge_spin_in_fparam,
+      .passes_messages = passing != NULL};
 }
 
 void dpf_model_free(dpf_model *model) {

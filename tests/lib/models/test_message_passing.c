@@ -17,6 +17,19 @@ TEST takes_a_charge_and_a_spin(const char *name) {
   PASS();
 }
 
+TEST older_file_takes_them_as_fparam(void) {
+  test_case loaded = load_case("../charged/dpa3-charge-in-fparam");
+  ASSERT_FALSE(dpf_model_describe(loaded.model).takes_charge_spin);
+  const dpf_frame frame = frame_of(&loaded.atoms, NULL);
+  ASSERT(matches_deepmd(&loaded, &frame));
+  loaded.atoms.fparam[0] = 0.5;
+  dpf_error error;
+  const dpf_status status =
+      dpf_evaluate(tested_engine(loaded.model), 0, &frame, &(dpf_result){0}, &error);
+  ASSERT(failed_with(DPF_ERROR_ARGUMENT, "fparam is 0.5 3, not a whole charge", status, &error));
+  PASS();
+}
+
 static bool matches_reference(const dpf_model *model, const sample *atoms, outcome *got) {
   tolerance limit = tolerance_against_reference();
   if (tested_precision == DPF_PRECISION_MIXED) limit.energy = limit.force; /* atoms are few */
@@ -116,7 +129,7 @@ TEST rerun_gives_the_same_bits(const char *name) {
 
 SUITE(tests) {
   RUN_NAMED(takes_a_charge_and_a_spin, "dpa3-charge");
-  RUN_NAMED(takes_a_charge_and_a_spin, "dpa3-charge-in-fparam");
+  RUN_TEST(older_file_takes_them_as_fparam);
   const char *const names[] = {"dpa2",          "dpa2-overflow", "dpa2-graph",         "dpa3",
                                "dpa3-overflow", "dpa3-charge",   "dpa3-expt-no-angles"};
   for (int n = 0; n < COUNT_OF(names); n++) {

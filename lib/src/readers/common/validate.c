@@ -131,6 +131,9 @@ dpf_status dpf_check_model(dpf_model *model, dpf_error *error) {
   for (int p = 0; ok && p < model->part_count; p++) ok = check_part(&file, model, &model->parts[p]);
   for (int t = 0; ok && t < model->type_count; t++)
     ok = check_fitting(&file, model, &model->fittings[t]);
+  if (ok && model->message_passing && model->message_passing->charge_spin_in_fparam &&
+      model->fparam_count < 2)
+    ok = DPF_CORRUPT(&file, "add_chg_spin_ebd has neither default_chg_spin nor two of fparam");
   if (ok) (void)check_short_range(&file, model);
   return file.status;
 }

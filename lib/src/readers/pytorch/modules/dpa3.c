@@ -108,6 +108,9 @@ static bool read_charge_and_spin(const reader *self) {
   dpf_dpa3 *model = self->model;
   if (!dpf_is_set(dpf_field(view, self->module, "add_chg_spin_ebd"))) return true;
   self->descriptor->takes_charge_spin = true;
+  /* 3.2 brought this attribute, and an input of their own with it. */
+  self->descriptor->charge_spin_in_fparam =
+      dpf_field(view, self->module, "default_chg_spin") == &dpf_absent;
   if (dpf_is_set(dpf_field(view, self->module, "default_chg_spin")))
     self->descriptor->default_charge_spin =
         dpf_get_array(view, self->module, "default_chg_spin", 2);
