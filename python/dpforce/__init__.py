@@ -1,0 +1,1 @@
+"""Deep Potential models on the GPU and the CPU."""
