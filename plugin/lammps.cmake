@@ -60,15 +60,30 @@ endif()
 if(NOT lammps_release MATCHES "[0-9]+$")
   message(FATAL_ERROR "${lammps_source} has no version.h, so LAMMPS_EXECUTABLE must tell the release")
 endif()
-# Older releases skip a second build of an occasional list within one step, as under fix gcmc.
-if(CMAKE_MATCH_0 LESS 2025)
-  message(FATAL_ERROR "LAMMPS ${lammps_release} is too old: dpforce needs 4 Feb 2025 or later")
+if(CMAKE_MATCH_0 LESS 2025 AND NOT lammps_release MATCHES "(Aug|Nov) 2024")
+  message(FATAL_ERROR "LAMMPS ${lammps_release} is too old: dpforce needs 29 Aug 2024 or later")
 endif()
 
 add_library(lammps_headers INTERFACE)
 target_include_directories(lammps_headers SYSTEM INTERFACE ${lammps_source})
 target_compile_definitions(lammps_headers INTERFACE
   LAMMPS_${lammps_sizes} LAMMPS_RELEASE="${lammps_release}")
+# PyPI's older wheels have the C++ library's old std::string, which is "Ss" in a symbol's name.
+if(LAMMPS_EXECUTABLE)
+  file(REAL_PATH ${LAMMPS_EXECUTABLE} program)
+  cmake_path(GET program PARENT_PATH folder)
+  # Beside the program, in its prefix, or in the wheel for which it is a script.
+  find_library(lammps_library liblammps.so NO_CACHE NO_DEFAULT_PATH
+    PATHS ${folder} ${folder}/../lib ${folder}/../lib64 ${lammps_source}/../..)
+  if(lammps_library)
+    set(program ${lammps_library})
+    set(lammps_library ${lammps_library} PARENT_SCOPE)
+  endif()
+  execute_process(COMMAND ${CMAKE_NM} -D ${program} OUTPUT_VARIABLE symbols ERROR_QUIET)
+  if(symbols MATCHES "_ZN9LAMMPS_NS5Error3allERKSs")
+    target_compile_definitions(lammps_headers INTERFACE _GLIBCXX_USE_CXX11_ABI=0)
+  endif()
+endif()
 if(EXISTS ${lammps_source}/EXTRA-FIX/fix_ttm.h)
   target_compile_definitions(lammps_headers INTERFACE LAMMPS_HAS_TTM_HEADER)
 endif()

@@ -13,7 +13,11 @@
 using namespace LAMMPS_NS;
 
 static bool is_running(const Input &input, const char *pattern) {
-  return input.command && utils::strmatch(input.command, pattern);
+  struct Heir : Input {
+    using Input::command;  // protected in 29 Aug 2024
+  };
+  const char *command = input.*&Heir::command;
+  return command && utils::strmatch(command, pattern);
 }
 
 static bool finds_force_constants(const Input &input) {

@@ -1,10 +1,4 @@
-if(LAMMPS_EXECUTABLE)
-  get_filename_component(lammps_folder ${LAMMPS_EXECUTABLE} REALPATH)
-  get_filename_component(lammps_folder ${lammps_folder} DIRECTORY)
-  find_library(LAMMPS_LIBRARY NAMES ${CMAKE_SHARED_LIBRARY_PREFIX}lammps${CMAKE_SHARED_LIBRARY_SUFFIX}
-    PATHS ${lammps_folder} ${lammps_folder}/../lib ${lammps_folder}/../lib64 NO_DEFAULT_PATH)
-endif()
-if(NOT LAMMPS_LIBRARY)
+if(NOT lammps_library)
   message(STATUS "No pair style tests: they need LAMMPS_EXECUTABLE with its shared library")
   return()
 endif()
@@ -19,7 +13,7 @@ add_executable(lammps_tests main.c support/session.c test_bonds.c test_checkpoin
   test_deviation.c test_endurance.c test_extremes.c test_identities.c test_lifecycle.c
   test_list_users.c test_message_passing.c test_messages.c test_monte_carlo.c test_neighbors.c
   test_parameters.c test_paths.c test_references.c test_types.c)
-target_link_libraries(lammps_tests PRIVATE lammps_test_support lammps_headers ${LAMMPS_LIBRARY}
+target_link_libraries(lammps_tests PRIVATE lammps_test_support lammps_headers ${lammps_library}
   ${CMAKE_DL_LIBS})
 
 add_executable(lmp_program_tests test_census.c test_exchange.c test_program.c)
@@ -36,7 +30,10 @@ get_target_property(lammps_has_mpi lammps_headers LAMMPS_HAS_MPI)
 if(lammps_has_mpi)
   find_package(MPI REQUIRED COMPONENTS C)
   target_compile_definitions(lammps_tests PRIVATE LAMMPS_LIB_MPI)
-  target_link_libraries(lammps_tests PRIVATE MPI::MPI_C)
+  # PyPI's older wheels hold an MPI of their own, which cannot start beside another.
+  cmake_path(GET lammps_library PARENT_PATH lammps_folder)
+  file(GLOB own_mpi ${lammps_folder}/../lammps.libs/libmpi-*)
+  target_link_libraries(lammps_tests PRIVATE $<IF:$<BOOL:${own_mpi}>,${own_mpi},MPI::MPI_C>)
 endif()
 
 # add_lammps_test(NAME DEVICE PRECISION COMMAND...). SCRATCH in the command stands for a folder of

@@ -28,6 +28,8 @@ static double outcome(const scenario *played, const char *style, const char *ele
 
 TEST is_as_with_a_stock_style(const char *source, const scenario *played) {
   const double expected = outcome(played, "sw", MANY_BODY_FILE " X X");
+  if (strstr(session_error(), "Pair style does not support compute property/local"))
+    SKIPm("this LAMMPS refuses that compute with its own many-body styles too");
   ASSERTm(session_error(), expected > 0);
   setenv("DPFORCE_NEIGHBORS", source, 1);
   const double actual = outcome(played, "deepmd " WATER, "O H");
@@ -174,9 +176,11 @@ TEST bond_style_that_edits_lists_gets_one(void) {
   RUN("newton on off\n" BONDS WATER_PAIR
       "comm_modify vel yes\nspecial_bonds lj 0 1 1 coul 1 1 1\nbond_style bpm/spring\nbond_coeff 1 "
       "1 0.01 0\n"
-      "group mover id 2\nfix move mover move linear -50 0 0\nrun 3");
+      "group mover id 2\nfix move mover move linear -50 0 0\n"
+      "compute each all nbond/atom\ncompute ends all reduce sum c_each\n"
+      "thermo_style custom c_ends\nrun 3");
   ASSERT_LOGGED("LAMMPS's list, because a bond style edits it");
-  ASSERT_NEAR(15, session_value("bonds"), 0);
+  ASSERT_NEAR(15, session_value("c_ends/2"), 0); /* in 29 Aug 2024, `bonds` counts broken ones */
   PASS();
 }
 
