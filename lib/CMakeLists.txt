@@ -29,12 +29,18 @@ add_library(dpforce STATIC
   src/base/error.c
   src/base/pool.c
   src/graph/adjoint.c
+  src/graph/bilinear.c
   src/graph/bound_op.c
   src/graph/builder.c
   src/graph/dpa2.c
   src/graph/dpa3.c
+  src/graph/dpa4.c
+  src/graph/dpa4_convolution.c
+  src/graph/dpa4_nodes.c
   src/graph/edges.c
   src/graph/embedding.c
+  src/graph/harmonics.c
+  src/graph/matrix.c
   src/graph/message.c
   src/graph/planner.c
   src/graph/program.c
@@ -69,6 +75,9 @@ add_library(dpforce STATIC
   src/readers/pytorch/modules/dpa1.c
   src/readers/pytorch/modules/dpa2.c
   src/readers/pytorch/modules/dpa3.c
+  src/readers/pytorch/modules/dpa4.c
+  src/readers/pytorch/modules/dpa4_fitting.c
+  src/readers/pytorch/modules/dpa4_reading.c
   src/readers/pytorch/modules/electrons.c
   src/readers/pytorch/modules/exclusions.c
   src/readers/pytorch/modules/fitting.c

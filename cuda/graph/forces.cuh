@@ -16,6 +16,7 @@ struct Ending {
   const real *features;   // [owned][width]
   int width;
   const double *weights, *biases;  // of the last layer, by active type
+  bool halves_virials;
 
   // -1 if this warp has none.
   __device__ int center() const {
@@ -62,6 +63,10 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp)
     dpf_separation(&origin, &other, d);
     for (int c = 0; c < 3; c++) force[c] = atom < 0 ? 0 : -ending.gradients[3 * edge + c];
     tally.add_force(atom, d, d, force);
+    if (ending.halves_virials) {
+      for (double &component : force) component /= 2;
+      tally.add_atom_virial(atom < 0 ? -1 : center, d, force);
+    }
     tally.add_atom_virial(atom, d, force);
   }
   tally.finish(center, center, true, ending.energy(center));

@@ -59,6 +59,14 @@ class KernelsInPrecision : public Kernels {
       case DPF_THREE_BODY:
       case DPF_THREE_BODY_BACKWARD:
         return enqueue_embedding(on);
+      case DPF_BILINEAR:
+        return enqueue_bilinear<real>(on);
+      case DPF_FUNCTION:
+      case DPF_FRAME:
+      case DPF_FRAME_BACKWARD:
+      case DPF_SOFTMAX:
+      case DPF_SOFTMAX_BACKWARD:
+        return enqueue_function<real>(on);
       default:
         return enqueue_by_rows<real>(on);
     }

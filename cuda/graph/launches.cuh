@@ -52,6 +52,10 @@ template <typename real>
 void enqueue_attention(const Launch &on);
 void enqueue_embedding(const Launch &on);  // programs in double have no such ops
 template <typename real>
+void enqueue_bilinear(const Launch &on);
+template <typename real>
+void enqueue_function(const Launch &on);
+template <typename real>
 void enqueue_by_rows(const Launch &on);
 
 }  // namespace dpf::graph

@@ -133,7 +133,8 @@ __global__ void __launch_bounds__(kLinearWarps *kWarp, sizeof(real) == sizeof(fl
   using Unit = Multiplier<real>;
   constexpr int kDepth = 4 / kSide;  // blocks of inputs that are loaded at once
   using Inputs = Patch<real, 2 * kSide, kDepth>;
-  const int row_count = item_count(op), groups = divide_up(width, kSide * kBlock);
+  const int row_count = item_count(op) * dpf_piece_count(&op.op),
+            groups = divide_up(width, kSide * kBlock);
   const unsigned job = kSplit ? blockIdx.x : blockIdx.x * kLinearWarps + warp_index();
   const int first_row = job / groups * kSide * kBlock + lane_index() / 4;
   const int first_block = job % groups * kSide, own_column = 4 * (lane_index() % 4);
@@ -199,7 +200,8 @@ void enqueue_linear(const Launch &on) {
   const int width = std::max(on.op.out[0].width, on.op.out[1].width);
   const WeightBlocks weights = on.matrix(DPF_WEIGHTS);
   const auto jobs = [&](int side) {
-    return divide_up(on.items(), side * kBlock) * divide_up(width, side * kBlock);
+    return divide_up(on.items() * dpf_piece_count(&on.op.op), side * kBlock) *
+           divide_up(width, side * kBlock);
   };
   const auto run = [&](auto kernel, size_t blocks) {
     on.run(kernel, blocks, kLinearWarps * kWarp, weights, Silu<real>(on.op.op.activation), width);

@@ -49,6 +49,14 @@ const char *stage_name(const dpf_op &op) {
     case DPF_THREE_BODY:
     case DPF_THREE_BODY_BACKWARD:
       return "three-body block";
+    case DPF_BILINEAR:
+      return op.rows < DPF_EDGES      ? "blocks on atoms"
+             : op.map == DPF_SAME_ROW ? "blocks on edges"
+                                      : "blocks by center";
+    case DPF_FUNCTION:
+    case DPF_SOFTMAX:
+    case DPF_SOFTMAX_BACKWARD:
+      return "functions";
     case DPF_LAYER_NORM:
     case DPF_LAYER_NORM_BACKWARD:
       return "layer norms";
@@ -89,7 +97,8 @@ struct Runner::Prepared {
             static_cast<const real *>(dpf_address_of(&binding, sequence.features)),
             sequence.shapes[sequence.features].width,
             output_weights.get(),
-            output_biases.get()};
+            output_biases.get(),
+            binding.program->halves_virials};
   }
 };
 

@@ -35,7 +35,7 @@ foreach(form IN ITEMS
     stored_table_in_float32_with_gates short_range_with_attention close_pairs_by_moments)
   sanitize(racecheck forms ${form})
 endforeach()
-foreach(family IN ITEMS program_is attention_is messages_are)
+foreach(family IN ITEMS program_is attention_is messages_are blocks_are)
   sanitize(racecheck graph_ops ${family})
 endforeach()
 sanitize(racecheck cell thin_tilted)

@@ -3,7 +3,7 @@
 set -euo pipefail
 if (($# < 1)); then
   echo "usage: $0 LMP [DECK...]" >&2
-  echo "LMP loads DeePMD-kit 3.2.0's plugin, and the dp and mpirun on the PATH go with it." >&2
+  echo "LMP loads DeePMD-kit 3.2.0's plugin, and the dp, python and mpirun on the PATH go with it." >&2
   exit 2
 fi
 lmp=$(realpath "$(command -v "$1")")
@@ -30,7 +30,10 @@ for deck in "${decks[@]}"; do
   prefix=tests/lammps/references/$(basename "$deck" .in)
   echo "$prefix"
   rm -f "$prefix".txt* "$prefix"-[0-9].txt*
-  if [[ $deck == */partitions/* ]]; then
+  if [[ $deck == */dpa4_* ]]; then
+    python tests/lammps/run_with_deeppot.py "$deck" "$prefix.txt"
+    continue
+  elif [[ $deck == */partitions/* ]]; then
     command=(mpirun -n 3 "$lmp" -partition 3x1 -pscreen none -var prefix "$prefix")
   else
     command=("$lmp" -var out "$prefix.txt")

@@ -1,4 +1,4 @@
-/* DPA-2 and DPA-3: ghosts take their owners' features on one rank, and are sent them on several. */
+/* DPA-2 to DPA-4: ghosts take their owners' features on one rank, and are sent them on several. */
 #include <math.h>
 
 #include "library.h"
@@ -170,8 +170,8 @@ TEST what_needs_a_local_model_is_refused(void) {
 
 SUITE(message_passing) {
   static const char *const frames[] = {"dpa3_frame", "dpa2_exclude", "dpa3_swap"};
-  static const char *const runs[] = {"dpa3_nve",      "dpa2_nve",    "dpa3_thin",    "dpa2_slab",
-                                     "dpa3_minimize", "dpa3_hybrid", "dpa_deviation"};
+  static const char *const runs[] = {"dpa3_nve",      "dpa2_nve",    "dpa3_thin",     "dpa2_slab",
+                                     "dpa3_minimize", "dpa3_hybrid", "dpa_deviation", "dpa4_nve"};
   SET_TEARDOWN(session_forget_neighbor_source, NULL);
   for (int k = 0; k < COUNT(frames); k++) RUN_TESTp(matches_deepmd, "", frames[k], 1);
   for (int k = 0; k < COUNT(runs); k++) RUN_TESTp(matches_deepmd, "", runs[k], TRAJECTORY_SLACK);

@@ -1,5 +1,6 @@
 /* The reverse pass, from the forward ops. A gradient is an array like any other: adding to it makes
  * a new one, with the old as its residual. */
+#include "graph/bilinear.h"
 #include "graph/passes.h"
 
 typedef struct {
@@ -65,7 +66,8 @@ static void reverse_linear(adjoint *self, const dpf_op *op) {
   const dpf_op backward = {.kind = DPF_LINEAR_LAYER,
                            .rows = op->rows,
                            .in = {[DPF_X] = dpf_as_is(gradient), [DPF_Y] = dpf_as_is(slope)},
-                           .constants[DPF_WEIGHTS] = transposed_weights(self, op)};
+                           .constants[DPF_WEIGHTS] = transposed_weights(self, op),
+                           .count = op->count};
   add_op_into(self, backward, op->in[DPF_X].array);
 }
 
@@ -99,6 +101,32 @@ static void reverse_dot(adjoint *self, const dpf_op *op) {
                              .map = op->in[factor].map};
     add_op_into(self, backward, op->in[factor].array);
   }
+}
+
+/* It cannot sum by source, so a further op does that. */
+static void reverse_bilinear(adjoint *self, const dpf_op *op) {
+  for (int factor = DPF_X; factor <= DPF_Y; factor++) {
+    const dpf_operand input = op->in[factor];
+    if (!self->moves[input.array]) continue;
+    dpf_op backward = dpf_bilinear_gradient(self->b, op, factor, self->gradients[op->out[0]]);
+    if (input.map != DPF_TO_SOURCE) {
+      backward.map = input.map;
+      add_op_into(self, backward, input.array);
+      continue;
+    }
+    backward.out[0] = dpf_add_array(self->b, op->rows, dpf_width_of(self->b, input.array));
+    dpf_add_op(self->b, backward);
+    add_gradient(self, input, backward.out[0]);
+  }
+}
+
+static void reverse_function(adjoint *self, const dpf_op *op) {
+  const dpf_array x = op->in[DPF_X].array, slope = op->out[1];
+  const dpf_op backward = {
+      .kind = dpf_width_of(self->b, x) == dpf_width_of(self->b, slope) ? DPF_PRODUCT : DPF_DOT,
+      .rows = op->rows,
+      .in = {[DPF_X] = dpf_as_is(self->gradients[op->out[0]]), [DPF_Y] = dpf_as_is(slope)}};
+  add_op_into(self, backward, x);
 }
 
 /* The op's settings and inputs, with no outputs yet. */
@@ -183,6 +211,11 @@ static void reverse(adjoint *self, const dpf_op *op) {
     add_backward(self, backward_of(self, op, DPF_EMBEDDING_BACKWARD), DPF_X);
   if (op->kind == DPF_THREE_BODY)
     add_backward(self, backward_of(self, op, DPF_THREE_BODY_BACKWARD), DPF_X);
+  if (op->kind == DPF_BILINEAR) reverse_bilinear(self, op);
+  if (op->kind == DPF_FUNCTION) reverse_function(self, op);
+  if (op->kind == DPF_FRAME) add_backward(self, backward_of(self, op, DPF_FRAME_BACKWARD), DPF_X);
+  if (op->kind == DPF_SOFTMAX)
+    add_backward(self, backward_of(self, op, DPF_SOFTMAX_BACKWARD), DPF_Y);
   if (op->kind == DPF_EXCHANGE) reverse_exchange(self, op);
 }
 

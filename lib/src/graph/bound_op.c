@@ -7,11 +7,14 @@ void *dpf_address_of(const dpf_binding *binding, dpf_array array) {
 static int items_of(const dpf_op *op, const dpf_shape *shapes) {
   switch (op->kind) {
     case DPF_PRODUCT:
+    case DPF_BILINEAR:
       return shapes[op->out[0]].rows;
     case DPF_SYMMETRIZE:
     case DPF_SYMMETRIZE_BACKWARD:
     case DPF_MESSAGE:
     case DPF_MESSAGE_BACKWARD:
+    case DPF_SOFTMAX:
+    case DPF_SOFTMAX_BACKWARD:
     case DPF_ATTENTION:
     case DPF_ATTENTION_BACKWARD:
       return DPF_OWNED;
@@ -22,7 +25,7 @@ static int items_of(const dpf_op *op, const dpf_shape *shapes) {
 
 dpf_bound_op dpf_bind_op(const dpf_binding *binding, const dpf_op *op) {
   const dpf_shape *shapes = binding->layout->sequence->shapes;
-  const int set = dpf_edge_set_of(op->rows);
+  const int set = dpf_edge_set_of(op->rows), pieces = dpf_piece_count(op);
   dpf_bound_op bound = {.op = *op,
                         .items = items_of(op, shapes),
                         .frame = binding->frame,
@@ -32,10 +35,10 @@ dpf_bound_op dpf_bind_op(const dpf_binding *binding, const dpf_op *op) {
   for (int i = 0; i < DPF_OP_SLOTS; i++) {
     const dpf_operand in = op->in[i];
     bound.in[i] = (dpf_input){dpf_address_of(binding, in.array), bound.edges.maps[in.map].targets,
-                              shapes[in.array].width};
+                              shapes[in.array].width / pieces};
     bound.out[i] =
         (dpf_output){dpf_address_of(binding, op->out[i]), dpf_address_of(binding, op->residuals[i]),
-                     shapes[op->out[i]].width};
+                     shapes[op->out[i]].width / pieces};
   }
   for (int c = 0; c < DPF_CONSTANT_SLOTS; c++)
     bound.constants[c] = binding->constants[op->constants[c]];

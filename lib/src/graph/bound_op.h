@@ -32,7 +32,7 @@ typedef struct {
   dpf_op op;
   /* The kind of row by which the work can be shared out: each result then has one writer. */
   int items;
-  dpf_input in[DPF_OP_SLOTS];
+  dpf_input in[DPF_OP_SLOTS]; /* a linear layer's widths are those of a piece */
   dpf_output out[DPF_OP_SLOTS];
   const void *constants[DPF_CONSTANT_SLOTS];
   dpf_tf_frame frame;

@@ -26,8 +26,7 @@ double *dpf_rows_by_active_type(dpf_builder *b, const double *table, int width) 
   return rows;
 }
 
-/* A list has room up to the next power of two. */
-static void *with_one_spare(dpf_builder *b, void *items, int count, size_t item_size) {
+void *dpf_with_one_spare(dpf_builder *b, void *items, int count, size_t item_size) {
   if (count & (count - 1)) return items;
   void *larger = dpf_take(b, count ? 2 * count : 1, item_size);
   return count ? memcpy(larger, items, count * item_size) : larger;
@@ -36,14 +35,14 @@ static void *with_one_spare(dpf_builder *b, void *items, int count, size_t item_
 dpf_array dpf_add_array(dpf_builder *b, int rows, int width) {
   dpf_sequence *sequence = b->sequence;
   sequence->shapes =
-      with_one_spare(b, sequence->shapes, sequence->array_count, sizeof *sequence->shapes);
+      dpf_with_one_spare(b, sequence->shapes, sequence->array_count, sizeof *sequence->shapes);
   sequence->shapes[sequence->array_count] = (dpf_shape){rows, width};
   return sequence->array_count++;
 }
 
 void dpf_add_op(dpf_builder *b, dpf_op op) {
   dpf_sequence *sequence = b->sequence;
-  sequence->ops = with_one_spare(b, sequence->ops, sequence->op_count, sizeof op);
+  sequence->ops = dpf_with_one_spare(b, sequence->ops, sequence->op_count, sizeof op);
   op.layer = b->layer;
   sequence->ops[sequence->op_count++] = op;
 }
@@ -52,7 +51,7 @@ int dpf_add_constant(dpf_builder *b, dpf_constant constant) {
   dpf_program *program = b->program;
   if (!constant.values && program->constant_count > 0) return 0;
   program->constants =
-      with_one_spare(b, program->constants, program->constant_count, sizeof constant);
+      dpf_with_one_spare(b, program->constants, program->constant_count, sizeof constant);
   program->constants[program->constant_count] = constant;
   return program->constant_count++;
 }
@@ -124,19 +123,21 @@ dpf_array dpf_lookup(dpf_builder *b, int rows, dpf_lookup_key key, int width, co
 }
 
 dpf_array dpf_linear(dpf_builder *b, dpf_linear_terms terms) {
-  const int outputs = terms.outputs;
+  const int outputs = terms.outputs, pieces = terms.pieces ? terms.pieces : 1;
   dpf_op op = {.kind = DPF_LINEAR_LAYER,
                .rows = dpf_shape_of(b, terms.x ? terms.x : terms.near.array).rows,
                .in = {[DPF_X] = dpf_as_is(terms.x), [DPF_NEAR] = terms.near, [DPF_FAR] = terms.far},
                .residuals = {terms.residual},
-               .activation = terms.activation};
-  op.constants[DPF_WEIGHTS] = dpf_add_matrix(b, terms.weights, dpf_width_of(b, terms.x), outputs);
+               .activation = terms.activation,
+               .count = terms.pieces};
+  op.constants[DPF_WEIGHTS] =
+      dpf_add_matrix(b, terms.weights, dpf_width_of(b, terms.x) / pieces, outputs);
   op.constants[DPF_BIAS] = dpf_add_vector(b, terms.bias, outputs);
   op.constants[DPF_SCALE] = dpf_add_vector(b, terms.scale, outputs);
   op.constants[DPF_SHIFT] = dpf_add_vector(b, terms.shift, outputs);
   if (terms.activation.kind != DPF_LINEAR || terms.scale)
-    op.out[1] = dpf_add_array(b, op.rows, outputs);
-  return finish(b, op, op.rows, outputs);
+    op.out[1] = dpf_add_array(b, op.rows, pieces * outputs);
+  return finish(b, op, op.rows, pieces * outputs);
 }
 
 /* Weights that copy `width` inputs to the outputs from `first` on, over and over until `end`. */
@@ -240,6 +241,35 @@ dpf_array dpf_layer_norm(dpf_builder *b, dpf_array x, const double *scale, const
                .factor = variance_floor};
   op.constants[DPF_SCALE] = dpf_add_vector(b, scale, shape.width);
   op.constants[DPF_SHIFT] = dpf_add_vector(b, shift, shape.width);
+  return finish(b, op, shape.rows, shape.width);
+}
+
+dpf_array dpf_apply(dpf_builder *b, dpf_array x, dpf_function_terms function) {
+  const dpf_shape shape = dpf_shape_of(b, x);
+  const int width = function.parameters ? function.count : shape.width;
+  dpf_op op = {.kind = DPF_FUNCTION,
+               .rows = shape.rows,
+               .in[DPF_X] = dpf_as_is(x),
+               .constants[DPF_WEIGHTS] = add_table(b, function.parameters, 1, width),
+               .count = function.count,
+               .variant = (int)function.kind,
+               .factor = function.factor};
+  op.out[1] = dpf_add_array(b, shape.rows, width);
+  return finish(b, op, shape.rows, width);
+}
+
+dpf_array dpf_frame_along(dpf_builder *b, dpf_array vector) {
+  const dpf_op op = {
+      .kind = DPF_FRAME, .rows = dpf_shape_of(b, vector).rows, .in[DPF_X] = dpf_as_is(vector)};
+  return finish(b, op, op.rows, DPF_FRAME_WIDTH);
+}
+
+dpf_array dpf_softmax(dpf_builder *b, dpf_array logits, dpf_array weights, const double *rest) {
+  const dpf_shape shape = dpf_shape_of(b, logits);
+  const dpf_op op = {.kind = DPF_SOFTMAX,
+                     .rows = shape.rows,
+                     .in = {[DPF_X] = dpf_as_is(logits), [DPF_Y] = dpf_as_is(weights)},
+                     .constants[DPF_SHIFT] = add_table(b, rest, 1, shape.width)};
   return finish(b, op, shape.rows, shape.width);
 }
 

@@ -5,6 +5,7 @@
 
 #include <setjmp.h>
 
+#include "graph/functions.h"
 #include "graph/program.h"
 
 typedef struct dpf_builder {
@@ -49,7 +50,8 @@ dpf_array dpf_lookup(dpf_builder *b, int rows, dpf_lookup_key key, int width, co
 typedef struct {
   dpf_array x; /* if there is none, `near` gives the rows */
   const double *weights;
-  int outputs;
+  int outputs; /* of a piece */
+  int pieces;  /* of a row; 0 for one */
   const double *bias;
   dpf_operand near, far;
   dpf_activation activation;
@@ -85,10 +87,23 @@ dpf_array dpf_self_attention(dpf_builder *b, dpf_array x, dpf_array queries, dpf
                              dpf_array weight, bool gated);
 dpf_array dpf_layer_norm(dpf_builder *b, dpf_array x, const double *scale, const double *shift,
                          double variance_floor, dpf_array residual);
+/* `parameters` are one for each output, if the function has any. */
+typedef struct {
+  dpf_function kind;
+  int count;
+  double factor;
+  const double *parameters;
+} dpf_function_terms;
+
+dpf_array dpf_apply(dpf_builder *b, dpf_array x, dpf_function_terms function);
+dpf_array dpf_frame_along(dpf_builder *b, dpf_array vector);
+dpf_array dpf_softmax(dpf_builder *b, dpf_array logits, dpf_array weights, const double *rest);
 dpf_array dpf_exchange_features(dpf_builder *b, dpf_array x);
 
 /* ---- For the passes that follow the forward program ---- */
 
+/* A list has room up to the next power of two. */
+void *dpf_with_one_spare(dpf_builder *b, void *items, int count, size_t item_size);
 dpf_array dpf_add_array(dpf_builder *b, int rows, int width);
 void dpf_add_op(dpf_builder *b, dpf_op op);
 /* 0 if it has no values. */

@@ -46,7 +46,9 @@ typedef enum {
   DPF_GEOMETRY,
   /* The row of the table `weights` that `key` picks. Zeros for an atom that the model ignores. */
   DPF_LOOKUP,
-  /* With z = (X * Y) weights + bias + NEAR + FAR: scale f(z) + shift, and its slope by z. */
+  /* With z = (X * Y) weights + bias + NEAR + FAR: scale f(z) + shift, and its slope by z. With a
+   * `count`, a row is that many pieces, each of which goes through the layer; there is then no NEAR
+   * or FAR. */
   DPF_LINEAR_LAYER,
   /* scale * WEIGHT * X * Y, summed over the rows that `map` sends to one. */
   DPF_PRODUCT,
@@ -71,6 +73,17 @@ typedef enum {
   /* For each edge j, the sum over its center's edges k of theta G(theta), where G is such a net and
    * theta = X[j] . X[k]. */
   DPF_THREE_BODY,
+  /* Rows are blocks of `count` channels. Each block of the output is a sum of listed terms, a
+   * factor times a block of X times one of Y. `variant` is a dpf_bilinear_form. `map` may sum by
+   * center. */
+  DPF_BILINEAR,
+  /* The dpf_function `variant` of each column of X, or of its one column, and its slope. */
+  DPF_FUNCTION,
+  /* 1, and a right-handed frame: X at length 1, and two vectors across it. How those are turned
+   * about X is arbitrary, so the energy must not depend on that. */
+  DPF_FRAME,
+  /* For each column, Y exp(X) / (shift + the sum of that over the center's edges). */
+  DPF_SOFTMAX,
   /* X, and for each ghost its owner's. */
   DPF_EXCHANGE,
 
@@ -83,6 +96,8 @@ typedef enum {
   DPF_LAYER_NORM_BACKWARD,
   DPF_EMBEDDING_BACKWARD,
   DPF_THREE_BODY_BACKWARD,
+  DPF_FRAME_BACKWARD,
+  DPF_SOFTMAX_BACKWARD,
   DPF_EXCHANGE_BACKWARD,
   DPF_OP_KINDS
 } dpf_op_kind;
@@ -146,6 +161,15 @@ DPF_INLINE double dpf_entry_of(const dpf_constant *constant, size_t row, size_t 
 enum { DPF_WEIGHTS, DPF_TRANSPOSED_WEIGHTS, DPF_BIAS, DPF_SCALE, DPF_SHIFT, DPF_CONSTANT_SLOTS };
 /* Of an embedding net. Its vectors are the first layer's weights, and the other layers' biases. */
 enum { DPF_SECOND_WEIGHTS, DPF_THIRD_WEIGHTS, DPF_NET_VECTORS, DPF_FIRST_BIASES };
+/* Of a bilinear op, whose terms are in order of output. The first two are tables that hold ints:
+ * where each output's terms start, and each term's blocks of X and Y. */
+enum { DPF_TERM_STARTS, DPF_TERM_BLOCKS, DPF_TERM_FACTORS };
+
+typedef enum {
+  DPF_BY_CHANNEL, /* Y may be absent */
+  DPF_SCALING,    /* a block of Y is one number */
+  DPF_CONTRACTING /* a block of the output is one number, the sum over channels */
+} dpf_bilinear_form;
 
 typedef struct {
   dpf_op_kind kind;
@@ -156,11 +180,16 @@ typedef struct {
   dpf_map_kind map;
   dpf_activation activation;
   dpf_lookup_key key;
-  int count;
+  int count, variant;
   bool gated;
   double factor;
   int layer; /* of the model, from 1; 0 before the first */
 } dpf_op;
+
+/* Of a linear layer's row. */
+DPF_INLINE int dpf_piece_count(const dpf_op *op) {
+  return op->kind == DPF_LINEAR_LAYER && op->count ? op->count : 1;
+}
 
 typedef struct {
   int rows, width;

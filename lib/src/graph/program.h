@@ -35,6 +35,7 @@ typedef struct {
   dpf_sequence storing, recomputing;
   unsigned maps_in_use[DPF_MAX_EDGE_SETS]; /* a bit for each dpf_map_kind */
   int widest_array;
+  bool halves_virials; /* an edge's goes half to each end, and not all to the neighbor */
 
   const bool *excluded;         /* [active type][active type] or NULL */
   const double *output_weights; /* [active type][width of features] */

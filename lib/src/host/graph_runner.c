@@ -216,6 +216,7 @@ static bool tally_center(const pass *self, int center, dpf_result *result) {
     dpf_separation(&sites[center], &sites[neighbor], d);
     for (int c = 0; c < 3; c++) gradient[c] = value_at(self, gradients, 3 * (size_t)edge + c);
     dpf_tally_pair(result, &sums, neighbor, d, gradient);
+    if (binding->program->halves_virials) dpf_halve_virial(result, center, neighbor, d, gradient);
   }
   return dpf_tally_center(result, &sums, center,
                           energy + binding->program->output_biases[active_type]);

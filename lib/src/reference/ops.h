@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "graph/row_ops.h"
+#include "graph/function_rows.h"
 
 /* In reals. No op here needs more. */
 static inline size_t plain_scratch_size(int widest_array, int most_edges) {
@@ -266,7 +266,27 @@ static inline void plain_layer_norm_backward(const dpf_bound_op *op, size_t row)
                   per_deviation);
 }
 
+static inline void plain_bilinear(const dpf_bound_op *op, int target) {
+  const dpf_span span = dpf_rows_summed_into(op, target);
+  const int *starts = op->constants[DPF_TERM_STARTS], *blocks = op->constants[DPF_TERM_BLOCKS];
+  const real *factors = op->constants[DPF_TERM_FACTORS];
+  const int channels = op->op.count, form = op->op.variant;
+  const int size = form == DPF_CONTRACTING ? 1 : channels;
+  real *out = begin_rows(op, 0, target, 1);
+  for (int row = span.first; out && row < span.first + span.count; row++) {
+    const real *x = input_row(op, DPF_X, row), *y = input_row(op, DPF_Y, row);
+    for (int o = 0; x && o < op->out[0].width / size; o++)
+      for (int t = starts[o]; t < starts[o + 1]; t++)
+        for (int c = 0; c < channels; c++)
+          out[form == DPF_CONTRACTING ? o : o * channels + c] +=
+              factors[t] * x[blocks[2 * t] * channels + c] *
+              or_one(y, form == DPF_SCALING ? blocks[2 * t + 1] : blocks[2 * t + 1] * channels + c);
+  }
+}
+
 static inline void run_plainly(const dpf_bound_op *op, int begin, int end, void *scratch) {
+  begin *= dpf_piece_count(&op->op);
+  end *= dpf_piece_count(&op->op);
 #define EACH(kind, call)                               \
   case kind:                                           \
     for (int item = begin; item < end; item++) (call); \
@@ -284,6 +304,12 @@ static inline void run_plainly(const dpf_bound_op *op, int begin, int end, void 
     EACH(DPF_ATTENTION_BACKWARD, plain_attention_backward(op, item, scratch));
     EACH(DPF_LAYER_NORM, plain_layer_norm(op, item));
     EACH(DPF_LAYER_NORM_BACKWARD, plain_layer_norm_backward(op, item));
+    EACH(DPF_BILINEAR, plain_bilinear(op, item));
+    EACH(DPF_FUNCTION, dpf_function_row(op, item, 0, 1));
+    EACH(DPF_FRAME, dpf_frame_row(op, item));
+    EACH(DPF_FRAME_BACKWARD, dpf_frame_backward_row(op, item));
+    EACH(DPF_SOFTMAX, dpf_softmax_rows(op, item, 0, 1));
+    EACH(DPF_SOFTMAX_BACKWARD, dpf_softmax_rows(op, item, 0, 1));
     default:
       break;
   }

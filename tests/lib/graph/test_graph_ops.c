@@ -2,6 +2,7 @@
  * energy, and the tested back end against the reference. */
 #include "../../shortening.h"
 #include "graph/dpa2.h"
+#include "graph/harmonics.h"
 #include "support/random_program.h"
 
 static const program_recipe *sizes_in(const void *recipe) { return recipe; }
@@ -143,6 +144,85 @@ static dpf_array layer_norm(dpf_builder *b, const void *recipe) {
       &edges);
 }
 
+/* Each form, with gathered factors, sums, and a layer on each block. */
+static dpf_array bilinear_forms(dpf_builder *b, const void *recipe) {
+  enum { BLOCKS = 3 };
+  const int channels = sizes_in(recipe)->width, width = BLOCKS * channels;
+  const dpf_geometry_arrays edges = dpf_geometry(b, 0);
+  const dpf_array own = some_edges(b, &edges, width), nodes = switched_sum(b, own, &edges);
+  dpf_bilinear_terms product = {DPF_CONTRACTING,
+                                {nodes, DPF_TO_CENTER},
+                                {dpf_exchange_features(b, nodes), DPF_TO_SOURCE},
+                                channels,
+                                .outputs = BLOCKS};
+  const double *factors = some_numbers(b, 3, 5, 1 / sqrt(channels));
+  for (int t = 0; t < 5; t++)
+    dpf_add_term(b, &product.terms, (dpf_term){t % 2 * 2, t % BLOCKS, t / 2, factors[t]});
+  product.y = dpf_as_is(some_layer(b, 4, dpf_bilinear(b, product), BLOCKS, DPF_TANH));
+  product.form = DPF_SCALING;
+  product.residual = own;
+  product.y = dpf_as_is(dpf_linear(
+      b, (dpf_linear_terms){.x = dpf_bilinear(b, product),
+                            .weights = some_numbers(b, 6, channels * channels, 1 / sqrt(channels)),
+                            .outputs = channels,
+                            .pieces = BLOCKS,
+                            .activation.kind = DPF_TANH}));
+  product.form = DPF_BY_CHANNEL;
+  product.x = dpf_as_is(own);
+  product.residual = 0;
+  product.sums_by_center = true;
+  const dpf_array sum = some_layer(b, 7, dpf_bilinear(b, product), width, DPF_TANH);
+  return dpf_place(b, dpf_slice(b, sum, channels, 1, 2), channels, 0, BLOCKS, nodes);
+}
+
+static dpf_array functions(dpf_builder *b, const void *recipe) {
+  static const double parameters[] = {2.4, 1.3, 0.2};
+  const dpf_function_terms kinds[] = {{.kind = DPF_EXP},
+                                      {DPF_INVERSE, .factor = 0.3},
+                                      {DPF_INVERSE_ROOT, .factor = 0.3},
+                                      {DPF_ENVELOPE, 5, .factor = 4},
+                                      {.kind = DPF_SCREENED_COULOMB},
+                                      {DPF_BESSEL, 3, 0, parameters},
+                                      {DPF_GAUSSIAN, 3, -0.7, parameters},
+                                      {DPF_CLAMP, 1, 3.5, parameters},
+                                      {DPF_LOG_SWITCH, 1, 3.5, parameters + 2}};
+  const dpf_geometry_arrays edges = dpf_geometry(b, 0);
+  dpf_array sum = 0;
+  for (int k = 0; k < COUNT_OF(kinds); k++) {
+    const dpf_array y = dpf_apply(b, edges.of[DPF_DISTANCE], kinds[k]);
+    const dpf_array layer = some_layer(b, 2 * k, y, sizes_in(recipe)->width, DPF_TANH);
+    sum = dpf_product(b, (dpf_product_terms){DPF_EDGES, dpf_as_is(layer), .residual = sum});
+  }
+  return switched_sum(b, sum, &edges);
+}
+
+static dpf_array softmax(dpf_builder *b, const void *recipe) {
+  const int width = sizes_in(recipe)->width;
+  const dpf_geometry_arrays edges = dpf_geometry(b, 0);
+  const dpf_array shares = dpf_softmax(
+      b, some_layer(b, 3, edges.of[DPF_ENV_MAT], width, DPF_LINEAR),
+      some_layer(b, 5, edges.of[DPF_DISTANCE], width, DPF_SIGMOID), dpf_filled(b, width, 0.7));
+  return switched_sum(b, some_layer(b, 7, shares, 8, DPF_TANH), &edges);
+}
+
+/* A center's features in its edges' frames, squared so that the frames' turn drops out. */
+static dpf_array wigner_rows(dpf_builder *b, const void *recipe) {
+  const int lmax = sizes_in(recipe)->width, count = dpf_coefficient_count(lmax);
+  const dpf_geometry_arrays edges = dpf_geometry(b, 0);
+  dpf_bilinear_terms turned = {
+      .x = {switched_sum(b, some_edges(b, &edges, count), &edges), DPF_TO_CENTER},
+      .y = dpf_as_is(dpf_wigner_rows(b, edges.of[DPF_DIRECTION], lmax)),
+      .channels = 1,
+      .outputs = DPF_WIGNER_ROWS};
+  for (int n = 0; n < DPF_WIGNER_ROWS * count; n++)
+    dpf_add_term(b, &turned.terms, (dpf_term){n % DPF_WIGNER_ROWS, n / DPF_WIGNER_ROWS, n, 0.5});
+  dpf_bilinear_terms squares = {.channels = 1, .outputs = 2};
+  squares.x = squares.y = dpf_as_is(dpf_bilinear(b, turned));
+  for (int k = 0; k < DPF_WIGNER_ROWS; k++)
+    dpf_add_term(b, &squares.terms, (dpf_term){k > 0, k, k, 1});
+  return switched_sum(b, some_layer(b, 3, dpf_bilinear(b, squares), 8, DPF_TANH), &edges);
+}
+
 static dpf_net usual_net(dpf_builder *b, int seed, int inputs, int width) {
   dpf_layer *layers = dpf_take(b, 3, sizeof *layers);
   for (int l = 0; l < 3; l++, inputs = width, width *= 2)
@@ -198,6 +278,12 @@ static const struct {
     {"embedding nets, narrow", {.forward = embedding_nets, .width = 3}},
     {"layer norm, odd", {.forward = layer_norm, .width = 5}},
     {"layer norm, wide", {.forward = layer_norm, .width = 132}},
+    {"bilinear forms, odd", {.forward = bilinear_forms, .width = 5}},
+    {"bilinear forms, usual", {.forward = bilinear_forms, .width = 32}},
+    {"bilinear forms, wide", {.forward = bilinear_forms, .width = 140}},
+    {"functions", {.forward = functions, .width = 4}},
+    {"softmax", {.forward = softmax, .width = 3}},
+    {"Wigner rows", {.forward = wigner_rows, .width = 4}},
     {"messages, odd",
      {rounds_of_messages, .width = 10, .edge_width = 6, .angle_width = 5, .layers = 3}},
     {"messages, narrow",
@@ -253,12 +339,14 @@ TEST program_is_right(int index) {
 /* Names by which compute-sanitizer can take the slowest families side by side. */
 TEST attention_is_right(int index) { return program_is_right(index); }
 TEST messages_are_right(int index) { return program_is_right(index); }
+TEST blocks_are_right(int index) { return program_is_right(index); }
 
 SUITE(tests) {
   for (int p = 0; p < COUNT_OF(programs); p++) {
     printf("\n%s ", programs[p].name);
     if (programs[p].recipe.forward == attention) RUN_TEST1(attention_is_right, p);
     else if (programs[p].recipe.forward == rounds_of_messages) RUN_TEST1(messages_are_right, p);
+    else if (programs[p].recipe.forward == bilinear_forms) RUN_TEST1(blocks_are_right, p);
     else RUN_TEST1(program_is_right, p);
   }
 }

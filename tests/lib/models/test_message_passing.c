@@ -1,4 +1,4 @@
-/* What DPA-2 and DPA-3 add to the tests of other models: inputs, cutoffs and hard cells. */
+/* What DPA-2, DPA-3 and DPA-4 add to the tests of other models: inputs, cutoffs and hard cells. */
 #include "support/cases.h"
 
 static test_case passing_case(const char *name) { return load_case(text("passing/%s", name)); }
@@ -129,9 +129,11 @@ TEST rerun_gives_the_same_bits(const char *name) {
 
 SUITE(tests) {
   RUN_NAMED(takes_a_charge_and_a_spin, "dpa3-charge");
+  RUN_NAMED(takes_a_charge_and_a_spin, "dpa4-charge");
   RUN_TEST(older_file_takes_them_as_fparam);
-  const char *const names[] = {"dpa2",          "dpa2-overflow", "dpa2-graph",         "dpa3",
-                               "dpa3-overflow", "dpa3-charge",   "dpa3-expt-no-angles"};
+  const char *const names[] = {"dpa2",          "dpa2-overflow", "dpa2-graph",          "dpa3",
+                               "dpa3-overflow", "dpa3-charge",   "dpa3-expt-no-angles", "dpa4",
+                               "dpa4-zbl"};
   for (int n = 0; n < COUNT_OF(names); n++) {
     const bool overflows = strstr(names[n], "overflow") != NULL;
     RUN_NAMED(lone_atom_and_none, names[n]);

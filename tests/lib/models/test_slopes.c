@@ -107,8 +107,9 @@ SUITE(tests) {
     RUN_NAMED(force_and_atom_virial_are_slopes, names[n]);
     RUN_TEST1(virial_is_the_slope_under_strain, names[n]);
   }
-  const char *const passing[] = {"passing/dpa2", "passing/dpa3", "passing/dpa2-graph",
-                                 "passing/dpa3-charge"};
+  const char *const passing[] = {"passing/dpa2",       "passing/dpa3",
+                                 "passing/dpa2-graph", "passing/dpa3-charge",
+                                 "passing/dpa4-axes",  "passing/dpa4-streams"};
   for (int n = 0; n < COUNT_OF(passing); n++) {
     RUN_NAMED(force_is_the_slope_as_images_move_together, passing[n]);
     RUN_TEST1(virial_is_the_slope_under_strain, passing[n]);

@@ -108,6 +108,8 @@ SUITE(tests) {
     RUN_TEST1(permutation, names[n]);
   }
   RUN_NAMED(rotation, "trained");
+  RUN_NAMED(rotation, "passing/dpa4-axes");
+  RUN_NAMED(rotation, "passing/dpa4-streams");
   for (int copies = 1; copies <= 3; copies += 2) {
     RUN_TESTp(permutation_of_a_perfect_crystal_that_overflows, "overflow.pb", copies);
     RUN_TESTp(permutation_of_a_perfect_crystal_that_overflows, "pth-overflow.pth", copies);

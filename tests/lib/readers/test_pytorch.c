@@ -395,6 +395,31 @@ TEST refuses_edited_checkpoints(void) {
   PASS();
 }
 
+TEST refuses_edited_dpa4(void) {
+  const struct {
+    const char *old, *fresh;
+    size_t size;
+    dpf_status status;
+    const char *words;
+  } edits[] = {
+      {EDIT("random_gamma", "novel_option"), DPF_ERROR_UNSUPPORTED,
+       "unknown setting 'novel_option'"},
+      {EDIT("rcond", "novel"), DPF_ERROR_UNSUPPORTED, "unknown setting 'novel'"},
+      {EDIT("m0_idx", "A_by_l"), DPF_ERROR_UNSUPPORTED, "unknown tensor 'A_by_l'"},
+      {EDIT("version_tensor", "_ersion_tensor"), DPF_ERROR_UNSUPPORTED, "has version 1,"},
+      {EDIT("random_gamma", "atten_v_proj"), DPF_ERROR_UNSUPPORTED, "'atten_v_proj'"},
+      {EDIT("\0bessel", "\0fourie"), DPF_ERROR_UNSUPPORTED, "'basis_type'"},
+      {EDIT("\0silu", "\0gelu"), DPF_ERROR_UNSUPPORTED, "'activation_function'"},
+      {EDIT("\0dpa4_ener", "\0dpa4_dens"), DPF_ERROR_UNSUPPORTED, "'type'"},
+      {EDIT("\0None", "\0Born"), DPF_ERROR_UNSUPPORTED, "bridging_method"},
+      {EDIT("n_radial", "_n_basis"), DPF_ERROR_FILE, "adam_freqs' should hold 16"},
+  };
+  for (int e = 0; e < COUNT_OF(edits); e++)
+    ASSERT(refuses(edited_pickle("dpa4.pt", edits[e].old, edits[e].fresh, edits[e].size),
+                   edits[e].status, edits[e].words));
+  PASS();
+}
+
 /* Neither its part of the pickle nor its tensors' entries are looked at. */
 TEST skips_the_optimizer(void) {
   const file edited = read_model_file("krypton.pt"), pickle = reseal(edited);
@@ -439,7 +464,9 @@ SUITE(tests) {
   RUN_TESTp(chooses_a_head, "dpa3-heads.pt", "dpa3-");
   RUN_TEST(lists_the_heads);
   RUN_TEST(refuses_edited_checkpoints);
+  RUN_TEST(refuses_edited_dpa4);
   RUN_TEST(skips_the_optimizer);
+  RUN_NAMED(survives_damage, "dpa4-zbl.pt");
   RUN_NAMED(survives_damage, "pt-zbl.pt");
   RUN_NAMED(survives_damage, "pt-expt-hybrid.pt");
   RUN_NAMED(survives_damage, "dpa3-charge-in-fparam.pt");

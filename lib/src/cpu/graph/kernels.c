@@ -1,5 +1,6 @@
 /* The ops of a program. The build names each copy through DPF_OP_KERNELS. */
 #include "cpu/graph/attention_backward.h"
+#include "cpu/graph/bilinear.h"
 #include "cpu/graph/layer_norm.h"
 #include "cpu/graph/linear.h"
 #include "cpu/graph/message.h"
@@ -28,11 +29,12 @@ static void scatter(const dpf_bound_op *op, int begin, int end, void *memory) {
 }
 
 static void run(const dpf_bound_op *op, int begin, int end, void *memory) {
-  const range items = {begin, end};
+  const range items = {begin * dpf_piece_count(&op->op), end * dpf_piece_count(&op->op)};
   scratch_space scratch = {memory};
   const dpf_op_kind kind = op->op.kind;
   if (kind == DPF_LINEAR_LAYER) run_linear(op, items, &scratch);
   else if (kind == DPF_PRODUCT) run_product(op, items, &scratch);
+  else if (kind == DPF_BILINEAR) run_bilinear(op, items);
   else if (kind == DPF_DOT) run_dot(op, items, &scratch);
   else if (kind == DPF_MESSAGE) run_message(op, items, &scratch);
   else if (kind == DPF_MESSAGE_BACKWARD) run_message_backward(op, items, &scratch);

@@ -175,6 +175,22 @@ static void construct_fitting(dpf_tree *tree, dpf_py *atomic, const dpf_py *give
   dpf_put_all(tree, module, settings);
 }
 
+/* Of the types of model that are not refused. */
+static bool is_dpa4(const dpf_py *settings) {
+  return strcmp(type_of(settings, "standard"), "standard") != 0;
+}
+
+static void construct_dpa4(dpf_tree *tree, const dpf_py *root, dpf_py *atomic,
+                           const dpf_py *settings) {
+  if (dpf_is_set(dpf_setting(atomic, "models")))
+    (void)DPF_UNSUPPORTED(tree->view->file, "a bridging_method under `dp --pt-expt`");
+  dpf_py *descriptor = dpf_name_child(tree, atomic, "descriptor", DPF_DPA4_CLASS);
+  dpf_name_child(tree, atomic, "fitting_net", DPF_DPA4_CLASS);
+  dpf_put(tree, descriptor, "settings", settings);
+  if (dpf_is_set(dpf_setting(root, "inter_potential")))
+    dpf_pass_on(tree, descriptor, root, "inter_potential");
+}
+
 static void construct_learned(dpf_tree *tree, dpf_py *atomic, const dpf_py *settings) {
   const bool mixed_types = construct_descriptor(tree, atomic, dpf_setting(settings, "descriptor"));
   construct_fitting(tree, atomic, dpf_setting(settings, "fitting_net"), mixed_types);
@@ -204,6 +220,7 @@ static bool check_model_settings(dpf_tree *tree, const dpf_py *given) {
     return false;
   const char *bridging = dpf_setting(given, "bridging_method")->text;
   return bridging[0] == '\0' || strcasecmp(bridging, "none") == 0 ||
+         (is_dpa4(given) && strcasecmp(bridging, "zbl") == 0) ||
          DPF_UNSUPPORTED(tree->view->file, "a bridging_method");
 }
 
@@ -213,7 +230,9 @@ bool dpf_construct_model(dpf_tree *tree, dpf_py *root, const dpf_py *settings) {
   root->text = "EnergyModel";
   dpf_py *atomic = dpf_name_child(tree, root, "atomic_model",
                                   zbl ? "DPZBLLinearEnergyAtomicModel" : "DPEnergyAtomicModel");
+  if (zbl && is_dpa4(settings)) return DPF_UNSUPPORTED(tree->view->file, "use_srtab with DPA-4");
   if (zbl) construct_zbl(tree, atomic, settings);
+  else if (is_dpa4(settings)) construct_dpa4(tree, root, atomic, settings);
   else construct_learned(tree, atomic, settings);
   dpf_pass_on(tree, atomic, settings, "type_map");
   dpf_construct_mask(tree, atomic, "atom_excl", dpf_setting(settings, "atom_exclude_types"));

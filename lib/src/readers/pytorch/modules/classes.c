@@ -26,17 +26,17 @@ static const char any_module[] =
 #define BETA_UNSET "old_impl filter_layers_old " /* the 3.0 betas could run other code */
 #define DPA1_UNSET BETA_UNSET "spin attn_mask adam_degree_gain_raw degree_gain_raw"
 #define ANY_ATTENTION "nnei embed_dim hidden_dim dotr scaling_factor normalize temperature "
-#define ANY_PASSING_DESCRIPTOR                                                        \
-  ANY_DESCRIPTOR                                                                      \
-      "concat_output_tebd exclude_types env_protection use_econf_tebd use_tebd_bias " \
-      "type_embedding tebd_dim rcut rcut_smth sel graph_lower_disabled "
+#define ANY_PASSING_DESCRIPTOR                                                    \
+  ANY_DESCRIPTOR                                                                  \
+  "concat_output_tebd exclude_types env_protection use_econf_tebd use_tebd_bias " \
+  "type_embedding tebd_dim rcut rcut_smth sel graph_lower_disabled "
 #define ANY_PASSING_LAYER                                                              \
   "nnei sec epsilon axis_neuron activation_function act update_style update_residual " \
   "update_residual_init "
-#define ANY_PASSING_BLOCK                                                        \
-  ANY_PASSING_LAYER                                                              \
-      "mean stddev davg dstd rcut rcut_smth sel split_sel ndescrpt stats emask " \
-      "exclude_types env_protection env_mat set_davg_zero nlayers layers "
+#define ANY_PASSING_BLOCK                                                    \
+  ANY_PASSING_LAYER                                                          \
+  "mean stddev davg dstd rcut rcut_smth sel split_sel ndescrpt stats emask " \
+  "exclude_types env_protection env_mat set_davg_zero nlayers layers "
 #define REPINIT_SETTINGS                                                                         \
   "rcut rcut_smth nsel neuron axis_neuron tebd_dim tebd_input_mode set_davg_zero "               \
   "activation_function resnet_dt type_one_side use_three_body three_body_neuron three_body_sel " \
@@ -62,9 +62,11 @@ static const struct {
         {{"EnergyModel DPZBLModel", NULL},
          0,
          "atomic_model model_def_script min_nbor_dist precision_dict reverse_precision_dict "
-         "global_pt_float_precision global_pt_ener_float_precision _hessian_enabled",
+         "global_pt_float_precision global_pt_ener_float_precision _hessian_enabled "
+         "inter_potential",
          ""},
-    [DPF_CLASS_MODEL_SETTINGS] = {{"Model:standard", NULL},
+    [DPF_CLASS_MODEL_SETTINGS] = {{"Model:standard Model:dpa4 Model:DPA4 Model:sezm Model:SeZM",
+                                   NULL},
                                   0,
                                   "descriptor fitting_net atom_exclude_types pair_exclude_types "
                                   "use_srtab smin_alpha sw_rmin "
@@ -73,7 +75,7 @@ static const struct {
                                   "data_stat_protect data_bias_nsample preset_out_bias "
                                   "finetune_head model_branch_alias info "
                                   "hessian_mode compress resuming use_compile enable_tf32",
-                                  "spin modifier type_embedding"},
+                                  "spin modifier type_embedding lora"},
     [DPF_CLASS_PT2_ROOT] =
         {{NULL, "dict"},
          0,
@@ -94,8 +96,8 @@ static const struct {
                                 ANY_ATOMIC_MODEL
                                 "descriptor fitting_net fitting enable_eval_descriptor_hook "
                                 "eval_descriptor_list enable_eval_fitting_last_layer_hook "
-                                "eval_fitting_last_layer_list add_chg_spin_ebd",
-                                ""},
+                                "eval_fitting_last_layer_list add_chg_spin_ebd dens_force_rmsd",
+                                "dens_fitting_net"},
     [DPF_CLASS_ZBL] = {{"DPZBLLinearEnergyAtomicModel", "Model:zbl"},
                        2,
                        ANY_ATOMIC_MODEL
@@ -257,7 +259,7 @@ static const char *const familiar_names[][2] = {
     {"DescrptDPA2 Descriptor:dpa2", "DPA-2 within a hybrid"},
     {"DescrptDPA3 Descriptor:dpa3", "DPA-3 within a hybrid"},
     {"SeZMModel DescrptSeZM Model:SeZM Model:dpa4 Descriptor:SeZM Descriptor:dpa4 Descriptor:dpa4c",
-     "the descriptor DPA-4"},
+     "DPA-4 other than in a .pt checkpoint whose model's type is dpa4"},
     {"DescrptHybrid Descriptor:hybrid", "a hybrid within a hybrid"},
     {"SpinEnergyModel dict:spin_ener dict:native_spin Model:native_spin is_spin", "spin"},
     {"LinearEnergyModel Model:linear Model:linear_ener",
@@ -268,6 +270,8 @@ static const char *const familiar_names[][2] = {
     {"PropertyModel Fitting:property", "a property fitting"},
     {"old_impl filter_layers_old", "old_impl"},
     {"modifier", DPF_DATA_MODIFIER},
+    {"dens_fitting_net", "a denoising head (dens)"},
+    {"lora", "LoRA adapters that are not merged (lora)"},
     {"do_mask", "attn_mask"},
     {"adam_degree_gain_raw degree_gain_raw", "an lmax above 1"},
 };

@@ -22,6 +22,8 @@ static bool read_type_names(dpf_pytorch *self, const dpf_py *atomic) {
 }
 
 static bool read_nets(dpf_pytorch *self, const dpf_py *atomic, const bool *absent_pairs) {
+  if (strcmp(dpf_attribute(atomic, "descriptor")->text, DPF_DPA4_CLASS) == 0)
+    return dpf_read_dpa4(self, atomic, absent_pairs);
   return dpf_read_pytorch_descriptor(self, dpf_field(&self->view, atomic, "descriptor"),
                                      absent_pairs) &&
          dpf_read_pytorch_fitting(self, dpf_field(&self->view, atomic, "fitting_net|fitting"));

@@ -122,6 +122,11 @@ bool dpf_read_dpa1(dpf_pytorch *self, const dpf_py *module, const dpf_py *block,
 bool dpf_read_dpa2(dpf_pytorch *self, const dpf_py *module, const bool *absent_pairs);
 bool dpf_read_dpa3(dpf_pytorch *self, const dpf_py *module, const bool *absent_pairs);
 
+/* dpa4.c. Reads the descriptor and the fitting net of a checkpoint. The descriptor has the model's
+ * `settings`, and its `inter_potential`. */
+#define DPF_DPA4_CLASS "DPA-4 with settings"
+bool dpf_read_dpa4(dpf_pytorch *self, const dpf_py *atomic, const bool *absent_pairs);
+
 /* fitting.c */
 bool dpf_read_pytorch_fitting(dpf_pytorch *self, const dpf_py *module);
 
