@@ -254,6 +254,9 @@ class Backend : public dpf_backend {
 
   void attempt(const Variant &variant, const dpf_frame &frame) {
     use_own_candidates(frame);
+    pipelines_[variant.model]->condition(frame.charge_spin);
+    if (variant.fallback_mode != FallbackMode::kNone)
+      pipelines_[fallbacks_[variant.model].fp64_pipeline]->condition(frame.charge_spin);
     Graph &graph = graphs_[variant];
     if (use_graphs_ && !graph) graph = capture(device_.stream(), [&] { enqueue(variant); });
     atoms_.begin_attempt();

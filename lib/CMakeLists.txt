@@ -55,6 +55,8 @@ add_library(dpforce STATIC
   src/host/soft_min_switch.c
   src/host/stage_layout.c
   src/host/stages.c
+  src/model/dpa4c.c
+  src/model/dpa4c_readout.c
   src/model/embedding.c
   src/model/model.c
   src/model/net.c
@@ -78,6 +80,7 @@ add_library(dpforce STATIC
   src/readers/pytorch/modules/dpa4.c
   src/readers/pytorch/modules/dpa4_fitting.c
   src/readers/pytorch/modules/dpa4_reading.c
+  src/readers/pytorch/modules/dpa4c.c
   src/readers/pytorch/modules/electrons.c
   src/readers/pytorch/modules/exclusions.c
   src/readers/pytorch/modules/fitting.c
@@ -87,6 +90,7 @@ add_library(dpforce STATIC
   src/readers/pytorch/modules/type_embedding.c
   src/readers/pytorch/pt.c
   src/readers/pytorch/pt2.c
+  src/readers/pytorch/pt_dpa4c.c
   src/readers/pytorch/pt_message_passing.c
   src/readers/pytorch/pt_modules.c
   src/readers/pytorch/pt_settings.c
@@ -111,6 +115,8 @@ add_library(dpforce STATIC
   src/reference/backend.c
   src/reference/center.c
   src/reference/descriptor.c
+  src/reference/dpa4c.c
+  src/tables/dpa4c.c
   src/tables/pair_spline.c
   src/tables/piecewise_poly.c
   src/tables/sensitivity.c

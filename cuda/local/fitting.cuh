@@ -49,7 +49,7 @@ struct Fitting {
     int padded_width;
     bool residual;
     dpf_activation activation;
-    Weights<real> weights;  // but in the first
+    Weights<real> weights;  // in the first, only for DPA4C
     // The last layer's act_slope_factor also holds the output weights, which starts the way back.
     VectorsByType<real> bias, idt, act_slope_factor;
   };
@@ -103,7 +103,8 @@ struct Fitting {
   }
 
   void pack_layer(int l, bool last) {
-    const int active_count = active_types_.active_count, inputs = layer(0, l).inputs;
+    const int active_count = active_types_.active_count,
+              inputs = l == 0 ? model_.dpa4c_entry_count : layer(0, l).inputs;
     const int width = layer(0, l).outputs, padded_width = round_up(width, kBlock);
     Layer &packed = layers[l];
     packed.padded_width = padded_width;
@@ -114,7 +115,8 @@ struct Fitting {
       return n < width && input < inputs ? layer(active_type, l).weights[input * width + n] : 0;
     };
     const int2 size = {divide_up(inputs, kBlock), padded_width / kBlock};
-    if (l > 0) packed.weights.pack(std::vector<int2>(active_count, size), weight, stream_);
+    if (l > 0 || model_.dpa4c)
+      packed.weights.pack(std::vector<int2>(active_count, size), weight, stream_);
 
     const auto bias = [&](int active_type, int n) { return layer(active_type, l).bias[n]; };
     const auto idt = [&](int active_type, int n) {

@@ -2,6 +2,7 @@
 // float.
 #include <numeric>
 
+#include "local/descriptor/dpa4c.cuh"
 #include "local/descriptor/spline_moments.cuh"
 #include "local/descriptor_gradient.cuh"
 #include "local/fitting.cuh"
@@ -36,6 +37,7 @@ class Carver {
 
 struct Arrays {
   std::vector<PartArrays<real>> parts;
+  Dpa4cArrays<real> dpa4c = {};
   std::vector<Dense<real>> outputs, act_slopes;  // by hidden layer; each later holds a gradient
   Dense<real> grad_descriptor;                   // of one part at a time
   real *shares;                                  // by row: the nets' share of the energy
@@ -71,6 +73,7 @@ class ModelPipeline : public Pipeline {
         parts_(model.part_count),
         fitting_(model, active_types, tables_, device.stream()),
         short_range_(model, active_types, device.stream()) {
+    if (model.dpa4c) dpa4c_ = make_dpa4c<real>(device, model, active_types, tables_);
     for (int p = 0; p < model.part_count; p++) {
       const bool by_moments = tables_.parts[p].method == DPF_SPLINE_MOMENTS;
       if (by_moments) parts_[p].method = std::make_unique<SplineMoments<real>>(device, tables_, p);
@@ -99,9 +102,14 @@ class ModelPipeline : public Pipeline {
     for (Part &part : parts_) part.method->shrink();
   }
 
+  void condition(const double *charge_spin) override {
+    if (dpa4c_) dpa4c_->condition(charge_spin);
+  }
+
   void enqueue(const Chunk &chunk) const override {
     Carver carver(chunk.workspace, chunk.row_count);
     const Arrays arrays = carve(carver, chunk);
+    if (dpa4c_) return enqueue_dpa4c(chunk, arrays);
     for (int p = 0; p < model_.part_count; p++)
       parts_[p].method->descriptor_forward(chunk, arrays.parts[p]);
     fit(chunk, arrays);
@@ -117,6 +125,22 @@ class ModelPipeline : public Pipeline {
   }
 
  private:
+  void enqueue_dpa4c(Chunk chunk, const Arrays &arrays) const {
+    dpa4c_->descriptor_forward(chunk, arrays.dpa4c);
+    fit(chunk, arrays);
+    fit_backward(chunk, arrays);
+    multiply<real>(device_, chunk, "first layer, back",
+                   Stored<real, Dense>{arrays.act_slopes[0], kScale},
+                   fitting_.layers[0].weights.backward.matrix,
+                   PassBackward<real>{{}, arrays.dpa4c.entries, {}});
+    chunk.sums.crowdings = arrays.crowdings;
+    for (const bool dry_run : {true, false}) {
+      chunk.sums.dry_run = dry_run;
+      if (!dry_run || chunk.sums.marks)
+        dpa4c_->add_forces(chunk, arrays.dpa4c, output_layer(arrays));
+    }
+  }
+
   OutputLayer<real> output_layer(const Arrays &arrays) const {
     return {arrays.outputs.back(), fitting_.output_weights.get(), fitting_.output_biases.get()};
   }
@@ -159,19 +183,30 @@ class ModelPipeline : public Pipeline {
     }
     arrays.grad_descriptor = carver.dense(kBlock * most_blocks);
     arrays.shares = energy_part_ < 0 ? carver.take<real>(1) : nullptr;
-    arrays.squares = kMixed ? carver.take<float>(fitting_.layers[0].padded_width / 4) : nullptr;
+    arrays.squares =
+        kMixed && !dpa4c_ ? carver.take<float>(fitting_.layers[0].padded_width / 4) : nullptr;
     arrays.crowdings = kMixed ? carver.take<dpf_crowding>(1) : nullptr;
+    if (!dpa4c_) return arrays;
+    const int most_kept = std::max(kTileKeys, spill_size_);
+    arrays.dpa4c = {spill,
+                    spill_size_,
+                    {carver.take<Neighbor>(most_kept), most_kept, carver.take<int>(1)},
+                    carver.dense(round_up(model_.dpa4c_entry_count, kBlock)),
+                    carver.take<real>(dpa4c_->variable_count()),
+                    arrays.crowdings};
     return arrays;
+  }
+
+  void apply_parameters(const Chunk &chunk, Activate<real> &sink) const {
+    if (!fitting_.parameter_weights.get()) return;
+    sink.bias = sink.act_slope;
+    launch_by_rows(chunk, "parameters", 1, add_parameters<real>, chunk.rows,
+                   fitting_.parameter_weights.get(), chunk.fparam, model_.fparam_count,
+                   chunk.aparam, model_.aparam_count, sink.bias);
   }
 
   // Each part but the last leaves its sums as the next one's bias.
   void apply_first_layer(const Chunk &chunk, const Arrays &arrays, Activate<real> sink) const {
-    if (fitting_.parameter_weights.get()) {
-      sink.bias = sink.act_slope;
-      launch_by_rows(chunk, "parameters", 1, add_parameters<real>, chunk.rows,
-                     fitting_.parameter_weights.get(), chunk.fparam, model_.fparam_count,
-                     chunk.aparam, model_.aparam_count, sink.bias);
-    }
     const bool is_tanh = sink.is_tanh;
     for (int p = 0; p < model_.part_count; p++) {
       const Interleaved<real> &t = arrays.parts[p].t;
@@ -187,20 +222,24 @@ class ModelPipeline : public Pipeline {
   void fit(const Chunk &chunk, const Arrays &arrays) const {
     for (size_t l = 0; l < fitting_.layers.size(); l++) {
       const auto &layer = fitting_.layers[l];
-      const Activate<real> sink = {layer.bias.dense(),
-                                   layer.idt.dense(),
-                                   layer.act_slope_factor.dense(),
-                                   layer.residual ? arrays.outputs[l - 1] : Dense<real>{},
-                                   arrays.outputs[l],
-                                   arrays.act_slopes[l],
-                                   layer.activation.kind == DPF_TANH,
-                                   l == 0 ? arrays.squares : nullptr};
-      if (l == 0) apply_first_layer(chunk, arrays, sink);
+      Activate<real> sink = {layer.bias.dense(),
+                             layer.idt.dense(),
+                             layer.act_slope_factor.dense(),
+                             layer.residual ? arrays.outputs[l - 1] : Dense<real>{},
+                             arrays.outputs[l],
+                             arrays.act_slopes[l],
+                             layer.activation.kind == DPF_TANH,
+                             l == 0 ? arrays.squares : nullptr};
+      const bool fuses_silu = dpa4c_ && layer.activation.kind == DPF_SILU;
+      const char *stage = l == 0 ? "first layer" : "hidden layers";
+      const Dense<real> &inputs = l == 0 ? arrays.dpa4c.entries : arrays.outputs[l - 1];
+      const Matrix &weights = layer.weights.forward.matrix;
+      if (l == 0) apply_parameters(chunk, sink);
+      if (l == 0 && !dpa4c_) apply_first_layer(chunk, arrays, sink);
+      else if (fuses_silu) multiply_silu<real>(device_, chunk, stage, inputs, weights, sink);
       else
-        multiply<real>(device_, chunk, "hidden layers",
-                       Stored<real, Dense>{arrays.outputs[l - 1], kScale},
-                       layer.weights.forward.matrix, sink);
-      if (sink.is_tanh) continue;
+        multiply<real>(device_, chunk, stage, Stored<real, Dense>{inputs, kScale}, weights, sink);
+      if (sink.is_tanh || fuses_silu) continue;
       const dim3 blocks(chunk.row_count / kBlock,
                         divide_up(layer.padded_width / kBlock, kRowsPerBlock));
       launch(activate<real>, blocks, kRowsPerBlock * kWarp, chunk.stream, chunk.rows,
@@ -246,6 +285,7 @@ class ModelPipeline : public Pipeline {
   const dpf_model &model_;
   const OwnedTables tables_;
   std::vector<Part> parts_;
+  std::unique_ptr<Dpa4c<real>> dpa4c_;  // in place of any parts
   const Fitting<real> fitting_;
   const ShortRangeArrays short_range_;
   int energy_part_ = -1;  // whose kernel for forces adds the energy too, if any

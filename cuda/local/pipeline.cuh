@@ -10,6 +10,8 @@ class Pipeline {
  public:
   virtual ~Pipeline() = default;
   virtual size_t workspace_bytes(int row_count) const = 0;
+  // Before any kernels of a call. Graphs that were captured earlier stay valid.
+  virtual void condition(const double *charge_spin) = 0;
   virtual void enqueue(const Chunk &chunk) const = 0;
   // Makes the room that a report asks for.
   virtual void grow(const Report &report) = 0;

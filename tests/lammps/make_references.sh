@@ -27,6 +27,7 @@ freeze charged tests/lammps/models/charged.pt
 freeze liquid_head tests/fixtures/models/pt-heads.pt --head Liquid
 
 for deck in "${decks[@]}"; do
+  [[ $deck != */dpa4c_nve.in ]] || continue # make_dpa4c.py makes that one
   prefix=tests/lammps/references/$(basename "$deck" .in)
   echo "$prefix"
   rm -f "$prefix".txt* "$prefix"-[0-9].txt*

@@ -27,6 +27,7 @@ foreach(test IN ITEMS api/active_types api/cell api/engine api/faults models/ext
     models/fixtures models/forms models/own_models models/sizes models/slopes models/symmetry)
   add_library_test(${test} reference.double ${on_cpu} ${on_gpu})
 endforeach()
+add_library_test(models/dpa4c reference.double ${on_cpu} ${on_gpu})
 add_library_test(models/message_passing reference.double ${on_cpu} ${on_gpu})
 add_library_test(graph/graph_ops reference.double ${on_cpu} ${on_gpu})
 add_library_test(graph/graph_runs reference.double ${on_cpu} ${on_gpu})

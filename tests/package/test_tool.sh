@@ -62,7 +62,8 @@ exits 0 "$TOOL" check "$models/fparam-aparam.pb"
 shows '^double +[1-9]\.[0-9]e-(09|1.) .* ok .* CPU'
 shows '^mixed +[1-9]\.[0-9]e-0[5-8] .* ok .* CPU'
 shows '^(No GPU was checked|mixed .* ok .* GPU)'
-for model in dpa2.pt dpa2-graph.pt2 dpa3-charge.pt2 dpa3-charge-in-fparam.pt; do
+for model in dpa2.pt dpa2-graph.pt2 dpa3-charge.pt2 dpa3-charge-in-fparam.pt dpa4c.pt \
+  dpa4c-charge.pt2; do
   exits 0 "$TOOL" check "$models/$model"
   shows '^mixed +[1-9]\.[0-9]e-0[5-9] .* ok .* CPU'
 done

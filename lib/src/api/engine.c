@@ -216,17 +216,23 @@ static bool is_whole_within(double value, int least, int count) {
   return value >= least && value < least + count && value == floor(value);
 }
 
-static dpf_status check_message_passing(const dpf_model *model, dpf_frame *frame,
+static dpf_status check_message_passing(const dpf_model *model, const dpf_frame *frame,
                                         dpf_error *error) {
-  const dpf_message_passing *descriptor = model->message_passing;
   const dpf_exchange *exchange = frame->exchange;
   DPF_REQUIRE(exchange || frame->owners || frame->atoms.count == frame->atoms.owned_count, error,
               "%s passes messages, so a frame with ghosts needs owners or an exchange",
               model->name);
-  if (!descriptor->takes_charge_spin) return DPF_OK;
-  const char *input = descriptor->charge_spin_in_fparam ? "fparam" : "charge_spin";
-  if (descriptor->charge_spin_in_fparam) frame->charge_spin = frame->fparam;
-  else if (!frame->charge_spin) frame->charge_spin = descriptor->default_charge_spin;
+  return DPF_OK;
+}
+
+static dpf_status check_charge_spin(const dpf_model *model, dpf_frame *frame, dpf_error *error) {
+  const dpf_model_info info = dpf_model_describe(model);
+  const bool in_fparam = model->message_passing && model->message_passing->takes_charge_spin &&
+                         model->message_passing->charge_spin_in_fparam;
+  if (!info.takes_charge_spin && !in_fparam) return DPF_OK;
+  const char *input = in_fparam ? "fparam" : "charge_spin";
+  if (in_fparam) frame->charge_spin = frame->fparam;
+  else if (!frame->charge_spin) frame->charge_spin = info.default_charge_spin;
   const double *given = frame->charge_spin;
   DPF_REQUIRE(given, error, "%s needs %s, but none was given", model->name, input);
   DPF_REQUIRE(is_whole_within(given[0], DPF_LEAST_CHARGE, DPF_CHARGE_COUNT) &&
@@ -318,6 +324,7 @@ static dpf_status evaluate(dpf_engine *engine, int model, const dpf_frame *frame
   if (!frame->fparam) completed.fparam = engine->setup.models[model]->default_fparam;
   if (engine->setup.models[model]->message_passing)
     DPF_TRY(check_message_passing(engine->setup.models[model], &completed, error));
+  DPF_TRY(check_charge_spin(engine->setup.models[model], &completed, error));
   frame = &completed;
   DPF_TRY(check_parameters(engine->setup.models[model], frame, error));
   DPF_TRY(check_result(result, frame->atoms.count, error));

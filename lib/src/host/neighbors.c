@@ -1,5 +1,7 @@
 #include "host/neighbors.h"
 
+#include <limits.h>
+
 #include "host/key_sort.h"
 
 dpf_selection dpf_selection_by_active_type(const dpf_descriptor *part,
@@ -10,6 +12,12 @@ dpf_selection dpf_selection_by_active_type(const dpf_descriptor *part,
                              .rcut = part->cutoff.radius};
   for (int k = 0; k < active_types->active_count; k++)
     selection.sel[k] = part->sel[active_types->model_type_of[k]];
+  return selection;
+}
+
+dpf_selection dpf_selection_of_all(double rcut, const dpf_active_types *active_types) {
+  dpf_selection selection = {.type_count = active_types->active_count, .rcut = rcut};
+  for (int k = 0; k < active_types->active_count; k++) selection.sel[k] = INT_MAX;
   return selection;
 }
 

@@ -18,6 +18,9 @@ typedef struct {
 dpf_selection dpf_selection_by_active_type(const dpf_descriptor *part,
                                            const dpf_active_types *active_types);
 
+/* Every neighbor within rcut. */
+dpf_selection dpf_selection_of_all(double rcut, const dpf_active_types *active_types);
+
 /* All zeros is empty. Each thread needs its own. Release it with free(buffer.data). */
 typedef struct {
   struct {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/dpa4c.h"
 #include "model/embedding.h"
 
 static void add_to_kind(dpf_model *model, const char *term) {
@@ -57,9 +58,18 @@ static void describe_edge_sets(dpf_model *model, const dpf_message_passing *desc
   }
 }
 
+static void describe_dpa4c(dpf_model *model, const dpf_dpa4c *descriptor) {
+  model->info_count = 1;
+  model->rcut = descriptor->rcut;
+  model->part_infos[0] = (dpf_part_info){
+      .kind = "dpa4c", .sel = descriptor->sel, .shares_sel = true, .rcut = descriptor->rcut};
+  add_to_kind(model, model->part_infos[0].kind);
+}
+
 void dpf_model_complete(dpf_model *model) {
   model->info_count = model->part_count;
   if (model->message_passing) describe_edge_sets(model, model->message_passing);
+  if (model->dpa4c) describe_dpa4c(model, model->dpa4c);
   for (int p = 0; p < model->part_count; p++) {
     const dpf_descriptor *part = &model->parts[p];
     model->rcut = fmax(model->rcut, part->cutoff.radius);
@@ -79,6 +89,7 @@ dpf_model_info dpf_model_describe(const dpf_model *model) {
   const dpf_part_info *widest = model->part_infos;
   while (widest->rcut < model->rcut) widest++;
   const dpf_message_passing *passing = model->message_passing;
+  const dpf_dpa4c *dpa4c = model->dpa4c;
   return (dpf_model_info){
       .kind = model->kind,
       .head = model->head,
@@ -94,8 +105,11 @@ dpf_model_info dpf_model_describe(const dpf_model *model) {
       .part_count = model->info_count,
       .parts = model->part_infos,
       .jumps_at_cutoff = model->jumps_at_cutoff,
-      .default_charge_spin = passing ? passing->default_charge_spin : NULL,
-      .takes_charge_spin = passing && passing->takes_charge_spin && !passing->charge_spin_in_fparam,
+      .default_charge_spin = passing ? passing->default_charge_spin
+                             : dpa4c ? dpa4c->default_charge_spin
+                                     : NULL,
+      .takes_charge_spin = passing ? passing->takes_charge_spin && !passing->charge_spin_in_fparam
+                                   : dpa4c && dpa4c->charge_vectors,
       .passes_messages = passing != NULL};
 }
 

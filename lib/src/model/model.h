@@ -156,6 +156,9 @@ struct dpf_model {
    * first layer's bias and in the last layer, and there is no short-range table. Any hidden layer
    * may then be residual, the first only if the entries are all its inputs. */
   const dpf_message_passing *message_passing;
+  /* NULL, or the descriptor in place of any parts. Then there is no short-range table. */
+  const struct dpf_dpa4c *dpa4c;
+  int dpa4c_entry_count;
   int fparam_count, aparam_count;
   double *default_fparam; /* [fparam_count] or NULL */
   /* [type_count]. The inputs are each part's entries, fparam and aparam. The reader folds their
@@ -188,7 +191,7 @@ DPF_INLINE int dpf_entry_count(const dpf_descriptor *part) {
 
 /* Where a part's entries start among a fitting net's inputs. With part_count, where fparam does. */
 DPF_INLINE int dpf_first_entry(const dpf_model *model, int part) {
-  int first = 0;
+  int first = model->dpa4c_entry_count;
   for (int p = 0; p < part; p++) first += dpf_entry_count(&model->parts[p]);
   return first;
 }

@@ -4,6 +4,7 @@
 #include "host/neighbors.h"
 #include "host/soft_min_switch.h"
 #include "reference/center.h"
+#include "reference/dpa4c.h"
 #include "reference/ops.h"
 
 typedef struct {
@@ -12,15 +13,18 @@ typedef struct {
   dpf_host_frame host_frame;
   dpf_neighbors neighbors;
   dpf_pool work; /* of one center */
+  dpf_pool call; /* of one call */
   dpf_graph_runner graphs;
 } reference;
 
-static dpf_status list_neighbors(reference *self, const dpf_descriptor *part, int atom,
+/* Without a part, these are DPA4C's: all within `rcut`, and with their active types. */
+static dpf_status list_neighbors(reference *self, const dpf_descriptor *part, double rcut, int atom,
                                  dpf_descriptor_work *description, dpf_result *result,
                                  dpf_error *error) {
   const dpf_active_types *active_types = &self->setup->active_types;
   const dpf_site *sites = self->host_frame.sites;
-  const dpf_selection selection = dpf_selection_by_active_type(part, active_types);
+  const dpf_selection selection = part ? dpf_selection_by_active_type(part, active_types)
+                                       : dpf_selection_of_all(rcut, active_types);
   DPF_TRY(dpf_select_neighbors(&self->host_frame, &selection, atom, &self->neighbors, error));
   dpf_note_overflow(&self->neighbors, active_types, result);
   description->neighbors =
@@ -29,7 +33,7 @@ static dpf_status list_neighbors(reference *self, const dpf_descriptor *part, in
   for (int k = 0; k < active_types->active_count; k++)
     for (int n = 0; n < self->neighbors.of_type[k].count; n++) {
       dpf_neighbor *next = &description->neighbors[description->count++];
-      *next = (dpf_neighbor){.type = active_types->model_type_of[k],
+      *next = (dpf_neighbor){.type = part ? active_types->model_type_of[k] : k,
                              .atom = DPF_KEY_INDEX(self->neighbors.of_type[k].keys[n]),
                              .copies = 1};
       dpf_separation(&sites[atom], &sites[next->atom], next->d);
@@ -53,16 +57,21 @@ static dpf_status soft_min(reference *self, dpf_center *center, int atom, double
   return DPF_OK;
 }
 
-static dpf_status evaluate_center(reference *self, const dpf_model *model, const dpf_frame *frame,
-                                  int atom, dpf_result *result, dpf_error *error) {
-  dpf_center center = {
+static dpf_center center_at(const reference *self, const dpf_model *model, const dpf_frame *frame,
+                            int atom) {
+  return (dpf_center){
       .model = model,
       .type = self->setup->active_types.model_type_of[self->host_frame.sites[atom].type],
       .fparam = frame->fparam,
       .aparam = frame->aparam ? frame->aparam + (size_t)atom * model->aparam_count : NULL};
+}
+
+static dpf_status evaluate_center(reference *self, const dpf_model *model, const dpf_frame *frame,
+                                  int atom, dpf_result *result, dpf_error *error) {
+  dpf_center center = center_at(self, model, frame, atom);
   dpf_pool_free(&self->work);
   for (int p = 0; p < model->part_count; p++)
-    DPF_TRY(list_neighbors(self, &model->parts[p], atom, &center.parts[p], result, error));
+    DPF_TRY(list_neighbors(self, &model->parts[p], 0, atom, &center.parts[p], result, error));
   if (!dpf_evaluate_center(&center, &self->work)) return DPF_OUT_OF_MEMORY(error);
 
   dpf_center_sums sums = {0};
@@ -81,6 +90,34 @@ static dpf_status evaluate_center(reference *self, const dpf_model *model, const
   return dpf_host_frame_fault(&self->host_frame, DPF_FAULT_FORCE, atom, error);
 }
 
+static dpf_status evaluate_dpa4c(reference *self, const dpf_model *model, const dpf_frame *frame,
+                                 dpf_result *result, dpf_error *error) {
+  const dpf_host_frame *host_frame = &self->host_frame;
+  const dpf_active_types *active_types = &self->setup->active_types;
+  dpf_pool_free(&self->call);
+  dpf_dpa4c_state state;
+  if (!dpf_make_dpa4c_state(model->dpa4c, active_types, &state, &self->call))
+    return DPF_OUT_OF_MEMORY(error);
+  dpf_dpa4c_condition(model->dpa4c, frame->charge_spin, &state);
+  for (int c = 0; c < host_frame->list.centre_count; c++) {
+    const int atom = host_frame->list.centres[c], type = host_frame->sites[atom].type;
+    if (type < 0) continue;
+    dpf_center center = center_at(self, model, frame, atom);
+    dpf_pool_free(&self->work);
+    DPF_TRY(list_neighbors(self, NULL, model->rcut, atom, center.parts, result, error));
+    if (!dpf_evaluate_dpa4c_center(&center, &state, type, &self->work))
+      return DPF_OUT_OF_MEMORY(error);
+    dpf_center_sums sums = {0};
+    for (int n = 0; n < center.parts->count; n++) {
+      const dpf_neighbor *neighbor = &center.parts->neighbors[n];
+      dpf_tally_pair(result, &sums, neighbor->atom, neighbor->d, neighbor->grad_d);
+    }
+    if (!dpf_tally_center(result, &sums, atom, center.energy))
+      return dpf_host_frame_fault(host_frame, DPF_FAULT_FORCE, atom, error);
+  }
+  return DPF_OK;
+}
+
 static dpf_status evaluate(dpf_backend *base, int model, const dpf_frame *frame, dpf_result *result,
                            dpf_error *error) {
   reference *self = (reference *)base;
@@ -89,6 +126,8 @@ static dpf_status evaluate(dpf_backend *base, int model, const dpf_frame *frame,
   dpf_tally_begin(result, &frame->atoms);
   if (self->setup->models[model]->message_passing)
     return dpf_run_graph(&self->graphs, model, host_frame, frame, result, error);
+  if (self->setup->models[model]->dpa4c)
+    return evaluate_dpa4c(self, self->setup->models[model], frame, result, error);
   for (int c = 0; c < host_frame->list.centre_count; c++) {
     const int atom = host_frame->list.centres[c];
     if (host_frame->sites[atom].type < 0) continue;
@@ -102,6 +141,7 @@ static void destroy(dpf_backend *base) {
   dpf_host_frame_free(&self->host_frame);
   free(self->neighbors.buffer.data);
   dpf_pool_free(&self->work);
+  dpf_pool_free(&self->call);
   dpf_graph_runner_free(&self->graphs);
   free(self);
 }

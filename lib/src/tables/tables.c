@@ -4,6 +4,7 @@
 
 #include "formulas/fp64_fallback.h"
 #include "reference/descriptor.h"
+#include "tables/dpa4c.h"
 #include "tables/tabulation.h"
 
 static const dpf_error_budget double_budget = {8e-10, 5e-11, 1e-13, 3e-14, 1 / DPF_MIN_DISTANCE, 0};
@@ -264,6 +265,7 @@ dpf_status dpf_tables_build(const dpf_model *model, const dpf_active_types *acti
   *tables = (dpf_tables){.active_count = active_types->active_count,
                          .part_count = model->part_count,
                          .largest_inverse_r = self.budget->largest_inverse_r};
+  if (model->dpa4c) return dpf_tabulate_dpa4c(model, precision, tables, error);
   for (; self.index < model->part_count; self.index++) {
     self.part = &model->parts[self.index];
     self.tables = &tables->parts[self.index];

@@ -74,6 +74,7 @@ typedef struct {
    */
   double largest_inverse_r;
   dpf_part_tables parts[DPF_MAX_PARTS];
+  const struct dpf_dpa4c_tables *dpa4c; /* if that is the descriptor */
   dpf_pool memory;
 } dpf_tables;
 

@@ -102,7 +102,8 @@ TEST virial_is_the_slope_under_strain(const char *name) {
 
 SUITE(tests) {
   const char *const names[] = {"water-0",    "resnet-dt",     "five-elements",
-                               "odd-widths", "fparam-aparam", "compressed"};
+                               "odd-widths", "fparam-aparam", "compressed",
+                               "dpa4c",      "dpa4c-options", "dpa4c-charge"};
   for (int n = 0; n < COUNT_OF(names); n++) {
     RUN_NAMED(force_and_atom_virial_are_slopes, names[n]);
     RUN_TEST1(virial_is_the_slope_under_strain, names[n]);

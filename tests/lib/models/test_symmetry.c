@@ -101,7 +101,8 @@ TEST permutation_of_a_perfect_crystal_that_overflows(const char *file, int copie
 SUITE(tests) {
   const char *const names[] = {"water-0",       "five-elements",         "overflow",
                                "fparam-aparam", "pth-overflow",          "passing/dpa2",
-                               "passing/dpa3",  "passing/dpa2-overflow", "passing/dpa3-overflow"};
+                               "passing/dpa3",  "passing/dpa2-overflow", "passing/dpa3-overflow",
+                               "dpa4c-float32", "dpa4c-options"};
   for (int n = 0; n < COUNT_OF(names); n++) {
     RUN_NAMED(rotation, names[n]);
     RUN_TEST1(translation, names[n]);

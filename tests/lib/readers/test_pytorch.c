@@ -212,6 +212,32 @@ TEST refuses_edited_exports(void) {
   PASS();
 }
 
+TEST refuses_edited_dpa4c(void) {
+  const struct {
+    const char *old, *fresh;
+    dpf_status status;
+    const char *words;
+  } edits[] = {
+      {"use_spin\":null", "use_spin\":[true,false]", DPF_ERROR_UNSUPPORTED, "uses spin"},
+      {"dpa4c\",\"@version\":1", "dpa4c\",\"@version\":2", DPF_ERROR_UNSUPPORTED, "has version 2"},
+      {"\"use_spin", "\"second_block", DPF_ERROR_UNSUPPORTED, "'second_block'"},
+      {"\"pair_hidden_width", "\"new_trick", DPF_ERROR_UNSUPPORTED, "'new_trick'"},
+      {"bessel", "chebyshev", DPF_ERROR_UNSUPPORTED, "basis_type 'chebyshev'"},
+      {"envelope\":false", "envelope\":true", DPF_ERROR_UNSUPPORTED, "apply_envelope"},
+      {"output_scale\":0.1", "output_scale\":0.2", DPF_ERROR_UNSUPPORTED, "'output_scale'"},
+      {"channels\":8", "channels\":12", DPF_ERROR_UNSUPPORTED, "channels other than"},
+      {"lmax\":2", "lmax\":5", DPF_ERROR_UNSUPPORTED, "lmax"},
+      {"lmax\":2", "lmax\":3", DPF_ERROR_FILE, "'mean' should hold"},
+      {"modes\":2", "modes\":1", DPF_ERROR_FILE, "'radial_mode_head' does not fit"},
+      {"spin_ebd\":true", "spin_ebd\":false", DPF_ERROR_FILE, "add_chg_spin_ebd"},
+  };
+  for (int e = 0; e < COUNT_OF(edits); e++) {
+    const char *json = edited_json("dpa4c-charge.pt2", edits[e].old, edits[e].fresh);
+    ASSERT(refuses(pack(ON_GRAPH, json), edits[e].status, edits[e].words));
+  }
+  PASS();
+}
+
 TEST refuses_edited_message_passing(void) {
   const struct {
     const char *name, *old, *fresh;
@@ -454,6 +480,7 @@ SUITE(tests) {
   RUN_TEST(refuses_the_betas_old_code);
   RUN_TEST(refuses_a_script_with_a_bad_weight);
   RUN_TEST(refuses_edited_exports);
+  RUN_TEST(refuses_edited_dpa4c);
   RUN_TEST(refuses_edited_message_passing);
   RUN_TEST(goes_by_the_metadata);
   RUN_TEST(bounds_what_json_may_take);

@@ -43,8 +43,8 @@ typedef struct {
   line sums2; /* in mixed precision: the squares of the first pre-activations, added up */
 } fitting_work;
 
-static t_layout lay_out_t(const dpf_tables *tables) {
-  t_layout layout = {.slice_capacity = SLICE_ENTRIES};
+static t_layout lay_out_t(const dpf_model *model, const dpf_tables *tables) {
+  t_layout layout = {.slice_capacity = larger(SLICE_ENTRIES, model->dpa4c_entry_count)};
   for (int p = 0; p < tables->part_count; p++) {
     layout.width += tables->parts[p].width;
     layout.first_columns[p + 1] = layout.width;
@@ -92,13 +92,17 @@ static bool plan_fitting(fitting_plan *plan, const fitting_plan *first, const dp
     plan->net = net;
     return true;
   }
-  plan->slices = dpf_pool_take(pool, layout->width, sizeof *plan->slices);
+  plan->slices = dpf_pool_take(pool, layout->width + 1, sizeof *plan->slices);
   plan->weights = dpf_pool_take(pool, net->layer_count, sizeof *plan->weights);
   double *folded = malloc((size_t)layout->slice_capacity * net->layers[0].outputs * sizeof *folded);
   bool ok = plan->slices && plan->weights && folded;
   for (int p = 0; ok && p < tables->part_count; p++)
     ok = plan_slices(plan, &tables->parts[p], layout->first_columns[p], folded, pool);
   free(folded);
+  /* DPA4C's entries are one slice with no rows to form: the caller fills and reads work->slice. */
+  if (ok && plan->model->dpa4c)
+    ok = plan_linear_map(&plan->slices[plan->slice_count++].weights, net->layers[0].weights,
+                         plan->model->dpa4c_entry_count, net->layers[0].outputs, pool);
   for (int l = 1; ok && l < net->layer_count - 1; l++)
     ok = plan_layer(&plan->weights[l], &net->layers[l], pool);
   return ok;

@@ -1,6 +1,7 @@
 /* One batch, from candidates to forces. The build names each copy through DPF_KERNELS. */
 #include "cpu/local/kernels.h"
 
+#include "cpu/local/dpa4c.h"
 #include "cpu/local/fitting.h"
 #include "cpu/local/part.h"
 #include "formulas/fp64_fallback.h"
@@ -10,7 +11,9 @@ struct dpf_plan {
   const dpf_model *model;
   const dpf_active_types *active_types;
   double closest; /* A: the tables end here */
+  int list_count; /* of pairs: one for each part. DPA4C uses the first part's, and its selection. */
   part_plan parts[DPF_MAX_PARTS];
+  dpa4c_plan dpa4c;
   t_layout layout;
   fitting_plan *fittings; /* by active type */
 };
@@ -23,6 +26,7 @@ struct dpf_workspace {
   dpf_soft_min soft_mins[LINE_LANES]; /* by center, with a short-range table */
   dpf_result overflow;                /* only what dpf_note_overflow sets is used */
   part_work *parts;
+  dpa4c_work dpa4c;
   fitting_work fitting;
 };
 
@@ -34,9 +38,14 @@ static dpf_plan *make_plan(const dpf_model *model, const dpf_active_types *activ
       .model = model,
       .active_types = active_types,
       .closest = 1 / tables->largest_inverse_r,
-      .layout = lay_out_t(tables),
+      .list_count = model->dpa4c ? 1 : model->part_count,
+      .layout = lay_out_t(model, tables),
       .fittings = dpf_pool_take(pool, active_types->active_count, sizeof *plan->fittings)};
   bool ok = plan->fittings;
+  if (model->dpa4c) {
+    plan->parts[0].selection = dpf_selection_of_all(model->rcut, active_types);
+    ok = ok && plan_dpa4c(&plan->dpa4c, model, active_types, tables->dpa4c, pool);
+  }
   for (int p = 0; ok && p < model->part_count; p++)
     ok = plan_part(&plan->parts[p], &tables->parts[p], active_types, pool);
   for (int active_type = 0; ok && active_type < active_types->active_count; active_type++) {
@@ -59,11 +68,12 @@ static int batch_capacity(const dpf_plan *plan) {
 
 static dpf_workspace *make_workspace(const dpf_plan *plan, dpf_pool *pool) {
   dpf_workspace *work = dpf_pool_take(pool, 1, sizeof *work);
-  part_work *parts = dpf_pool_take(pool, plan->model->part_count, sizeof *parts);
+  part_work *parts = dpf_pool_take(pool, plan->list_count, sizeof *parts);
   if (pool->exhausted) return NULL;
   *work = (dpf_workspace){.plan = plan, .pool = pool, .parts = parts};
   for (int p = 0; p < plan->model->part_count; p++)
     allocate_part_work(&parts[p], &plan->parts[p], pool);
+  if (plan->model->dpa4c) allocate_dpa4c_work(&work->dpa4c, &plan->dpa4c, pool);
   allocate_fitting_work(&work->fitting, plan->fittings, pool);
   return pool->exhausted ? NULL : work;
 }
@@ -76,7 +86,7 @@ static dpf_status list_batch(dpf_workspace *work, const dpf_batch *batch, dpf_ne
   for (int i = 0; i < batch->count; i++) {
     const int center = batch->centers[i];
     work->falls_back[i] = false;
-    for (int p = 0; p < plan->model->part_count; p++) {
+    for (int p = 0; p < plan->list_count; p++) {
       DPF_TRY(dpf_select_neighbors(batch->host_frame, &plan->parts[p].selection, center, neighbors,
                                    error));
       dpf_note_overflow(neighbors, plan->active_types, &work->overflow);
@@ -90,6 +100,21 @@ static dpf_status list_batch(dpf_workspace *work, const dpf_batch *batch, dpf_ne
     }
   }
   return DPF_OK;
+}
+
+static bool run_dpa4c(dpf_workspace *work, const dpf_batch *batch) {
+  const dpf_plan *plan = work->plan;
+  pair_list *pairs = work->parts[0].pairs;
+  if (!dpa4c_forward(&plan->dpa4c, &work->dpa4c, batch, pairs, work->fitting.slice, work->pool))
+    return false;
+  fit_forward(&plan->fittings[batch->active_type], &work->fitting, batch);
+  fit_backward(&plan->fittings[batch->active_type], &work->fitting, batch);
+  dpa4c_backward(&plan->dpa4c, &work->dpa4c, batch, pairs, work->fitting.slice);
+  /* Its moments are normalized, so crowding does not count. */
+  for (int i = 0; sizeof(real) == sizeof(float) && i < batch->count; i++)
+    work->falls_back[i] |= dpf_needs_double((float)steepness2(&pairs[i]), (dpf_crowding){0},
+                                            batch->host_frame->list.centre_count);
+  return true;
 }
 
 static bool run_nets(dpf_workspace *work, const dpf_batch *batch) {
@@ -153,15 +178,16 @@ static dpf_status evaluate_batch(dpf_workspace *work, const dpf_batch *batch,
                                  dpf_neighbors *neighbors, dpf_error *error) {
   work->pool->exhausted = false; /* an earlier call may have asked for too much */
   DPF_TRY(list_batch(work, batch, neighbors, error));
-  if (!run_nets(work, batch)) return DPF_OUT_OF_MEMORY(error);
+  const bool is_dpa4c = work->plan->model->dpa4c;
+  if (!(is_dpa4c ? run_dpa4c(work, batch) : run_nets(work, batch))) return DPF_OUT_OF_MEMORY(error);
   for (int i = 0; i < batch->count; i++) {
     if (!work->falls_back[i] && work->plan->model->short_range.cubics)
       DPF_TRY(switch_center(work, batch, i, error));
     work->sums[i] = (dpf_center_sums){0};
-    for (int p = 0; p < work->plan->model->part_count; p++)
+    for (int p = 0; p < work->plan->list_count; p++)
       sum_pairs(&work->parts[p].pairs[i], batch->want_virial, &work->sums[i]);
   }
-  if (sizeof(real) == sizeof(float)) mark_steep_and_crowded(work, batch);
+  if (sizeof(real) == sizeof(float) && !is_dpa4c) mark_steep_and_crowded(work, batch);
   return DPF_OK;
 }
 
@@ -183,7 +209,8 @@ static dpf_status tally_batch(const dpf_workspace *work, const dpf_batch *batch,
       const dpf_close_range close = close_range_of(work, batch, i);
       dpf_tally_soft_min(&close, &work->soft_mins[i], &sums, result);
     }
-    for (int p = 0; p < model->part_count; p++) tally_neighbors(&work->parts[p].pairs[i], result);
+    for (int p = 0; p < work->plan->list_count; p++)
+      tally_neighbors(&work->parts[p].pairs[i], result);
     if (!dpf_tally_center(result, &sums, center, work->fitting.energies[i]))
       return dpf_host_frame_fault(batch->host_frame, DPF_FAULT_FORCE, center, error);
   }

@@ -126,8 +126,8 @@ static bool check_short_range(dpf_reading *file, const dpf_model *model) {
 
 dpf_status dpf_check_model(dpf_model *model, dpf_error *error) {
   dpf_reading file = dpf_begin_reading(0, model, error);
-  bool ok =
-      model->part_count > 0 || model->message_passing || DPF_CORRUPT(&file, "it has no descriptor");
+  bool ok = model->part_count > 0 || model->message_passing || model->dpa4c ||
+            DPF_CORRUPT(&file, "it has no descriptor");
   for (int p = 0; ok && p < model->part_count; p++) ok = check_part(&file, model, &model->parts[p]);
   for (int t = 0; ok && t < model->type_count; t++)
     ok = check_fitting(&file, model, &model->fittings[t]);

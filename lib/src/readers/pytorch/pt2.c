@@ -9,7 +9,7 @@ static bool read_documents(dpf_reading *file, const dpf_json *metadata, const dp
   dpf_pytorch pytorch = {.view = dpf_json_view(file), .model = model, .exportable = true};
   const dpf_view *view = &pytorch.view;
   const dpf_py *input = dpf_field(view, metadata->root, "lower_input_kind");
-  pytorch.on_graph = dpf_is_one_of(input->text, "graph dpa1_canonical");
+  pytorch.on_graph = dpf_is_one_of(input->text, "graph dpa1_canonical dpa4c_canonical");
   /* Where `dp compress` compiles the plain model and only stores the tables, it adds this key. */
   pytorch.ignores_tables = !pytorch.on_graph && dpf_json_has_key(whole, "min_nbor_dist");
   if (!dpf_check_class(view, whole->root, DPF_CLASS_PT2_ROOT) ||

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "readers/pytorch/modules/pytorch.h"
+#include "readers/pytorch/pt_dpa4c.h"
 #include "readers/pytorch/pt_message_passing.h"
 #include "readers/pytorch/pt_settings.h"
 
@@ -123,6 +124,7 @@ static bool construct_part(dpf_tree *tree, dpf_py *module, const dpf_py *setting
     }
   if (module && strcmp(type, "dpa2") == 0) dpf_construct_dpa2(tree, module, settings);
   else if (module && strcmp(type, "dpa3") == 0) dpf_construct_dpa3(tree, module, settings);
+  else if (module && strcmp(type, "dpa4c") == 0) dpf_construct_dpa4c(tree, module, settings);
   else name_by_type(tree, module, "Descriptor", type);
   dpf_put_all(tree, module, settings);
   return true;

@@ -89,7 +89,7 @@ static const struct {
          "fitting_output_defs sel_type lower_input_kind graph_edge_dtype canonical_index_dtype "
          "pair_exclude_types do_atomic_virial output_keys dim_chg_spin has_chg_spin_ebd "
          "has_default_chg_spin default_chg_spin chg_spin_table_ranges has_comm_artifact "
-         "has_message_passing",
+         "has_message_passing charge_state_constants",
          "is_spin"},
     [DPF_CLASS_ATOMIC_MODEL] = {{"DPEnergyAtomicModel DPAtomicModel", "Model:standard"},
                                 2,
@@ -196,6 +196,53 @@ static const struct {
          "a_compress_e_linear n_residual e_residual a_residual",
          ""},
     [DPF_CLASS_ENVIRONMENT] = {{NULL, "dict"}, 0, "rcut rcut_smth protection", "use_exp_switch"},
+    [DPF_CLASS_DPA4C] =
+        {{"DescrptDPA4C", "Descriptor:dpa4c"},
+         1,
+         "rcut channels lmax basis_type n_radial radial_modes use_amp exclude_types emask "
+         "add_chg_spin_ebd default_chg_spin charge_spin_embedding type_embedding radial_basis "
+         "radial_embedding radial_mode_head pair_film readout mean stddev compress "
+         "angular_channel_index angular_harmonic_index",
+         "spin use_spin spin_channels"},
+    [DPF_CLASS_DPA4C_TABLES] =
+        {{NULL, "dict"},
+         0,
+         "data info pair_film pair_mixing spin_pair spin_type type_embedding readout_matrices "
+         "coupling_meta coupling_entry coupling_value output_mean output_inv_std",
+         ""},
+    [DPF_CLASS_DPA4C_BASIS] = {{"RadialBasis", "RadialBasis"}, 1, "config adam_freqs", ""},
+    [DPF_CLASS_DPA4C_BASIS_SETTINGS] = {{NULL, "dict"},
+                                        0,
+                                        "rcut basis_type n_radial exponent",
+                                        "apply_envelope"},
+    [DPF_CLASS_VECTOR_TABLE] = {{"SeZMTypeEmbedding", "SeZMTypeEmbedding"},
+                                1,
+                                "config adam_type_embedding",
+                                ""},
+    [DPF_CLASS_VECTOR_TABLE_SETTINGS] = {{NULL, "dict"}, 0, "embed_dim padding", ""},
+    [DPF_CLASS_SWIGLU] = {{"SwiGLUMLP", "SwiGLUMLP"},
+                          1,
+                          "layers mlp_layers output_scale 0.matrix 1.matrix",
+                          ""},
+    [DPF_CLASS_BARE_LAYER] = {{"MLPLayer", "Layer"},
+                              2,
+                              "matrix w resnet activation_function",
+                              "bias b idt use_timestep"},
+    [DPF_CLASS_PAIR_FILM] = {{"OrderedPairFiLM", "OrderedPairFiLM"},
+                             1,
+                             "channels radial_modes network",
+                             "spin_channels"},
+    [DPF_CLASS_READOUT] =
+        {{"InvariantReadout", "InvariantReadout"},
+         1,
+         "channels lmax channel_alignment probe_projections gram_index gram_scale "
+         "bispectrum_coupling probe_index probe_scale",
+         ""},
+    [DPF_CLASS_CHARGE_STATE] =
+        {{"ChargeStateEmbedding", "ChargeStateEmbedding"},
+         1,
+         "channels pair_hidden_width charge_embedding spin_embedding network",
+         ""},
     [DPF_CLASS_COMPRESSION] = {{NULL, "dict"},
                                0,
                                "compress_data compress_info geo_compress type_embd_data",
@@ -258,8 +305,10 @@ static const char *const familiar_names[][2] = {
     {"DescrptSeTTebd Descriptor:se_e3_tebd", "the descriptor se_e3_tebd"},
     {"DescrptDPA2 Descriptor:dpa2", "DPA-2 within a hybrid"},
     {"DescrptDPA3 Descriptor:dpa3", "DPA-3 within a hybrid"},
-    {"SeZMModel DescrptSeZM Model:SeZM Model:dpa4 Descriptor:SeZM Descriptor:dpa4 Descriptor:dpa4c",
+    {"SeZMModel DescrptSeZM Model:SeZM Model:dpa4 Descriptor:SeZM Descriptor:dpa4",
      "DPA-4 other than in a .pt checkpoint whose model's type is dpa4"},
+    {"DescrptDPA4C Descriptor:dpa4c", "DPA4C within a hybrid"},
+    {"use_spin spin_channels", "spin"},
     {"DescrptHybrid Descriptor:hybrid", "a hybrid within a hybrid"},
     {"SpinEnergyModel dict:spin_ener dict:native_spin Model:native_spin is_spin", "spin"},
     {"LinearEnergyModel Model:linear Model:linear_ener",

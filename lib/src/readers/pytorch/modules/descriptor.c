@@ -251,6 +251,8 @@ bool dpf_read_pytorch_descriptor(dpf_pytorch *self, const dpf_py *module,
     return dpf_read_dpa2(self, module, absent_pairs);
   if (dpf_is_of_class(view, module, DPF_CLASS_DPA3))
     return dpf_read_dpa3(self, module, absent_pairs);
+  if (dpf_is_of_class(view, module, DPF_CLASS_DPA4C))
+    return dpf_read_dpa4c(self, module, absent_pairs);
   const bool hybrid = dpf_is_of_class(view, module, DPF_CLASS_HYBRID);
   if (hybrid && !dpf_check_class(view, module, DPF_CLASS_HYBRID)) return false;
   const dpf_py *list = dpf_field(view, module, "descrpt_list|list");

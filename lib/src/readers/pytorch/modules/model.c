@@ -56,6 +56,8 @@ static bool choose_pairs(dpf_pytorch *self, const dpf_py *term) {
   dpf_model *model = self->model;
   if (model->message_passing)
     return DPF_UNSUPPORTED(self->view.file, "a short-range table (use_srtab) with DPA-2 or DPA-3");
+  if (model->dpa4c)
+    return DPF_UNSUPPORTED(self->view.file, "a short-range table (use_srtab) with DPA4C");
   const int count = dpf_listed_count(model);
   const double radius = dpf_listed_radius(model);
   const dpf_py *own_radius = dpf_field(&self->view, term, "rcut"); /* a checkpoint has none */

@@ -65,6 +65,17 @@ typedef enum {
   DPF_CLASS_REPFLOWS,
   DPF_CLASS_REPFLOW_LAYER,
   DPF_CLASS_ENVIRONMENT,
+  DPF_CLASS_DPA4C,
+  DPF_CLASS_DPA4C_TABLES,
+  DPF_CLASS_DPA4C_BASIS,
+  DPF_CLASS_DPA4C_BASIS_SETTINGS,
+  DPF_CLASS_VECTOR_TABLE,
+  DPF_CLASS_VECTOR_TABLE_SETTINGS,
+  DPF_CLASS_SWIGLU,
+  DPF_CLASS_BARE_LAYER,
+  DPF_CLASS_PAIR_FILM,
+  DPF_CLASS_READOUT,
+  DPF_CLASS_CHARGE_STATE,
   DPF_CLASS_COMPRESSION,
   DPF_CLASS_TYPE_EMBEDDING_HOLDER,
   DPF_CLASS_TYPE_EMBEDDING,
@@ -126,6 +137,9 @@ bool dpf_read_dpa3(dpf_pytorch *self, const dpf_py *module, const bool *absent_p
  * `settings`, and its `inter_potential`. */
 #define DPF_DPA4_CLASS "DPA-4 with settings"
 bool dpf_read_dpa4(dpf_pytorch *self, const dpf_py *atomic, const bool *absent_pairs);
+
+/* dpa4c.c */
+bool dpf_read_dpa4c(dpf_pytorch *self, const dpf_py *module, const bool *absent_pairs);
 
 /* fitting.c */
 bool dpf_read_pytorch_fitting(dpf_pytorch *self, const dpf_py *module);
