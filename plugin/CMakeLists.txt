@@ -19,7 +19,7 @@ add_library(plugin_parts STATIC
   setup/census.c setup/placement.c setup/type_map.c support/elements.c support/exchange.c
   support/text.c)
 target_include_directories(plugin_parts PUBLIC .)
-target_link_libraries(plugin_parts PUBLIC dpforce m)
+target_link_libraries(plugin_parts PUBLIC dpforce m ${CMAKE_DL_LIBS})
 
 add_library(dpforceplugin MODULE
   electron_grid.c force_call.c loading/lammps_build.c loading/missing_symbol.c output/close_pair.c

@@ -99,10 +99,16 @@ static int threads_of_package_omp(const LAMMPS &lmp) {
   return is_set ? lmp.comm->nthreads : 0;
 }
 
+// Kokkos has chosen its GPU by now, if it uses one.
+static int gpu_slot(const LAMMPS &lmp) {
+  const int kokkos_gpu = lmp.kokkos ? dpp_current_gpu() : -1;
+  return kokkos_gpu >= 0 ? kokkos_gpu : dpp_node_rank(lmp.universe->me);
+}
+
 void PairDPForce::start() {
   read_units();
-  require(dpp_style_start(&style, atom->ntypes, dpp_node_rank(universe->me),
-                          threads_of_package_omp(*lmp), &failure));
+  require(dpp_style_start(&style, atom->ntypes, gpu_slot(*lmp), threads_of_package_omp(*lmp),
+                          &failure));
 }
 
 void PairDPForce::coeff(int count, char **arguments) {

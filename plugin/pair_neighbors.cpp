@@ -13,10 +13,10 @@
 
 using namespace LAMMPS_NS;
 
-// LAMMPS dates an occasional list's stencil by the step. After the bins change within one step, as
+// LAMMPS dates occasional lists and stencils by the step. After the bins change within one step, as
 // with replicate between two runs, computes and commands would keep the old stencil and miss
 // neighbors. Other pair styles hide that, because those lists derive from their perpetual one.
-static void drop_stencils(Neighbor &neighbor) {
+static void outdate_lists(Neighbor &neighbor) {
   const bigint build_date = neighbor.lastcall, bins_date = neighbor.last_setup_bins;
   neighbor.reset_timestep(build_date);
   neighbor.lastcall = build_date;
@@ -27,7 +27,7 @@ static void drop_stencils(Neighbor &neighbor) {
 static void distrust_stencils(Neighbor &neighbor) { neighbor.last_setup_bins = MAXBIGINT; }
 
 void PairDPForce::request_list() {
-  drop_stencils(*neighbor);
+  outdate_lists(*neighbor);
   prepare_balancing();
   // A hybrid style would trim an occasional list to the bare cutoff, with no skin.
   trim_flag = 0;
@@ -118,6 +118,8 @@ void PairDPForce::choose_neighbor_source() {
 bool PairDPForce::update_neighbors() {
   if (neighbor->ago != 0 && neighbor->lastcall == last_build && !first_of_run) return false;
   last_build = neighbor->lastcall;
+  // Kokkos keeps an occasional list through a second reneighboring in one step, as under fix gcmc.
+  if (lmp->kokkos) outdate_lists(*neighbor);
   distrust_stencils(*neighbor);
   // rerun, dynamical_matrix and third_order do not call setup().
   if (list->requestor_type == NeighList::NONE) withhold_list();

@@ -72,7 +72,9 @@ extern "C" void lammpsplugin_init(void *lammps, void *handle, void *register_fun
     Plugin plugin{LAMMPS_RELEASE, "pair", name, info, "the dpforce authors", create, handle};
     reinterpret_cast<void (*)(Plugin *, void *)>(register_function)(&plugin, lammps);
   };
-  if (claims_deepmd(lmp))
+  if (claims_deepmd(lmp)) {
     add_style("deepmd", "pair style deepmd, from dpforce " DPFORCE_VERSION, create_deepmd);
+    add_style("deepmd/kk", "pair style deepmd/kk, from dpforce " DPFORCE_VERSION, create_deepmd);
+  }
   add_style("dpforce", "pair style dpforce " DPFORCE_VERSION, create_dpforce);
 }

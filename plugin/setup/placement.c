@@ -1,7 +1,9 @@
 #include "setup/placement.h"
 
+#include <dlfcn.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
 int dpp_node_rank(int universe_rank) {
   /* MPI launchers come before batch systems: under sbatch, mpirun's ranks share a SLURM_LOCALID. */
@@ -22,6 +24,18 @@ int dpp_node_rank(int universe_rank) {
     if (end != word && !*end && rank >= 0 && rank <= INT_MAX) return (int)rank;
   }
   return universe_rank;
+}
+
+/* The driver is asked, because each copy of the CUDA runtime in a process shares its context. */
+int dpp_current_gpu(void) {
+  void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  if (!driver) return -1;
+  const void *symbol = dlsym(driver, "cuCtxGetDevice");
+  int (*get_device)(int *), gpu;
+  memcpy(&get_device, &symbol, sizeof get_device);
+  if (!get_device || get_device(&gpu) != 0) gpu = -1;
+  dlclose(driver);
+  return gpu;
 }
 
 dpp_text dpp_describe_gpus(const double gpus[DPP_SHOWN_RANKS], int rank_count, int gpu_count) {

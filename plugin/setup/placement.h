@@ -8,6 +8,9 @@
  * reach pair_style at different times or never. */
 int dpp_node_rank(int universe_rank);
 
+/* The GPU that other code has made current on this thread, or -1. It starts nothing. */
+int dpp_current_gpu(void);
+
 enum { DPP_SHOWN_RANKS = 32 };
 
 /* The banner's line for a node with several GPUs. `gpus` is by rank, with -1 for none. */

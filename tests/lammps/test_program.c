@@ -1,4 +1,5 @@
 /* What needs the lmp program itself: partitions, and failures that end all ranks. */
+#include <dlfcn.h>
 #include <sys/wait.h>
 
 #include "setup/placement.h"
@@ -273,7 +274,21 @@ TEST banner_maps_ranks_to_gpus(void) {
   PASS();
 }
 
+TEST current_gpu_comes_from_the_driver(void) {
+  ASSERT_EQ(-1, dpp_current_gpu());
+  void *driver = dlopen(OLD_DRIVER, RTLD_NOW);
+  ASSERT(driver);
+  const int without_context = dpp_current_gpu();
+  *(int *)dlsym(driver, "current_gpu") = 3;
+  const int with_context = dpp_current_gpu();
+  dlclose(driver);
+  ASSERT_EQ(-1, without_context);
+  ASSERT_EQ(3, with_context);
+  PASS();
+}
+
 SUITE(placement) {
+  RUN_TEST(current_gpu_comes_from_the_driver);
   RUN_TEST(node_rank_comes_from_the_launcher);
   RUN_TEST(banner_maps_ranks_to_gpus);
 }

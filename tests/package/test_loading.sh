@@ -49,6 +49,13 @@ deck 0 "$rival" "pair_style deepmd $water" "$load" "$run"
 shows 'WARNING: dpforce: pair_style deepmd is in use'
 shows 'found by a rival'
 
+energy='print "energy $(pe:%.17g)"'
+deck 0 "$load" "pair_style deepmd $water" "$run" "$energy"
+plain=$(grep '^energy ' "$output")
+deck 0 "$rival" "$load" "pair_style deepmd/kk $water" "$run" "$energy"
+ours_ran
+shows "^$plain\$"
+
 refused=tests/fixtures/refused/dipole.pb
 deck 1 "$load" "pair_style deepmd $refused"
 shows 'set DPFORCE_CLAIM_DEEPMD=0'

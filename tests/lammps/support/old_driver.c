@@ -2,7 +2,9 @@
  * one, it finds no card if CUDA_VISIBLE_DEVICES is empty. */
 #include <stdlib.h>
 
-enum { CUDA_SUCCESS = 0, CUDA_ERROR_NO_DEVICE = 100 };
+enum { CUDA_SUCCESS = 0, CUDA_ERROR_NO_DEVICE = 100, CUDA_ERROR_INVALID_CONTEXT = 201 };
+
+int current_gpu = -1; /* a test sets it */
 
 int cuInit(unsigned flags) {
   (void)flags;
@@ -12,5 +14,11 @@ int cuInit(unsigned flags) {
 
 int cuDriverGetVersion(int *version) {
   *version = 10020;
+  return CUDA_SUCCESS;
+}
+
+int cuCtxGetDevice(int *device) {
+  if (current_gpu < 0) return CUDA_ERROR_INVALID_CONTEXT;
+  *device = current_gpu;
   return CUDA_SUCCESS;
 }
