@@ -14,8 +14,8 @@ static void run_decks(const char *const *decks, int count, double slack) {
 }
 
 SUITE(trajectories) {
-  static const char *const decks[] = {"nve",  "nvt",  "npt",  "triclinic",
-                                      "thin", "null", "slab", "minimize"};
+  static const char *const decks[] = {"nve",  "nvt",  "npt",      "triclinic", "thin",
+                                      "null", "slab", "minimize", "dpa4c_nve"};
   run_decks(decks, COUNT(decks), TRAJECTORY_SLACK);
 }
 
