@@ -72,6 +72,9 @@ class Backend : public dpf_backend {
                   device_.properties.name);
     gpu = device_.index;
     gpu_count = device_.count;
+    check(cudaDeviceGetAttribute(&fp32_to_fp64_ratio, cudaDevAttrSingleToDoublePrecisionPerfRatio,
+                                 device_.index),
+          "telling its rate in FP64");
     for (int m = 0; m < setup.model_count; m++) {
       const auto make =
           setup.precisions[m] == DPF_PRECISION_MIXED ? make_pipeline<float> : make_pipeline<double>;

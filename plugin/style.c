@@ -83,6 +83,8 @@ static void print_device(const dpp_style *style) {
     dpp_append(&line, " on rank 0; %.0f of %d ranks use a GPU", ranks_on_gpus, host->rank_count);
   host->log(host->context, line.chars);
   print_gpus(host, &engine);
+  const dpp_text advice = dpp_advise_precision(&engine);
+  if (advice.chars[0]) host->log(host->context, advice.chars);
 }
 
 static void print_model(const dpp_style *style, int m) {

@@ -124,7 +124,8 @@ typedef struct {
   dpf_precision precision; /* never DPF_PRECISION_MODEL */
   const char *hardware;    /* such as "GPU 0, NVIDIA H100" or "CPU (no GPU found)" */
   int gpu, gpu_count;      /* the GPU in use, and how many are visible; 0 of 0 on the CPU */
-  uint64_t reserved[8];
+  int fp32_to_fp64_ratio;  /* of that GPU's peak rates, such as 2 or 64; 0 on the CPU */
+  uint64_t reserved[7];
 } dpf_engine_info;
 
 /* The models must outlive the engine, and number their types alike. They share candidates. */

@@ -51,6 +51,17 @@ dpp_text dpp_describe_gpus(const double gpus[DPP_SHOWN_RANKS], int rank_count, i
   return line;
 }
 
+dpp_text dpp_advise_precision(const dpf_engine_info *engine) {
+  enum { SLOW_RATIO = 16 }; /* cards that are made for FP64 have 2, and the others 32 or more */
+  dpp_text line = {0};
+  if (engine->precision == DPF_PRECISION_DOUBLE && engine->fp32_to_fp64_ratio >= SLOW_RATIO)
+    dpp_append(&line,
+               "speed: this GPU runs FP64 at 1/%d of its FP32 rate, so `precision mixed` or "
+               "DPFORCE_PRECISION=mixed should be many times faster",
+               engine->fp32_to_fp64_ratio);
+  return line;
+}
+
 #define NO_LIST "; LAMMPS has no list of them unless DPFORCE_NEIGHBORS=lammps"
 
 dpp_neighbor_source dpp_choose_neighbor_source(dpp_list_facts facts, dpp_neighbors wish,

@@ -16,6 +16,9 @@ enum { DPP_SHOWN_RANKS = 32 };
 /* The banner's line for a node with several GPUs. `gpus` is by rank, with -1 for none. */
 dpp_text dpp_describe_gpus(const double gpus[DPP_SHOWN_RANKS], int rank_count, int gpu_count);
 
+/* The banner's line for double precision on a GPU that is slow at it. Otherwise it is empty. */
+dpp_text dpp_advise_precision(const dpf_engine_info *engine);
+
 /* What LAMMPS's list knows that distances do not tell, and who else needs it. */
 typedef struct {
   bool exclusions, include_group, skips_types;

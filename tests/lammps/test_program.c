@@ -287,7 +287,19 @@ TEST current_gpu_comes_from_the_driver(void) {
   PASS();
 }
 
+TEST banner_advises_mixed_where_fp64_is_slow(void) {
+  dpf_engine_info engine = {.precision = DPF_PRECISION_DOUBLE, .fp32_to_fp64_ratio = 64};
+  ASSERT(
+      strstr(dpp_advise_precision(&engine).chars, "1/64 of its FP32 rate, so `precision mixed`"));
+  engine.precision = DPF_PRECISION_MIXED;
+  ASSERT_FALSE(dpp_advise_precision(&engine).chars[0]);
+  engine = (dpf_engine_info){.precision = DPF_PRECISION_DOUBLE, .fp32_to_fp64_ratio = 2};
+  ASSERT_FALSE(dpp_advise_precision(&engine).chars[0]);
+  PASS();
+}
+
 SUITE(placement) {
+  RUN_TEST(banner_advises_mixed_where_fp64_is_slow);
   RUN_TEST(current_gpu_comes_from_the_driver);
   RUN_TEST(node_rank_comes_from_the_launcher);
   RUN_TEST(banner_maps_ranks_to_gpus);

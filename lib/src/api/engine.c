@@ -24,7 +24,7 @@ struct dpf_engine {
   dpf_setup setup;
   dpf_device device;
   char hardware[256];
-  int gpu, gpu_count;
+  int gpu, gpu_count, fp32_to_fp64_ratio;
   dpf_type_tracker types;
   dpf_backend *backend; /* for the active types; NULL until it is needed */
   dpf_watch watch;
@@ -113,6 +113,7 @@ static dpf_status choose_device(dpf_engine *engine, const dpf_engine_options *op
   else (void)snprintf(engine->hardware, sizeof engine->hardware, "%s", trial->hardware);
   engine->gpu = trial->gpu;
   engine->gpu_count = trial->gpu_count;
+  engine->fp32_to_fp64_ratio = trial->fp32_to_fp64_ratio;
   trial->destroy(trial);
   return DPF_OK;
 }
@@ -155,7 +156,8 @@ dpf_engine_info dpf_engine_describe(const dpf_engine *engine, int model) {
                            .precision = engine->setup.precisions[model],
                            .hardware = engine->hardware,
                            .gpu = engine->gpu,
-                           .gpu_count = engine->gpu_count};
+                           .gpu_count = engine->gpu_count,
+                           .fp32_to_fp64_ratio = engine->fp32_to_fp64_ratio};
 }
 
 static dpf_status build_backend(dpf_engine *engine, dpf_error *error) {

@@ -33,7 +33,7 @@ struct dpf_backend {
   void (*unlock_arrays)(dpf_backend *self); /* may be NULL */
   void (*destroy)(dpf_backend *self);
   char hardware[128];
-  int gpu, gpu_count;
+  int gpu, gpu_count, fp32_to_fp64_ratio;
 };
 
 dpf_status dpf_reference_create(const dpf_setup *setup, dpf_backend **backend, dpf_error *error);

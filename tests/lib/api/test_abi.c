@@ -32,7 +32,7 @@ PIN(sizeof(T) == 184 && AT(device, 0) && AT(precision, 4) && AT(gpu_slot, 8) && 
 #undef T
 #define T dpf_engine_info
 PIN(sizeof(T) == 88 && AT(device, 0) && AT(precision, 4) && AT(hardware, 8) && AT(gpu, 16) &&
-    AT(gpu_count, 20));
+    AT(gpu_count, 20) && AT(fp32_to_fp64_ratio, 24));
 #undef T
 #define T dpf_result
 PIN(sizeof(T) == 784 && AT(forces, 0) && AT(force_scale, 8) && AT(atom_energies, 16) &&
