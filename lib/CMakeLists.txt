@@ -1,18 +1,24 @@
-find_program(PROTOC_C protoc-c REQUIRED)
+find_program(PROTOC_C NAMES protoc-c protoc-gen-c NAMES_PER_DIR REQUIRED)
+set(protoc ${PROTOC_C})
+if(PROTOC_C MATCHES "protoc-gen-c$") # newer releases of protobuf-c have only this plugin for protoc
+  find_program(PROTOC protoc REQUIRED)
+  set(protoc ${PROTOC} --plugin=${PROTOC_C})
+endif()
 find_path(PROTOBUF_C_INCLUDE_DIR protobuf-c/protobuf-c.h REQUIRED)
-# Static where there is one, so that the plugin needs nothing installed beside it.
-find_library(PROTOBUF_C_LIBRARY NAMES libprotobuf-c.a protobuf-c REQUIRED)
+# Static where there is one, so that the plugin needs nothing installed beside it. NAMES_PER_DIR
+# keeps the system's archive from being paired with another prefix's header.
+find_library(PROTOBUF_C_LIBRARY NAMES libprotobuf-c.a protobuf-c NAMES_PER_DIR REQUIRED)
 find_path(MINIZIP_INCLUDE_DIR minizip/unzip.h REQUIRED)
-find_library(MINIZIP_LIBRARY NAMES libminizip.a minizip REQUIRED)
+find_library(MINIZIP_LIBRARY NAMES libminizip.a minizip NAMES_PER_DIR REQUIRED)
 find_path(JANSSON_INCLUDE_DIR jansson.h REQUIRED)
-find_library(JANSSON_LIBRARY NAMES libjansson.a jansson REQUIRED)
-find_library(ZLIB_LIBRARY NAMES libz.a z REQUIRED)
+find_library(JANSSON_LIBRARY NAMES libjansson.a jansson NAMES_PER_DIR REQUIRED)
+find_library(ZLIB_LIBRARY NAMES libz.a z NAMES_PER_DIR REQUIRED)
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 add_custom_command(
   OUTPUT ${generated}/tf_graph.pb-c.c ${generated}/tf_graph.pb-c.h
-  COMMAND ${PROTOC_C} --c_out=${generated} tf_graph.proto
+  COMMAND ${protoc} --c_out=${generated} tf_graph.proto
   DEPENDS src/readers/tensorflow/tf_graph.proto
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/src/readers/tensorflow
   VERBATIM)

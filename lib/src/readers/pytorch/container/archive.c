@@ -26,6 +26,29 @@ static void *open_stream(void *stream, const void *path, int mode) {
   return stream;
 }
 
+static unsigned long read_stream(void *context, void *stream, void *into, unsigned long size) {
+  (void)context;
+  return fread(into, 1, size, stream);
+}
+
+static ZPOS64_T tell_stream(void *context, void *stream) {
+  (void)context;
+  return (ZPOS64_T)ftello(stream);
+}
+
+static long seek_stream(void *context, void *stream, ZPOS64_T offset, int origin) {
+  (void)context;
+  const int whence = origin == ZLIB_FILEFUNC_SEEK_SET   ? SEEK_SET
+                     : origin == ZLIB_FILEFUNC_SEEK_CUR ? SEEK_CUR
+                                                        : SEEK_END;
+  return fseeko(stream, (off_t)offset, whence);
+}
+
+static int stream_error(void *context, void *stream) {
+  (void)context;
+  return ferror(stream);
+}
+
 static int leave_open(void *context, void *stream) {
   (void)context, (void)stream;
   return 0;
@@ -69,11 +92,14 @@ dpf_archive *dpf_archive_open(FILE *stream, dpf_reading *file) {
   dpf_archive *self = dpf_allocate(file, 1, sizeof *self);
   if (!self) return NULL;
   self->file = file;
-  zlib_filefunc64_def functions;
-  fill_fopen64_filefunc(&functions);
-  functions.zopen64_file = open_stream;
-  functions.zclose_file = leave_open;
-  functions.opaque = stream;
+  /* Not from fill_fopen64_filefunc, which fills in nothing in minizip-ng. */
+  zlib_filefunc64_def functions = {.zopen64_file = open_stream,
+                                   .zread_file = read_stream,
+                                   .ztell64_file = tell_stream,
+                                   .zseek64_file = seek_stream,
+                                   .zclose_file = leave_open,
+                                   .zerror_file = stream_error,
+                                   .opaque = stream};
   self->zip = unzOpen2_64("", &functions);
   if (list_entries(self)) return self;
   (void)DPF_REFUSE(file, DPF_ERROR_FILE, "this is a zip archive that is cut off or corrupt");
