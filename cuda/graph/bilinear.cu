@@ -1,7 +1,6 @@
-// DPF_BILINEAR. `lanes` threads, a power of two, share the channels of a row's blocks. A row's
-// blocks are dealt out among `groups` of those.
+// DPF_BILINEAR. A team of `lanes` threads, a power of two, shares the channels of kRows rows. Their
+// blocks are dealt out among `groups` teams.
 
-#include "graph/function_rows.h"
 #include "graph/launches.cuh"
 
 namespace dpf::graph {
@@ -10,74 +9,109 @@ namespace {
 constexpr int kThreads = 128;
 
 template <typename real, int kSize, int kForm>
-__global__ void __launch_bounds__(kThreads)
+__device__ void add_term(Piece<real, kSize> &sum, const real *x, const real *y, real factor) {
+  const auto left = load<kSize>(x);
+  if constexpr (kForm == DPF_SCALING) {
+    factor *= *y;
+    for (int i = 0; i < kSize; i++) sum[i] += factor * left[i];
+  } else {
+    const auto right = load_or<kSize>(y, 0, real{1});
+    for (int i = 0; i < kSize; i++) sum[i] += factor * left[i] * right[i];
+  }
+}
+
+// With kRows of 0, a team has one row, which is the sum over a center's edges.
+template <typename real, int kSize, int kForm, int kRows>
+__global__ void __launch_bounds__(kThreads, 5)
     bilinear(DPF_OP_ARGUMENT op, int outputs, int lanes, int groups) {
+  constexpr int kOwn = kRows ? kRows : 1;
+  constexpr bool kContracts = kForm == DPF_CONTRACTING;
   const size_t team = thread_in_grid() >> (__ffs(lanes) - 1);
-  const int target = team >> 32 ? team / groups : static_cast<unsigned>(team) / groups;
-  if (target >= item_count(op)) return;
+  const int batch = team >> 32 ? team / groups : static_cast<unsigned>(team) / groups;
+  const int first_row = batch * kOwn, rows = min(item_count(op) - first_row, kOwn);
+  if (rows <= 0) return;
   const int lane = threadIdx.x & (lanes - 1), channels = op.op.count;
   const unsigned team_mask = (kAllLanes >> (kWarp - lanes)) << (lane_index() - lane);
   const int *starts = constant_of<int>(op, DPF_TERM_STARTS);
   const int2 *blocks = constant_of<int2>(op, DPF_TERM_BLOCKS);
   const real *factors = constant_of<real>(op, DPF_TERM_FACTORS);
-  const dpf_span span = dpf_rows_summed_into(&op, target);
   const dpf_output &out = op.out[0];
-  const size_t start = static_cast<size_t>(target) * out.width;
+  const size_t start = static_cast<size_t>(first_row) * out.width;
+  const real *residual = out.residual ? static_cast<const real *>(out.residual) + start : nullptr;
+  const bool has_y = kForm != DPF_BY_CHANNEL || op.in[DPF_Y].data;
   const auto row_of = [&](int slot, int row) { return dpf_row_of<real>(&op.in[slot], row); };
-  const real *const own_x = span.count == 1 ? row_of(DPF_X, span.first) : nullptr;
-  const real *const own_y = span.count == 1 ? row_of(DPF_Y, span.first) : nullptr;
+  const real *xs[kOwn], *ys[kOwn];
+  for (int r = 0; r < kRows; r++) {
+    xs[r] = row_of(DPF_X, first_row + min(r, rows - 1));
+    ys[r] = row_of(DPF_Y, first_row + min(r, rows - 1));
+  }
+  const dpf_span edges = kRows ? dpf_span{} : edges_of(op, first_row);
 
-  for (int o = team - static_cast<size_t>(target) * groups; o < outputs; o += groups) {
+  for (int o = team - static_cast<size_t>(batch) * groups; o < outputs; o += groups) {
     const int first = __ldg(starts + o), end = __ldg(starts + o + 1);
     if (first == end && out.residual == out.data) continue;
-    real total = 0;
+    real totals[kOwn];
+    for (int r = 0; r < kOwn; r++)
+      totals[r] = kContracts && residual && lane == 0 && r < rows ? residual[r * out.width + o] : 0;
     for (int c = lane * kSize; c < channels; c += lanes * kSize) {
-      Piece<real, kSize> sum = {};
-      const auto add = [&](const real *x, const real *y, int2 block, real factor) {
-        const auto left = load<kSize>(x + block.x * channels + c);
-        if constexpr (kForm == DPF_SCALING) {
-          factor *= y[block.y];
-          for (int i = 0; i < kSize; i++) sum[i] += factor * left[i];
-        } else {
-          const auto right = load_or<kSize>(y, block.y * channels + c, real{1});
-          for (int i = 0; i < kSize; i++) sum[i] += factor * left[i] * right[i];
-        }
-      };
-      if (span.count == 1) {
-#pragma unroll 4
-        for (int t = first; t < end; t++) add(own_x, own_y, __ldg(blocks + t), __ldg(factors + t));
-      } else {
-        for (int t = first; t < end; t++) {
-          const int2 block = __ldg(blocks + t);
-          const real factor = __ldg(factors + t);
+      Piece<real, kSize> sums[kOwn];
+      for (int r = 0; r < kOwn; r++)
+        sums[r] = load_or<kSize>(kContracts ? nullptr : residual,
+                                 min(r, rows - 1) * out.width + o * channels + c, real{0});
+#pragma unroll(kRows == 1 ? 4 : 1)
+      for (int t = first; t < end; t++) {
+        const int2 block = __ldg(blocks + t);
+        const real factor = __ldg(factors + t);
+        const int in_x = block.x * channels + c;
+        const int in_y = kForm == DPF_SCALING ? block.y : block.y * channels + c;
+        const auto add = [&](int r, const real *x, const real *y) {
+          add_term<real, kSize, kForm>(sums[r], x + in_x, has_y ? y + in_y : nullptr, factor);
+        };
+        for (int r = 0; r < kRows; r++) add(r, xs[r], ys[r]);
 #pragma unroll 8
-          for (int row = span.first; row < span.first + span.count; row++)
-            add(row_of(DPF_X, row), row_of(DPF_Y, row), block, factor);
-        }
+        for (int edge = edges.first; edge < edges.first + edges.count; edge++)
+          add(0, row_of(DPF_X, edge), row_of(DPF_Y, edge));
       }
-      if constexpr (kForm == DPF_CONTRACTING)
-        for (int i = 0; i < kSize; i++) total += sum[i];
-      else put(out, start + o * channels + c, sum);
+      for (int r = 0; r < kOwn; r++) {
+        for (int i = 0; kContracts && i < kSize; i++) totals[r] += sums[r][i];
+        if (!kContracts && r < rows)
+          store(static_cast<real *>(out.data) + start + (r * out.width + o * channels + c),
+                sums[r]);
+      }
     }
-    if constexpr (kForm == DPF_CONTRACTING) {
-      for (int gap = 1; gap < lanes; gap *= 2) total += __shfl_xor_sync(team_mask, total, gap);
-      if (lane == 0) dpf_store(&out, target, o, total);
+    for (int r = 0; kContracts && r < kOwn; r++) {
+      for (int gap = 1; gap < lanes; gap *= 2)
+        totals[r] += __shfl_xor_sync(team_mask, totals[r], gap);
+      if (lane == 0 && r < rows)
+        static_cast<real *>(out.data)[start + r * out.width + o] = totals[r];
     }
   }
 }
 
-template <typename real, int kSize>
-void enqueue_in_pieces(const Launch &on) {
-  const int channels = on.op.op.count, form = on.op.op.variant;
-  const int outputs = on.op.out[0].width / (form == DPF_CONTRACTING ? 1 : channels);
+template <typename real, int kSize, int kForm>
+void enqueue_form(const Launch &on) {
+  constexpr int kManyRows = 16 / sizeof(real);
+  const int channels = on.op.op.count;
+  const int outputs = on.op.out[0].width / (kForm == DPF_CONTRACTING ? 1 : channels);
   int lanes = 1;
   while (lanes * kSize < channels && lanes < kWarp) lanes *= 2;
-  // Edges are many enough to fill the card, and a thread that keeps to one finds its rows once.
+  // Edges are many enough to fill the card, and a team that keeps to some finds their rows once.
   const int groups = on.op.items >= DPF_EDGES ? std::min(outputs, std::max(8 / lanes, 1)) : outputs;
-  on.run(form == DPF_SCALING       ? bilinear<real, kSize, DPF_SCALING>
-         : form == DPF_CONTRACTING ? bilinear<real, kSize, DPF_CONTRACTING>
-                                   : bilinear<real, kSize, DPF_BY_CHANNEL>,
-         divide_up(on.items() * groups * lanes, kThreads), kThreads, outputs, lanes, groups);
+  const auto run = [&](auto kernel, int rows) {
+    on.run(kernel, divide_up(divide_up(on.items(), rows) * groups * lanes, kThreads), kThreads,
+           outputs, lanes, groups);
+  };
+  const bool are_many = on.items() * groups * lanes > 1000 * on.multiprocessors();
+  if (on.op.op.map != DPF_SAME_ROW) run(bilinear<real, kSize, kForm, 0>, 1);
+  else if (are_many) run(bilinear<real, kSize, kForm, kManyRows>, kManyRows);
+  else run(bilinear<real, kSize, kForm, 1>, 1);
+}
+
+template <typename real, int kSize>
+void enqueue_in_pieces(const Launch &on) {
+  if (on.op.op.variant == DPF_SCALING) enqueue_form<real, kSize, DPF_SCALING>(on);
+  else if (on.op.op.variant == DPF_CONTRACTING) enqueue_form<real, kSize, DPF_CONTRACTING>(on);
+  else enqueue_form<real, kSize, DPF_BY_CHANNEL>(on);
 }
 
 }  // namespace
