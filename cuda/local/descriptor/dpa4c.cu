@@ -1,6 +1,7 @@
 // Packs DPA4C's tables and launches its kernels. Compiled once for each precision.
 #include <algorithm>
 #include <climits>
+#include <numeric>
 
 #include "local/descriptor/dpa4c_forces.cuh"
 #include "local/descriptor/dpa4c_forward.cuh"
@@ -24,41 +25,55 @@ class PackedReadout {
   PackedReadout(const dpf_readout &readout, const dpf_readout_rows &rows, bool backward,
                 cudaStream_t stream) {
     const int n = readout.starts[DPF_READOUT_LEVELS], offset = backward ? n : 0;
-    const auto place = [&](int row) {
-      return static_cast<unsigned short>((row + offset) % (2 * n));
-    };
-    std::vector<RowGroup> groups;
-    std::vector<ReadoutTerm<real>> terms;
+    std::vector<Step> steps;
     for (int pass = 1; pass < DPF_READOUT_LEVELS; pass++) {
       const int level = backward ? DPF_READOUT_LEVELS - 1 - pass : pass;
-      const int end = readout.starts[level + 1];
-      for (int first = readout.starts[level]; first < end; first += kWarp) {
-        RowGroup group = {first, std::min(kWarp, end - first),
-                          static_cast<int>(terms.size()) / kWarp, 0};
-        const int *firsts = rows.firsts + offset + first;
-        for (int lane = 0; lane < group.row_count; lane++)
-          group.step_count = std::max(group.step_count, firsts[lane + 1] - firsts[lane]);
-        terms.resize(terms.size() + size_t{kWarp} * group.step_count,
-                     {0, place(DPF_ONE), place(DPF_ONE)});
-        for (int lane = 0; lane < group.row_count; lane++)
-          for (int step = 0; step < firsts[lane + 1] - firsts[lane]; step++) {
-            const dpf_readout_term &term = rows.terms[firsts[lane] + step];
-            terms[(group.first_step + step) * kWarp + lane] = {static_cast<real>(term.factor),
-                                                               place(term.a), place(term.b)};
-          }
-        groups.push_back(group);
-      }
+      // No row is DPF_ONE's gradient, whose number stands for none.
+      const int first = std::max<int>(readout.starts[level], DPF_FIRST_DIVISOR);
+      add_level(rows, offset + first, offset + readout.starts[level + 1], offset, 2 * n, steps);
+      program.level_ends[pass - 1] = static_cast<int>(steps.size()) / kWarp;
     }
-    groups_.upload(groups, stream);
-    terms_.upload(terms, stream);
-    program = {groups_.get(), static_cast<int>(groups.size()), terms_.get()};
+    steps.resize(steps.size() + 2 * kWarp);
+    steps_.upload(steps, stream);
+    program.steps = steps_.get();
   }
 
   ReadoutProgram<real> program;
 
  private:
-  Buffer<RowGroup> groups_;
-  Buffer<ReadoutTerm<real>> terms_;
+  using Step = ReadoutStep<real>;
+
+  // The longest rows go first, each to the lane with the fewest steps so far.
+  static void add_level(const dpf_readout_rows &rows, int first, int end, int offset, int row_count,
+                        std::vector<Step> &steps) {
+    const auto place = [&](int row) { return static_cast<unsigned>((row + offset) % row_count); };
+    const auto step_count = [&](int row) {
+      return std::max(divide_up(rows.firsts[row + 1] - rows.firsts[row], 2), 1);
+    };
+    std::vector<int> order(end - first);
+    std::iota(order.begin(), order.end(), first);
+    std::stable_sort(order.begin(), order.end(),
+                     [&](int a, int b) { return step_count(a) > step_count(b); });
+    const unsigned idle = place(DPF_ONE) << Step::kRowBits | place(DPF_ONE);
+    std::vector<size_t> used(kWarp, steps.size() / kWarp);
+    for (const int row : order) {
+      const size_t lane = std::min_element(used.begin(), used.end()) - used.begin(),
+                   start = used[lane];
+      used[lane] += step_count(row);
+      steps.resize(std::max(steps.size(), used[lane] * kWarp), Step{{0, 0}, {idle, idle}});
+      for (int t = 0; t < rows.firsts[row + 1] - rows.firsts[row]; t++) {
+        const dpf_readout_term &term = rows.terms[rows.firsts[row] + t];
+        Step &step = steps[(start + t / 2) * kWarp + lane];
+        step.factors[t % 2] = static_cast<real>(term.factor);
+        step.words[t % 2] = place(term.b) << Step::kRowBits | place(term.a);
+      }
+      Step &last = steps[(used[lane] - 1) * kWarp + lane];
+      last.words[0] |= place(row) % (1 << Step::kHalfBits) << 2 * Step::kRowBits;
+      last.words[1] |= place(row) >> Step::kHalfBits << 2 * Step::kRowBits;
+    }
+  }
+
+  Buffer<Step> steps_;
 };
 
 struct OwnedPool : dpf_pool {
@@ -66,6 +81,29 @@ struct OwnedPool : dpf_pool {
   OwnedPool(const OwnedPool &) = delete;
   ~OwnedPool() { dpf_pool_free(this); }
 };
+
+struct Kernels {
+  decltype(&dpa4c_forward<real, AnySizes>) forward;
+  decltype(&dpa4c_forces<real, Virial::kNone, AnySizes>) forces[3];  // by Virial
+};
+
+template <typename Sizes, typename... Others>
+Kernels first_that_fit(const Dpa4cTables<real> &in) {
+  if constexpr (sizeof...(Others) > 0)
+    if (!Sizes::fits(in)) return first_that_fit<Others...>(in);
+  return {dpa4c_forward<real, Sizes>,
+          {dpa4c_forces<real, Virial::kNone, Sizes>, dpa4c_forces<real, Virial::kTotal, Sizes>,
+           dpa4c_forces<real, Virial::kPerAtom, AnySizes>}};
+}
+
+// In mixed precision, the published sizes, Nano to Plus, have kernels of their own.
+template <typename Real>
+Kernels choose_kernels(const Dpa4cTables<Real> &in) {
+  if constexpr (sizeof(Real) == sizeof(double)) return first_that_fit<AnySizes>(in);
+  else
+    return first_that_fit<Preset<8, 2, 0>, Preset<32, 2, 0>, Preset<64, 2, 0>, Preset<64, 3, 4>,
+                          Preset<128, 3, 4>, AnySizes>(in);
+}
 
 class Dpa4cOnDevice : public Dpa4c<real> {
  public:
@@ -96,6 +134,7 @@ class Dpa4cOnDevice : public Dpa4c<real> {
     sel_.upload(std::vector<int>{INT_MAX}, device.stream());
     pack_radial(tables);
     list_moment_quads();
+    kernels_ = choose_kernels(tables_);
   }
 
   int variable_count() const override { return tables_.first_entry; }
@@ -120,14 +159,12 @@ class Dpa4cOnDevice : public Dpa4c<real> {
                       rcut2,      DPF_KEY_STEPS / rcut2, arrays.spill, arrays.spill_size};
     keys.type_mask = 0;
     const Dpa4cTables<real> in = tables_for(false);
-    enqueue(chunk, "descriptor", in, dpa4c_forward<real>, chunk.rows, keys, in, arrays);
+    enqueue(chunk, "descriptor", in, kernels_.forward, chunk.rows, keys, in, arrays);
   }
 
   void add_forces(const Chunk &chunk, const Dpa4cArrays<real> &arrays,
                   const OutputLayer<real> &output) const override {
-    const auto kernel = chunk.virial == Virial::kNone    ? dpa4c_forces<real, Virial::kNone>
-                        : chunk.virial == Virial::kTotal ? dpa4c_forces<real, Virial::kTotal>
-                                                         : dpa4c_forces<real, Virial::kPerAtom>;
+    const auto kernel = kernels_.forces[static_cast<int>(chunk.virial)];
     const Dpa4cTables<real> in = tables_for(true);
     enqueue(chunk, "forces", in, kernel, chunk.rows, chunk.step, chunk.sites, in, arrays, output,
             chunk.sums);
@@ -141,13 +178,18 @@ class Dpa4cOnDevice : public Dpa4c<real> {
   void pack_radial(const dpf_dpa4c_tables &tables) {
     const size_t channels = descriptor_.channels, modes = descriptor_.mode_count;
     const size_t width = channels + modes, rows = size_t{DPF_POLY_TERMS} * tables.piece_count;
-    const auto radial = [&](size_t i) { return tables.terms[i / channels * width + i % channels]; };
+    const int band = 4 * kBandQuads;
+    const auto radial = [&](size_t i) {
+      const size_t channel = i / band / rows * band + i % band;
+      return channel < channels ? tables.terms[i / band % rows * width + channel] : 0;
+    };
     const auto mode = [&](size_t i) {
       const size_t piece = i / DPF_POLY_TERMS / modes, k = i / DPF_POLY_TERMS % modes;
       return tables.terms[(piece * DPF_POLY_TERMS + i % DPF_POLY_TERMS) * width + channels + k];
     };
     tables_.piece_count = tables.piece_count;
-    tables_.radial = as_quads(upload(radial_, rows * channels, radial, device_.stream()));
+    tables_.radial =
+        as_quads(upload(radial_, rows * round_up(channels, band), radial, device_.stream()));
     tables_.modes = upload(modes_, rows * modes, mode, device_.stream());
   }
 
@@ -161,7 +203,6 @@ class Dpa4cOnDevice : public Dpa4c<real> {
     moment_quads_.upload(quads, device_.stream());
     tables_.moment_quads = moment_quads_.get();
     tables_.moment_quad_count = static_cast<int>(quads.size());
-    tables_.moment_lanes = quads.size() <= 8 ? 8 : quads.size() <= 16 ? 16 : kWarp;
   }
 
   Dpa4cTables<real> tables_for(bool backward) const {
@@ -191,6 +232,7 @@ class Dpa4cOnDevice : public Dpa4c<real> {
   OwnedPool pool_;
   dpf_dpa4c_state state_;
   Dpa4cTables<real> tables_ = {};
+  Kernels kernels_;
   Buffer<real> radial_, modes_, films_, tails_;
   Buffer<char> excluded_;
   Buffer<int> sel_;

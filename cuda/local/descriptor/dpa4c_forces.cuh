@@ -1,6 +1,8 @@
 // DPA4C from the gradient by the fitting net's inputs to forces, virials and the energy.
 #pragma once
 
+#include <cuda_pipeline_primitives.h>
+
 #include "local/descriptor/dpa4c_edges.cuh"
 
 namespace dpf {
@@ -14,12 +16,14 @@ __device__ void read_out_backward(const Dpa4cTables<real> &in, const Dpa4cArrays
   real *variables = gradients + in.variable_count;
   const real *grad_entries =
       arrays.entries.data + static_cast<size_t>(row) * arrays.entries.row_stride;
-#pragma unroll 4
-  for (int v = lane; v < in.first_entry; v += kWarp)
-    variables[v] = arrays.variables[static_cast<size_t>(row) * in.first_entry + v];
-#pragma unroll 4
-  for (int v = in.first_entry + lane; v < in.variable_count; v += kWarp)
-    gradients[v] = grad_entries[v - in.first_entry];
+  const real *saved = arrays.variables + static_cast<size_t>(row) * in.first_entry;
+#pragma unroll 1
+  for (int v = lane; v < in.variable_count; v += kWarp)
+    __pipeline_memcpy_async(v < in.first_entry ? variables + v : gradients + v,
+                            v < in.first_entry ? saved + v : grad_entries + (v - in.first_entry),
+                            sizeof(real));
+  __pipeline_commit();
+  __pipeline_wait_prior(0);
   in.readout.run(gradients);
   const int bounds[] = {DPF_FIRST_MOMENT, DPF_FIRST_MOMENT + 4 * in.quads, in.moment_end};
   for (int k = 0; k < 2; k++) {
@@ -73,12 +77,14 @@ struct AngularTerms {
   }
 };
 
-template <typename real, Virial kVirial>
-__global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(double) ? 2
-                                                        : kVirial == Virial::kNone     ? 5
-                                                                                       : 4)
-    dpa4c_forces(const Row *rows, const Step *step, const dpf_site *sites, Dpa4cTables<real> in,
+template <typename real, Virial kVirial, typename Sizes>
+__global__ void __launch_bounds__(kRowsPerBlock *kWarp,
+                                  sizeof(real) == sizeof(double)                   ? 2
+                                  : kVirial == Virial::kNone && !Sizes::kHeldModes ? 5
+                                                                                   : 4)
+    dpa4c_forces(const Row *rows, const Step *step, const dpf_site *sites, Dpa4cTables<real> tables,
                  Dpa4cArrays<real> arrays, OutputLayer<real> output, Sums sums) {
+  const Dpa4cTables<real> in = Sizes::apply(tables);
   __shared__ typename Tally<real, kVirial>::Shared shared;
   const int row = blockIdx.x * kRowsPerBlock + warp_index(), lane = lane_index();
   const auto [center, active_type] = rows[row];
@@ -87,8 +93,6 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(d
   const Neighbor *neighbors = arrays.kept.of(row);
   prefetch(neighbors, neighbor_count);
   prefetch(output.inputs.data + row * output.inputs.row_stride, output.inputs.row_stride);
-  dpf_site origin = load_site(sites, center);
-  origin.type = active_type;
   real *gradients = warp_shared(in);
   read_out_backward(in, arrays, row, gradients);
   const RoundArrays<real> round(gradients, in, true);
@@ -101,19 +105,20 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(d
     const int count = min(neighbor_count - first, kWarp), own = min(lane, count - 1);
     const int atom = neighbors[first + own].atom;
     const bool present = lane < count;
-    const EdgeGeometry<real> geometry(in, origin, load_site(sites, atom), present);
+    const EdgeGeometry<real> geometry(in, load_site(sites, center), load_site(sites, atom),
+                                      present);
     __syncwarp();
-    for_each_amplitude<true>(in, round, active_type, geometry.edge, count,
-                             [&](int e, const Edge<real> &edge, int quad, const Quad<real> &values,
-                                 const Quad<real> &slopes) {
-                               real value = 0, slope = 0;
-                               for (int i = 0; i < 4; i++) {
-                                 value = fma(grad_scalars[i], values[i], value);
-                                 slope = fma(grad_scalars[i], slopes[i], slope);
-                               }
-                               round.rest[e * (in.quads + 1) + quad] =
-                                   edge.x * u_per_r * slope + edge.x_slope * value;
-                             });
+    for_each_amplitude<true, Sizes::kHeldModes>(
+        in, round, active_type, geometry.edge, count,
+        [&](int e, const Edge<real> &edge, int quad, const Quad<real> &values,
+            const Quad<real> &slopes) {
+          real value = 0, slope = 0;
+          for (int i = 0; i < 4; i++) {
+            value = fma(grad_scalars[i], values[i], value);
+            slope = fma(grad_scalars[i], slopes[i], slope);
+          }
+          round.rest[e * (in.quads + 1) + quad] = edge.x * u_per_r * slope + edge.x_slope * value;
+        });
     real force[3] = {};
     if (present) {
       const AngularTerms<real> angular(in, round, geometry.direction,
@@ -123,7 +128,7 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(d
           x2 * u_per_r * angular.slope + 2 * x * geometry.edge.x_slope *
                                              (angular.value + gradients[DPF_FIRST_DIVISOR] +
                                               2 * x2 * gradients[DPF_SECOND_DIVISOR]);
-#pragma unroll 2
+#pragma unroll 4
       for (int quad = 0; quad < in.quads; quad++)
         grad_r += round.rest[lane * (in.quads + 1) + quad];
       for (int c = 0; c < 3; c++)

@@ -23,10 +23,11 @@ __device__ void store_harmonics(const Dpa4cTables<real> &in, const EdgeGeometry<
 template <typename real>
 __device__ void add_angular_moments(const Dpa4cTables<real> &in, const RoundArrays<real> &round,
                                     int count, real *variables) {
-  const int shift = __ffs(in.moment_lanes) - 1, side_by_side = kWarp >> shift;
+  const int shift = in.moment_quad_count <= 8 ? 3 : in.moment_quad_count <= 16 ? 4 : 5;
+  const int lanes_per_edge = 1 << shift, side_by_side = kWarp >> shift;
   const int first_edge = lane_index() >> shift;
   for (int first = 0; first < in.moment_quad_count; first += kWarp) {
-    const int index = first + (lane_index() & (in.moment_lanes - 1));
+    const int index = first + (lane_index() & (lanes_per_edge - 1));
     const MomentQuad own = in.moment_quads[min(index, in.moment_quad_count - 1)];
     const real *harmonic = round.rest + own.harmonic * round.kHarmonicStride;
     Quad<real> sums = {};
@@ -35,7 +36,7 @@ __device__ void add_angular_moments(const Dpa4cTables<real> &in, const RoundArra
       const Quad<real> amplitudes = round.amplitudes[e * in.vector_quads + own.quad];
       for (int i = 0; i < 4; i++) sums[i] = fma(amplitudes[i], harmonic[e], sums[i]);
     }
-    for (int gap = in.moment_lanes; gap < kWarp; gap *= 2)
+    for (int gap = lanes_per_edge; gap < kWarp; gap *= 2)
       for (int i = 0; i < 4; i++) sums[i] += __shfl_xor_sync(kAllLanes, sums[i], gap);
     for (int i = 0; i < 4; i++)
       if (first_edge == 0 && index < in.moment_quad_count && i < own.count)
@@ -62,10 +63,13 @@ __device__ void divide_moments(const Dpa4cTables<real> &in, Quad<real> scalars,
     variables[v] *= inverses[1];
 }
 
-template <typename real>
-__global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(float) ? 6 : 3)
-    dpa4c_forward(const Row *rows, KeySource source, Dpa4cTables<real> in,
+template <typename real, typename Sizes>
+__global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(double) ? 3
+                                                        : Sizes::kHeldModes            ? 5
+                                                                                       : 6)
+    dpa4c_forward(const Row *rows, KeySource source, Dpa4cTables<real> tables,
                   Dpa4cArrays<real> arrays) {
+  const Dpa4cTables<real> in = Sizes::apply(tables);
   __shared__ KeyTile tiles[kRowsPerBlock];
   const int row = blockIdx.x * kRowsPerBlock + warp_index(), lane = lane_index();
   const auto [center, active_type] = rows[row];
@@ -75,8 +79,6 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(f
     return;
   }
   const Keys keys = format_row(source, center, row, tiles[warp_index()]);
-  dpf_site origin = load_site(source.sites, center);
-  origin.type = active_type;
   real *variables = warp_shared(in);
   const RoundArrays<real> round(variables, in, false);
   for (int v = lane; v < in.moment_end; v += kWarp) variables[v] = 0;
@@ -88,13 +90,14 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(f
     const int count = min(keys.count - first, kWarp);
     const int atom = DPF_KEY_INDEX(keys.keys[first + min(lane, count - 1)]);
     if (lane < count) arrays.kept.of(row)[first + lane] = {atom, 0};
-    const EdgeGeometry<real> geometry(in, origin, load_site(source.sites, atom), lane < count);
+    const EdgeGeometry<real> geometry(in, load_site(source.sites, center),
+                                      load_site(source.sites, atom), lane < count);
     too_close |= geometry.inverse_r > static_cast<real>(1 / DPF_MIXED_MIN_DISTANCE);
     const real x2 = geometry.edge.x * geometry.edge.x;
     masses[0] += x2;
     masses[1] += x2 * x2;
     store_harmonics(in, geometry, round.rest);
-    for_each_amplitude<false>(
+    for_each_amplitude<false, Sizes::kHeldModes>(
         in, round, active_type, geometry.edge, count,
         [&](int, const Edge<real> &edge, int, const Quad<real> &values, const Quad<real> &) {
           for (int i = 0; i < 4; i++) scalars[i] = fma(edge.x, values[i], scalars[i]);

@@ -71,8 +71,10 @@ typedef struct dpf_dpa4c {
   double *tail_mean, *tail_stddev;
 } dpf_dpa4c;
 
-DPF_INLINE int dpf_angular_moment_count(const dpf_dpa4c *self) {
-  return self->readout.starts[1] - DPF_FIRST_MOMENT - self->channels;
+DPF_INLINE int dpf_degree_width(int channels, int degree) {
+  if (degree == 0) return channels;
+  if (degree == 1) return channels < 32 ? 4 : channels < 128 ? 8 : 16;
+  return degree > 2 ? 1 : channels < 128 ? 4 : 8;
 }
 
 DPF_INLINE int dpf_readout_count(const dpf_readout *readout) {

@@ -1,5 +1,7 @@
-/* What DPA4C adds to the tests of other local models: charge and spin, edges along an axis, and
- * neighbors with no limit. */
+/* What DPA4C adds to the tests of other local models: charge and spin, edges along an axis,
+ * neighbors with no limit, and the published sizes. */
+#include "model/dpa4c.h"
+#include "model/model.h"
 #include "support/cases.h"
 
 static bool matches_deepmd(dpf_engine *engine, const test_case *loaded, const double *charge_spin) {
@@ -75,7 +77,77 @@ TEST keeps_every_neighbor(const char *name) {
   PASS();
 }
 
+static double *draw(size_t count, double spread) {
+  double *values = zeros(count, sizeof *values);
+  for (size_t i = 0; i < count; i++) values[i] = random_between(-spread, spread);
+  return values;
+}
+
+static dpf_swiglu random_swiglu(int inputs, int outputs) {
+  enum { HIDDEN = 6 };
+  return (dpf_swiglu){inputs, HIDDEN, outputs, draw((size_t)2 * HIDDEN * inputs, 2 / sqrt(inputs)),
+                      draw((size_t)HIDDEN * outputs, 1)};
+}
+
+/* Files of these sizes are too large to keep, so a fixture gets new weights and 118 types. */
+static void resize(dpf_model *model, int channels, int lmax, int mode_count) {
+  enum { TYPES = 118 };
+  dpf_dpa4c *own = copy_of(model->dpa4c, 1, sizeof *own);
+  own->channels = channels;
+  own->lmax = lmax;
+  own->mode_count = mode_count;
+  for (int l = 0; l <= DPF_MAX_DEGREE; l++) own->widths[l] = dpf_degree_width(channels, l);
+  own->excluded = zeros((size_t)TYPES * TYPES, sizeof(bool));
+  own->sel = zeros(TYPES, sizeof(int));
+  own->radial = random_swiglu(own->radial.inputs, channels);
+  own->mode_head = draw((size_t)own->radial.hidden * mode_count, 1);
+  own->type_vectors = draw((size_t)TYPES * channels, 0.5);
+  own->film = random_swiglu(2 * channels, dpf_film_size(own));
+  const dpf_readout_weights weights = {
+      {draw(256, 0.1), draw(64, 0.1)},
+      {own->widths[1] == own->widths[2] ? NULL : draw(128, 0.3), draw(16, 0.3)}};
+  own->readout = (dpf_readout){0};
+  if (!dpf_build_readout(own, &weights, &model->memory)) give_up("out of memory");
+  dpf_net *nets = zeros(TYPES, sizeof *nets);
+  dpf_layer *first = model->fittings->layers;
+  first->inputs = model->dpa4c_entry_count = dpf_readout_count(&own->readout);
+  first->weights = draw((size_t)first->inputs * first->outputs, 0.5 / sqrt(first->inputs));
+  for (int t = 0; t < TYPES; t++) nets[t] = model->fittings[0];
+  model->fittings = nets;
+  model->type_count = TYPES;
+  model->type_names = NULL;
+  model->dpa4c = own;
+  dpf_model_complete(model);
+}
+
+TEST matches_the_reference_at_size(int channels, int lmax, int mode_count) {
+  const test_case loaded = load_case("dpa4c");
+  resize(loaded.model, channels, lmax, mode_count);
+  for (int i = 0; i < loaded.atoms.count; i++)
+    loaded.atoms.types[i] = loaded.atoms.owners[i] % 5 * 29 + 1;
+  dpf_engine *engine = tested_engine(loaded.model);
+  const outcome expected = reference_outcome(loaded.model, &loaded.atoms);
+  outcome got = evaluate(engine, &loaded.atoms, NULL);
+  ASSERT(agree(&expected, &got));
+  /* A GPU has other kernels for the total virial alone, and for none. */
+  const dpf_frame frame = frame_of(&loaded.atoms, NULL);
+  for (int want_virial = 0; want_virial < 2; want_virial++) {
+    outcome lean = new_outcome(got.owned_count, got.count);
+    lean.result.atom_virials = NULL;
+    lean.result.want_virial = want_virial;
+    ASSERT_EQ(DPF_OK, dpf_evaluate(engine, 0, &frame, &lean.result, &(dpf_error){{0}}));
+    lean.result.atom_virials = got.result.atom_virials;
+    if (!want_virial) memcpy(lean.result.virial, got.result.virial, sizeof got.result.virial);
+    ASSERT(agree(&expected, &lean));
+  }
+  PASS();
+}
+
 SUITE(tests) {
+  const int sizes[][3] = {{8, 2, 0},  {16, 2, 1},  {32, 2, 0},  {64, 2, 0},
+                          {64, 3, 4}, {128, 3, 4}, {128, 4, 16}};
+  for (int s = 0; s < COUNT_OF(sizes); s++)
+    RUN_TESTp(matches_the_reference_at_size, sizes[s][0], sizes[s][1], sizes[s][2]);
   RUN_TEST(charge_and_spin_may_change_between_calls);
   RUN_TEST(refuses_a_charge_that_has_no_vector);
   const char *const names[] = {"dpa4c", "dpa4c-float32", "dpa4c-options"};

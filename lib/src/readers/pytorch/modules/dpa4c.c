@@ -2,7 +2,6 @@
  * and those are read in place of its tables. */
 #include "model/dpa4c.h"
 
-#include <string.h>
 #include <strings.h>
 
 #include "readers/pytorch/modules/message_passing.h"
@@ -90,9 +89,7 @@ static bool read_sizes(const dpf_view *view, const dpf_py *module, dpf_dpa4c *de
     return DPF_UNSUPPORTED(view->file, "DPA4C with an lmax outside 2 to 4");
   if (descriptor->mode_count > MOST_MODES || basis_count > MOST_BASIS_FUNCTIONS)
     return DPF_UNSUPPORTED(view->file, "DPA4C with radial_modes over 16 or n_radial over 256");
-  const int vectors = channels < 32 ? 4 : channels < 128 ? 8 : 16;
-  const int widths[] = {channels, vectors, vectors == 16 ? 8 : 4, 1, 1};
-  memcpy(descriptor->widths, widths, sizeof widths);
+  for (int l = 0; l <= DPF_MAX_DEGREE; l++) descriptor->widths[l] = dpf_degree_width(channels, l);
   descriptor->radial = (dpf_swiglu){basis_count, hidden_width(channels), .outputs = channels};
   descriptor->film =
       (dpf_swiglu){2 * channels, hidden_width(2 * channels), .outputs = dpf_film_size(descriptor)};
