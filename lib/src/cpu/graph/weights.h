@@ -139,7 +139,7 @@ ALWAYS_INLINE void multiply_panel(const block_product *by, const strip *own, int
 #define MULTIPLY_PANEL(vectors)                                                                    \
   static __attribute__((noinline)) void multiply_panel_##vectors(const block_product *by,          \
                                                                  const strip *own, int panel) {    \
-    if (vectors > TILE_VECTORS) return;                                                            \
+    if ((vectors) > TILE_VECTORS) return;                                                          \
     if (by->terms[1].data) multiply_panel(by, own, panel, smaller(vectors, TILE_VECTORS), 2);      \
     else if (by->terms[0].data) multiply_panel(by, own, panel, smaller(vectors, TILE_VECTORS), 1); \
     else multiply_panel(by, own, panel, smaller(vectors, TILE_VECTORS), 0);                        \
