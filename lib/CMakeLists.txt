@@ -38,16 +38,16 @@ add_library(dpforce STATIC
   src/graph/bilinear.c
   src/graph/bound_op.c
   src/graph/builder.c
-  src/graph/dpa2.c
-  src/graph/dpa3.c
-  src/graph/dpa4.c
-  src/graph/dpa4_convolution.c
-  src/graph/dpa4_nodes.c
   src/graph/edges.c
   src/graph/embedding.c
   src/graph/harmonics.c
   src/graph/matrix.c
   src/graph/message.c
+  src/graph/models/dpa2.c
+  src/graph/models/dpa3.c
+  src/graph/models/dpa4.c
+  src/graph/models/dpa4_convolution.c
+  src/graph/models/dpa4_nodes.c
   src/graph/planner.c
   src/graph/program.c
   src/graph/recompute.c

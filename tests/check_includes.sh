@@ -5,7 +5,7 @@
 set -euo pipefail
 cd "${1:-$(dirname "${BASH_SOURCE[0]}")/..}"
 
-shared=(lib/src/{base,formulas,model,graph,backend})
+shared=(lib/src/{base,formulas,model,graph,graph/models,backend})
 readers=(lib/src/readers/{common,tensorflow,pytorch/container,pytorch/modules,pytorch} lib/src/readers)
 host=(lib/src/{host,reference,tables})
 cpu=(lib/src/cpu/{simd,local,graph} lib/src/cpu)

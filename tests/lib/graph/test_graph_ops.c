@@ -1,8 +1,8 @@
 /* Each op in a small program of its own: its way back against finite differences of the reference's
  * energy, and the tested back end against the reference. */
 #include "../../shortening.h"
-#include "graph/dpa2.h"
 #include "graph/harmonics.h"
+#include "graph/models/dpa2.h"
 #include "support/random_program.h"
 
 static const program_recipe *sizes_in(const void *recipe) { return recipe; }

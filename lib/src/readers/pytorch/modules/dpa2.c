@@ -1,5 +1,5 @@
 /* Reads DPA-2 from PyTorch's files. */
-#include "graph/dpa2.h"
+#include "graph/models/dpa2.h"
 
 #include <string.h>
 

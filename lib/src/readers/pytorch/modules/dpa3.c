@@ -1,5 +1,5 @@
 /* Reads DPA-3 from PyTorch's files. */
-#include "graph/dpa3.h"
+#include "graph/models/dpa3.h"
 
 #include "graph/ops.h"
 #include "readers/pytorch/modules/message_passing.h"

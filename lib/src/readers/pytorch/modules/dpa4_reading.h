@@ -4,7 +4,7 @@
 #ifndef DPF_READERS_PYTORCH_MODULES_DPA4_READING_H
 #define DPF_READERS_PYTORCH_MODULES_DPA4_READING_H
 
-#include "graph/dpa4.h"
+#include "graph/models/dpa4.h"
 #include "readers/pytorch/modules/pytorch.h"
 
 typedef struct {

@@ -9,8 +9,8 @@
  *   g2 += f(linear_2 g2) + the layer norm of head_map (attention over map_v g2)
  *
  * Each term is multiplied by its row of the layer's residuals. */
-#ifndef DPF_GRAPH_DPA2_H
-#define DPF_GRAPH_DPA2_H
+#ifndef DPF_GRAPH_MODELS_DPA2_H
+#define DPF_GRAPH_MODELS_DPA2_H
 
 #include "model/model.h"
 

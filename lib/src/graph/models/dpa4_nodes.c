@@ -1,5 +1,5 @@
 /* DPA-4's norms and nets on atoms. */
-#include "graph/dpa4_parts.h"
+#include "graph/models/dpa4_parts.h"
 
 /* 1 / sqrt(floor + the mean over degrees of the mean square of each). */
 static dpf_array per_root_mean_square(dpf_builder *b, dpf_array x, int lmax, double floor) {

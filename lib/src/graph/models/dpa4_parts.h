@@ -1,8 +1,8 @@
 /* What the files of DPA-4's program share. An atom's features are [coefficient][channel]. */
-#ifndef DPF_GRAPH_DPA4_PARTS_H
-#define DPF_GRAPH_DPA4_PARTS_H
+#ifndef DPF_GRAPH_MODELS_DPA4_PARTS_H
+#define DPF_GRAPH_MODELS_DPA4_PARTS_H
 
-#include "graph/dpa4.h"
+#include "graph/models/dpa4.h"
 
 typedef struct {
   dpf_builder *b;

@@ -1,4 +1,4 @@
-#include "graph/dpa2.h"
+#include "graph/models/dpa2.h"
 
 #include <string.h>
 

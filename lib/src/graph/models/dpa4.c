@@ -1,4 +1,4 @@
-#include "graph/dpa4_parts.h"
+#include "graph/models/dpa4_parts.h"
 
 static const double least_neighbor_count = 0.25, radial_norm_floor = 1e-7;
 

@@ -1,6 +1,6 @@
 /* DPA-4's work on edges. In an edge's frame the rows of W are kept: for m = 0 the degrees from 0,
  * and for m = -1 and then m = 1 those from 1. */
-#include "graph/dpa4_parts.h"
+#include "graph/models/dpa4_parts.h"
 
 typedef struct {
   dpf_builder *b;

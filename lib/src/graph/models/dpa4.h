@@ -13,8 +13,8 @@
  *
  * Matrices are DeePMD-kit's tensors. Their rows are [degree][input] where there is one for each
  * degree, and their columns are [stream][output] where there is one for each stream. */
-#ifndef DPF_GRAPH_DPA4_H
-#define DPF_GRAPH_DPA4_H
+#ifndef DPF_GRAPH_MODELS_DPA4_H
+#define DPF_GRAPH_MODELS_DPA4_H
 
 #include "graph/harmonics.h"
 #include "graph/matrix.h"

@@ -10,8 +10,8 @@
  *   a += f(angle_self (a, n, e_k, e_j))
  *
  * Each term is multiplied by its row of the layer's residuals. */
-#ifndef DPF_GRAPH_DPA3_H
-#define DPF_GRAPH_DPA3_H
+#ifndef DPF_GRAPH_MODELS_DPA3_H
+#define DPF_GRAPH_MODELS_DPA3_H
 
 #include "model/model.h"
 

@@ -1,4 +1,4 @@
-#include "graph/dpa3.h"
+#include "graph/models/dpa3.h"
 
 #include <string.h>
 
