@@ -49,6 +49,7 @@ deck 0 "$rival" "pair_style deepmd $water" "$load" "$run"
 shows 'WARNING: dpforce: pair_style deepmd is in use'
 shows 'found by a rival'
 
+# shellcheck disable=SC2016 # LAMMPS expands it
 energy='print "energy $(pe:%.17g)"'
 deck 0 "$load" "pair_style deepmd $water" "$run" "$energy"
 plain=$(grep '^energy ' "$output")
