@@ -10,8 +10,11 @@ TEST banner_names_the_setup(void) {
   ASSERT_LOGGED("dpforce model: " MODELS "float32.pb (se_e2_a, rcut 5 A), precision mixed");
   ASSERT_LOGGED("dpforce types: 1 = O, 2 = NULL, 3 = H");
   ASSERT_LOGGED(device_is("gpu") ? "dpforce device: GPU" : "dpforce device: CPU");
-  ASSERT_FALSE(strstr(session_text("log"), "Step "));
-  ASSERT_FALSE(strstr(session_text("log"), "WARNING"));
+  /* LAMMPS 29 Aug 2024 warns as it starts on several ranks with no input file. */
+  const char *since_loading = strstr(session_text("log"), "Loading plugin");
+  ASSERT(since_loading);
+  ASSERT_FALSE(strstr(since_loading, "Step "));
+  ASSERT_FALSE(strstr(since_loading, "WARNING"));
   PASS();
 }
 
