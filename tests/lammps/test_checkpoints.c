@@ -25,7 +25,8 @@ TEST head_matches_deepmd(const char *variable, const char *deck) {
 
 TEST head_serves_a_whole_committee(void) {
   session_start();
-  RUN(HEAD_DECK(HEADS " " HEADS " " MODELS "krypton.pt head Liquid out_file ${out}.devi"));
+  RUN(HEAD_DECK(HEADS " " HEADS " " MODELS "krypton.pt head Liquid out_file %s"),
+      scratch("out.devi"));
   ASSERT_AS_DEEPMD("head", 1);
   ASSERT_EQ(2, count_in(session_text("log"), ", head Liquid, "));
   PASS();
