@@ -175,12 +175,14 @@ static const char *edited_json(const char *name, const char *old, const char *fr
 
 #define ON_GRAPH "{\"lower_input_kind\": \"graph\"}"
 
+typedef struct {
+  const char *name, *old, *fresh;
+  dpf_status status;
+  const char *words;
+} export_edit;
+
 TEST refuses_edited_exports(void) {
-  const struct {
-    const char *name, *old, *fresh;
-    dpf_status status;
-    const char *words;
-  } edits[] = {
+  const export_edit edits[] = {
       {"dpa1", "se_atten_v2", "dpa4", DPF_ERROR_UNSUPPORTED, "DPA-4"},
       {"dpa1", "se_atten_v2", "novel", DPF_ERROR_UNSUPPORTED, "Descriptor:novel"},
       {"dpa1", "\"ener\"", "\"property\"", DPF_ERROR_UNSUPPORTED, "a property fitting"},
@@ -239,11 +241,7 @@ TEST refuses_edited_dpa4c(void) {
 }
 
 TEST refuses_edited_message_passing(void) {
-  const struct {
-    const char *name, *old, *fresh;
-    dpf_status status;
-    const char *words;
-  } edits[] = {
+  const export_edit edits[] = {
       {"3", "res_residual", "res_avg", DPF_ERROR_UNSUPPORTED, "update_style 'res_avg'"},
       {"3", "edge_message\":1", "edge_message\":2", DPF_ERROR_UNSUPPORTED, "n_multi_edge_message"},
       {"3", "\"optim_update", "\"new_trick", DPF_ERROR_UNSUPPORTED, "'new_trick'"},
