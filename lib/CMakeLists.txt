@@ -47,6 +47,7 @@ add_library(dpforce STATIC
   src/graph/models/dpa3.c
   src/graph/models/dpa4.c
   src/graph/models/dpa4_convolution.c
+  src/graph/models/dpa4_fitting.c
   src/graph/models/dpa4_nodes.c
   src/graph/planner.c
   src/graph/program.c

@@ -187,28 +187,6 @@ static void clamp_close_pairs(dpf_builder *b, const dpf_dpa4_bridge *bridge, sta
                                          .x = {dpf_exchange_features(b, gates), DPF_TO_SOURCE}});
 }
 
-static dpf_array repulsion(dpf_builder *b, const dpf_dpa4_bridge *bridge, dpf_array distance) {
-  static const double coulomb = 14.3996, screening_length = 0.88534 * 0.5291772109; /* eV A; A */
-  const int count = b->active_types->active_count;
-  const double *charges = dpf_rows_by_active_type(b, bridge->charges, 1);
-  double *rates = dpf_filled(b, count * count, 1), *strengths = dpf_filled(b, count * count, 0);
-  for (int p = 0; p < count * count; p++) {
-    const double first = charges[p / count], second = charges[p % count];
-    if (first * second == 0) continue;
-    rates[p] = (pow(first, 0.23) + pow(second, 0.23)) / screening_length;
-    strengths[p] = coulomb * first * second * rates[p] / 2;
-  }
-  const dpf_array reduced =
-      dpf_times(b, distance, dpf_lookup(b, DPF_EDGES, DPF_BY_ACTIVE_TYPE, 1, rates), 0, 0);
-  const dpf_array screened =
-      dpf_apply(b, reduced, (dpf_function_terms){.kind = DPF_SCREENED_COULOMB});
-  const dpf_array strength = dpf_lookup(b, DPF_EDGES, DPF_BY_ACTIVE_TYPE, 1, strengths);
-  return dpf_product(b, (dpf_product_terms){.rows = DPF_EDGES,
-                                            .x = dpf_as_is(screened),
-                                            .y = dpf_as_is(strength),
-                                            .sum_by = DPF_TO_CENTER});
-}
-
 /* ---- The whole ---- */
 
 static dpf_array begin(dpf_dpa4_program *self, const dpf_geometry_arrays *geometry) {
@@ -261,36 +239,16 @@ static dpf_array read_out(dpf_dpa4_program *self, dpf_array x) {
   return x;
 }
 
-static dpf_array add_gated_layer(dpf_builder *b, dpf_array x, const dpf_dpa4_gated_layer *layer) {
-  const int outputs = layer->weights.columns / 2;
-  dpf_array halves[2];
-  for (int i = 0; i < 2; i++) {
-    const dpf_matrix half = dpf_zero_matrix(b, layer->weights.rows, outputs);
-    dpf_add_matrix_to(half, 1, dpf_column_part(layer->weights, i, 2));
-    halves[i] = dpf_linear(b, (dpf_linear_terms){.x = x,
-                                                 .weights = half.values,
-                                                 .outputs = outputs,
-                                                 .bias = layer->bias + i * outputs,
-                                                 .activation.kind = i ? DPF_SILU : DPF_LINEAR});
-  }
-  return dpf_times(b, halves[0], halves[1], 0, 0);
-}
-
 int dpf_dpa4_forward(dpf_builder *b, const void *weights) {
   const dpf_dpa4 *model = weights;
   dpf_dpa4_program self = {.b = b, .model = model};
   b->program->halves_virials = model->halves_virials;
   const dpf_geometry_arrays geometry = dpf_geometry(b, 0);
-  const dpf_array repelled =
-      model->bridge.charges ? repulsion(b, &model->bridge, geometry.of[DPF_DISTANCE]) : 0;
+  const dpf_array repelled = dpf_repulsion(b, &model->bridge, geometry.of[DPF_DISTANCE]);
   dpf_array x = begin(&self, &geometry);
   for (int n = 0; n < model->block_count; n++) {
     b->layer++;
     x = add_block(&self, &model->blocks[n], x);
   }
-  x = read_out(&self, x);
-  for (int l = 0; l < model->fitting_count; l++) x = add_gated_layer(b, x, &model->fitting[l]);
-  const int width = dpf_width_of(b, x);
-  return repelled ? dpf_place(b, repelled, 1, width, width + 1, dpf_place(b, x, 1, 0, width + 1, 0))
-                  : x;
+  return dpf_dpa4_entries(b, model, read_out(&self, x), repelled);
 }

@@ -44,4 +44,11 @@ dpf_array dpf_grid_net(dpf_dpa4_program *self, const dpf_dpa4_grid_net *net, dpf
 
 dpf_array dpf_convolve(dpf_dpa4_program *self, const dpf_dpa4_block *block, dpf_array x);
 
+/* ---- dpa4_fitting.c ---- */
+
+/* Each atom's half of its pairs' ZBL energy; none without a bridge. */
+dpf_array dpf_repulsion(dpf_builder *b, const dpf_dpa4_bridge *bridge, dpf_array distance);
+/* Takes the descriptor through the gated layers, and appends any repulsion. */
+dpf_array dpf_dpa4_entries(dpf_builder *b, const dpf_dpa4 *model, dpf_array x, dpf_array repelled);
+
 #endif
