@@ -25,6 +25,7 @@ add_custom_command(
 
 add_library(dpforce STATIC
   ${generated}/tf_graph.pb-c.c
+  src/api/batch.c
   src/api/cell.c
   src/api/engine.c
   src/api/formatter.c

@@ -1,7 +1,7 @@
 /* dpforce: Deep Potential models on the GPU and the CPU. Units are eV and angstrom.
  *
- * Most programs need only the first four sections: load a model, create an engine, and call
- * dpf_evaluate_cell.
+ * Most programs need only the first five sections: load a model, create an engine, and call
+ * dpf_evaluate_cell or dpf_evaluate_batch.
  *
  * Start each struct as zeros, with an initialiser, and set the fields that you need. Later versions
  * take new fields out of `reserved`, and zero there means what this version does.
@@ -27,8 +27,9 @@ typedef enum {
   DPF_ERROR_UNSUPPORTED, /* a valid model that cannot be evaluated exactly */
   DPF_ERROR_MEMORY,
   DPF_ERROR_DEVICE,
-  DPF_ERROR_NUMERIC,   /* coincident atoms, or a position or force that is not finite */
-  DPF_ERROR_OTHER_RANK /* with a dpf_exchange: the call has failed there, and that rank says why */
+  DPF_ERROR_NUMERIC,    /* coincident atoms, or a position or force that is not finite */
+  DPF_ERROR_OTHER_RANK, /* with a dpf_exchange: the call has failed there, and that rank says why */
+  DPF_ERROR_INTERRUPTED /* a batch's `progress` has returned false */
 } dpf_status;
 
 typedef struct {
@@ -193,7 +194,55 @@ typedef struct {
 dpf_status dpf_evaluate_cell(dpf_engine *engine, int model, const dpf_cell *cell,
                              dpf_result *result, dpf_error *error);
 
-/* ---- The same, for a program that has ghost atoms of its own ---- */
+/* ---- Many frames in one call ---- */
+
+/* The frames may differ in everything. An array by atom holds the first frame's atoms, then the
+ * second's, and so on. All arrays are in host memory. */
+typedef struct {
+  int frame_count;
+  const int *counts;         /* [frame_count] each frame's atoms; it may have none */
+  const double *positions;   /* [atoms][3]; they may lie outside the cell */
+  const int *types;          /* [atoms] */
+  const double *vectors;     /* [frame_count][3][3] as in dpf_cell; NULL if none has a period */
+  const double *fparam;      /* [frame_count][fparam_count]; NULL for the default */
+  const double *aparam;      /* [atoms][aparam_count] */
+  const double *charge_spin; /* [frame_count][2] as in dpf_cell; NULL for the default */
+  /* For a caller that steps one frame, such as 1 A. The engine may then keep candidates this far
+   * past the cutoff, and sees by itself when they no longer serve. Any batch may follow any other.
+   */
+  double skin;
+  /* NULL, or it is called on the caller's thread between groups of frames. False ends the call. It
+   * must not use the engine. */
+  bool (*progress)(void *context, int frames_done);
+  void *context;
+  uint64_t reserved[16];
+} dpf_frame_batch;
+
+/* Every array is overwritten, and any may be NULL. */
+typedef struct {
+  double *energies;      /* [frame_count] */
+  double *forces;        /* [atoms][3] */
+  double *virials;       /* [frame_count][3][3] */
+  double *atom_energies; /* [atoms] */
+  double *atom_virials;  /* [atoms][3][3] */
+
+  /* The first frames' results are complete even after a failure. If a frame caused that, it is the
+   * next one. */
+  int frames_done;
+  int sel_needed[DPF_MAX_TYPES]; /* these two as in dpf_result, over all frames */
+  int shared_sel_needed;
+  uint64_t reserved[16];
+} dpf_batch_result;
+
+/* `results` has an entry for each of the engine's models. A frame gets what dpf_evaluate_cell would
+ * give it, within the tolerances. An error names the first bad frame, and an atom by its index in
+ * that frame; both count from 0. The engine's memory does not grow with the number of frames.
+ *
+ * The next dpf_evaluate_cell or dpf_evaluate must be DPF_ATOMS_NEW. */
+dpf_status dpf_evaluate_batch(dpf_engine *engine, const dpf_frame_batch *batch,
+                              dpf_batch_result *results, dpf_error *error);
+
+/* ---- For a program that has ghost atoms of its own ---- */
 
 /* A full neighbor list, laid out as in LAMMPS. Rows may be of any length, in any order. */
 typedef struct {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "api/cell.h"
+#include "api/engine.h"
 #include "api/type_tracker.h"
 #include "api/watch.h"
 #include "base/arguments.h"
@@ -159,6 +160,8 @@ dpf_engine_info dpf_engine_describe(const dpf_engine *engine, int model) {
                            .gpu_count = engine->gpu_count,
                            .fp32_to_fp64_ratio = engine->fp32_to_fp64_ratio};
 }
+
+const dpf_setup *dpf_engine_setup(const dpf_engine *engine) { return &engine->setup; }
 
 static dpf_status build_backend(dpf_engine *engine, dpf_error *error) {
   dpf_backend *fresh;

@@ -45,6 +45,16 @@ PIN(sizeof(T) == 256 && AT(count, 0) && AT(positions, 8) && AT(types, 16) && AT(
     AT(on_device, 96) && AT(change, 100) && AT(skin, 104) && AT(fparam, 112) && AT(aparam, 120) &&
     AT(charge_spin, 128));
 #undef T
+#define T dpf_frame_batch
+PIN(sizeof(T) == 216 && AT(frame_count, 0) && AT(counts, 8) && AT(positions, 16) && AT(types, 24) &&
+    AT(vectors, 32) && AT(fparam, 40) && AT(aparam, 48) && AT(charge_spin, 56) && AT(skin, 64) &&
+    AT(progress, 72) && AT(context, 80));
+#undef T
+#define T dpf_batch_result
+PIN(sizeof(T) == 688 && AT(energies, 0) && AT(forces, 8) && AT(virials, 16) &&
+    AT(atom_energies, 24) && AT(atom_virials, 32) && AT(frames_done, 40) && AT(sel_needed, 44) &&
+    AT(shared_sel_needed, 552));
+#undef T
 #define T dpf_list
 PIN(sizeof(T) == 40 && AT(centre_count, 0) && AT(centres, 8) && AT(row_lengths, 16) &&
     AT(rows, 24) && AT(flag_bits, 32));
@@ -80,7 +90,7 @@ PIN(sizeof(T) == 392 && AT(count, 0) && AT(names, 8) && AT(seconds, 200));
 
 PIN(DPF_ERROR_ARGUMENT == 1 && DPF_ERROR_FILE == 2 && DPF_ERROR_UNSUPPORTED == 3 &&
     DPF_ERROR_MEMORY == 4 && DPF_ERROR_DEVICE == 5 && DPF_ERROR_NUMERIC == 6 &&
-    DPF_ERROR_OTHER_RANK == 7);
+    DPF_ERROR_OTHER_RANK == 7 && DPF_ERROR_INTERRUPTED == 8);
 PIN(DPF_DEVICE_CPU == 1 && DPF_DEVICE_GPU == 2 && DPF_DEVICE_REFERENCE == 3);
 PIN(DPF_PRECISION_DOUBLE == 1 && DPF_PRECISION_MIXED == 2);
 PIN(DPF_ATOMS_MOVED == 1 && DPF_ATOMS_SAME == 2);
@@ -123,6 +133,10 @@ TEST unknown_fields_of_a_call_are_refused(void) {
   ASSERT_REFUSED(dpf_frame, frame, dpf_evaluate(engine, 0, &frame, &result, &error))
   ASSERT_REFUSED(dpf_result, result, dpf_evaluate(engine, 0, &frame, &result, &error))
   ASSERT_REFUSED(dpf_cell, cell, dpf_evaluate_cell(engine, 0, &cell, &result, &error))
+  dpf_frame_batch batch = {0};
+  dpf_batch_result results = {0};
+  ASSERT_REFUSED(dpf_frame_batch, batch, dpf_evaluate_batch(engine, &batch, &results, &error))
+  ASSERT_REFUSED(dpf_batch_result, results, dpf_evaluate_batch(engine, &batch, &results, &error))
   PASS();
 }
 

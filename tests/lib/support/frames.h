@@ -1,0 +1,29 @@
+/* Batches of frames for tests. */
+#ifndef FRAMES_H
+#define FRAMES_H
+
+#include "support/cases.h"
+
+/* A dpf_frame_batch that a test may edit. */
+typedef struct {
+  dpf_frame_batch batch;
+  int *counts, *starts; /* starts: [frame_count + 1] each frame's first atom */
+  int *types;
+  vector *x, (*cells)[3];
+  double *fparam, *aparam, *charge_spin;
+  int fparam_count, aparam_count;
+} frames;
+
+/* Shaken parts of a case's cell, of all sizes from none on, with every mix of periods and with
+ * parameters of their own. */
+frames varied_frames(const test_case *from, int frame_count);
+dpf_cell cell_of_frame(const frames *all, int frame);
+
+/* With every array, full of NaN. */
+dpf_batch_result new_batch_result(const frames *all);
+/* Whether the first `frames_done` frames have what the reference gives each alone. */
+bool frames_agree(const dpf_model *model, const frames *all, const dpf_batch_result *got);
+/* Evaluates them first. */
+bool batch_agrees(dpf_engine *engine, const dpf_model *model, const frames *all);
+
+#endif
