@@ -33,7 +33,7 @@ def get_requires_for_dynamic_metadata(_settings: Mapping[str, object]) -> list[s
 def dynamic_metadata(
     _settings: Mapping[str, object], _project: Mapping[str, object]
 ) -> dict[str, list[str]]:
-    return {"dependencies": [f"lammps[mpi]=={lammps_version()}"]}
+    return {"dependencies": ["numpy>=1.23", f"lammps[mpi]=={lammps_version()}"]}
 
 
 def dynamic_wheel(_settings: Mapping[str, object]) -> dict[str, bool]:

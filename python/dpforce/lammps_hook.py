@@ -4,7 +4,7 @@ import ctypes
 from contextlib import suppress
 from importlib import metadata
 
-from .native import plugin_folder
+from .native import PLUGIN_FOLDER
 
 MPI_LIBRARY = "libmpi.so.12"
 
@@ -25,4 +25,4 @@ def prepare() -> str:
     # Older wheels hold an MPI of their own, which cannot start beside another.
     if any(need.startswith("mpich") for need in metadata.requires("lammps") or []):
         load_mpi()
-    return plugin_folder()
+    return str(PLUGIN_FOLDER)
