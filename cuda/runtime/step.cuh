@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "formulas/joined.h"
 #include "formulas/keys.h"
 
 // For a loop with inline PTX and a count known only at run time, which Clang cannot unroll.
@@ -103,10 +104,15 @@ struct alignas(16) Step {
   int id_size;
   bool new_atoms, want_virial, add_to_forces;
   dpf_list list;  // `centres` is NULL if they are all the owned atoms
+  dpf_joined joined;
   double reach, half_skin;
   double force_scale, fixed_per_unit;
   double *forces, *atom_energies, *atom_virials;
   Tallies *tallies, *next_tallies;  // they alternate, and each call clears the other one
+
+  __device__ int centers_in_frame(int center) const {
+    return dpf_centers_in_frame(&joined, center, list.centre_count);
+  }
 };
 
 // For a center that the working precision cannot take. `marks` is by atom, or NULL if no pass in

@@ -3,6 +3,7 @@
 #define DPF_BACKEND_BACKEND_H
 
 #include "base/error.h"
+#include "formulas/joined.h"
 #include "model/active_types.h"
 #include "model/model.h"
 
@@ -21,6 +22,7 @@ typedef struct {
   size_t storing_limit;     /* as in dpf_engine_options */
   int thread_count;         /* these two are of the CPU back end */
   const char *instructions; /* the name of an instruction set that the processor has */
+  dpf_joined joined;        /* of the present call, which then has no list */
 } dpf_setup;
 
 typedef struct dpf_backend dpf_backend;

@@ -14,6 +14,7 @@ typedef struct {
   int id_size;
   dpf_list list; /* its centers and row lengths have been checked, but not its entries */
   int longest_row;
+  dpf_joined joined;
 
   bool list_is_callers;
   dpf_candidates candidates;
@@ -27,6 +28,10 @@ dpf_status dpf_host_frame_update(dpf_host_frame *host_frame, const dpf_setup *se
 dpf_status dpf_host_frame_from_atoms(dpf_host_frame *host_frame, const dpf_atoms *atoms,
                                      bool float32, int type_count, dpf_error *error);
 void dpf_host_frame_free(dpf_host_frame *host_frame);
+
+static inline int dpf_host_centers_in_frame(const dpf_host_frame *host_frame, int center) {
+  return dpf_centers_in_frame(&host_frame->joined, center, host_frame->list.centre_count);
+}
 
 static inline dpf_status dpf_host_frame_fault(const dpf_host_frame *host_frame, dpf_fault fault,
                                               int atom, dpf_error *error) {
