@@ -7,7 +7,7 @@
 
 #include <cuda_fp16.h>
 
-#include "runtime/step.cuh"
+#include "gemm/volta.cuh"
 
 // Defining this lets a new card test an old card's code.
 #if !defined(DPF_MMA_ARCH) && defined(__CUDA_ARCH__)
@@ -31,15 +31,15 @@ __host__ __device__ constexpr int weight_column(int lane, int half) {
   return 4 * (lane / 8) + 2 * half + lane / 4 % 2;
 }
 
-// The same product by shuffles, for cards without the instruction.
-template <typename real>
-__device__ void emulate_product(const Fragment<real> &a, const Quad<real> &b, real (&sum)[4]) {
+// The same product by shuffles, for cards without FP64 tensor cores.
+__device__ inline void emulate_product(const Fragment<double> &a, const Quad<double> &b,
+                                       double (&sum)[4]) {
   const int lane = lane_index();
 #pragma unroll 1
   for (int t = 0; t < 4; t++)
     for (int i = 0; i < 4; i++)
       for (int e = 0; e < 2; e++) {
-        const real right = __shfl_sync(kAllLanes, b[i], 4 * (2 * (lane % 4) + e) + t);
+        const double right = __shfl_sync(kAllLanes, b[i], 4 * (2 * (lane % 4) + e) + t);
         for (int h = 0; h < 2; h++)
           sum[2 * h + e] += __shfl_sync(kAllLanes, a.row[h][i], lane / 4 * 4 + t) * right;
       }
@@ -184,13 +184,30 @@ struct Mma<float> {
   __device__ static void add(const Left (&left)[kTiles], const Right &right,
                              float (&sums)[kTiles][kColumns][2][4], int column) {
     float parts[kTiles][2][4] = {};
+#if DPF_MMA_ARCH >= 750
     for (int term = 0; term < 3; term++)
       for (int t = 0; t < kTiles; t++) add_term(left[t], right, term, parts[t]);
+#else
+#pragma unroll
+    for (int t = 0; t < kTiles; t++) add_short(left[t], right, parts[t]);
+#endif
     for (int t = 0; t < kTiles; t++)
       for (int i = 0; i < 8; i++) sums[t][column][i / 4][i % 4] += parts[t][i / 4][i % 4];
   }
   __device__ static void add_short(const Left &left, const Right &right, float (&sums)[2][4]) {
+#if DPF_MMA_ARCH >= 750
     for (int term = 0; term < 3; term++) add_term(left, right, term, sums);
+#else
+    const volta::Left high(left.high), low(left.low);  // shuffled once for all terms
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+      const uint4 b = right.half[half];
+      const volta::Right right_high(b.x, b.y);
+      volta::add_product(low, right_high, sums[half]);
+      volta::add_product(high, volta::Right(b.z, b.w), sums[half]);
+      volta::add_product(high, right_high, sums[half]);
+    }
+#endif
   }
   // One product of plain FP16 operands, for eight columns.
   __device__ static void add_halves(const unsigned (&a)[4], const unsigned (&b)[2],
@@ -207,12 +224,7 @@ struct Mma<float> {
           : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
           : "r"(a[2 * k]), "r"(a[2 * k + 1]), "r"(b[k]));
 #else
-    const auto widen = [](unsigned first, unsigned second) {
-      const float2 low = __half22float2(reinterpret_cast<__half2 &>(first));
-      const float2 high = __half22float2(reinterpret_cast<__half2 &>(second));
-      return Quad<float>{{low.x, low.y, high.x, high.y}};
-    };
-    emulate_product<float>({{widen(a[0], a[2]), widen(a[1], a[3])}}, widen(b[0], b[1]), sum);
+    volta::add_product(volta::Left(a), volta::Right(b[0], b[1]), sum);
 #endif
   }
 
