@@ -17,7 +17,7 @@ __device__ void project(const Center<real> &center, const AttentionLayer<real> &
   real *parts = center.wide(3, 1).data;
   for_shares<real>(center.tiles, center.blocks, [&](Share<real> &share) {
     share.multiply(x, ByWeights<real>{layer.query_key}, center.blocks,
-                   into(center.wide(1, kScale)));
+                   into(center.wide(1, layer.scales.query_key)));
 #pragma unroll 1
     for (int role = 0; center.options.normalise && role < kRoleCount; role++)
       share.multiply(
@@ -43,12 +43,12 @@ __device__ void project(const Center<real> &center, const AttentionLayer<real> &
   }
 }
 
-// In buffer 2, turns a slot's products of query and keys into its attention, times each value's
+// In `matrix`, turns a slot's products of query and keys into its attention, times each value's
 // unit factor. Keeps the scores for the way back.
 template <typename real>
-__device__ void take_softmax(const Center<real> &center, int layer, int tile, int row) {
+__device__ void take_softmax(const Center<real> &center, int layer, const Operand<real> &matrix,
+                             int tile, int row) {
   const AttentionOptions<real> &options = center.options;
-  const Operand<real> matrix = center.square(2, kSmallScale);
   const Token<real> own = center.token(kBlock * tile + row);
   const int units = StageLayout::field(layer, kUnitFactors);
   const real query_factor = options.scale * center.at(units + kQuery, own.slot);
@@ -126,15 +126,16 @@ __global__ void __launch_bounds__(kMostAttentionWarps *kWarp)
   for_slots(tiles, [&](int tile, int row) { center.load_x(layer.before, tile, row); });
   project(center, layer);
   for_shares<real>(tiles, tiles, [&](Share<real> &share) {
-    share.multiply(LeftSide<real>{center.wide(1, kScale)}, ByOperand<real, true>{center.x()},
-                   blocks, into(Tiles<real>(center.square(2, 1))));
+    share.multiply(LeftSide<real>{center.wide(1, layer.scales.query_key)},
+                   ByOperand<real, true>{center.x()}, blocks,
+                   into(Tiles<real>(center.square(2, 1))));
   });
   center.prefetch_next(in, l);
-  for_slots(tiles, [&](int tile, int row) { take_softmax(center, l, tile, row); });
-  const Operand<real> mixed = center.wide(1, kSmallScale);
+  const Operand<real> attention = center.square(2, layer.scales.attention);
+  for_slots(tiles, [&](int tile, int row) { take_softmax(center, l, attention, tile, row); });
+  const Operand<real> mixed = center.wide(1, layer.scales.attention);
   for_shares<real>(tiles, blocks, [&](Share<real> &share) {
-    share.multiply(LeftSide<real>{center.square(2, kSmallScale)}, ByOperand<real>{center.x()},
-                   tiles, into(mixed));
+    share.multiply(LeftSide<real>{attention}, ByOperand<real>{center.x()}, tiles, into(mixed));
   });
   for_shares<real>(tiles, blocks, [&](Share<real> &share) {
     share.add(LeftSide<real>{mixed}, ByWeights<real>{layer.value_output}, blocks);

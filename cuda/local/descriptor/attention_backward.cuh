@@ -111,13 +111,14 @@ __device__ void attender_backward(const Center<real> &center, int layer, int til
 // For a slot as the one attended to. Leaves in buffer 2 what take_softmax made, and in buffer 3 the
 // gradient by what it took.
 template <typename real>
-__device__ void attended_backward(const Center<real> &center, int layer, int tile, int column) {
+__device__ void attended_backward(const Center<real> &center, int layer,
+                                  const OperandScales &scales, int tile, int column) {
   const Token<real> own = center.token(kBlock * tile + column);
   const int units = StageLayout::field(layer, kUnitFactors);
   const real key_factor = center.options.scale * center.at(units + kKey, own.slot);
   const real value_factor = center.at(units + kValue, own.slot);
-  const Operand<real> attention = center.square(2, kSmallScale),
-                      grad_dots = center.square(3, kTinyScale);
+  const Operand<real> attention = center.square(2, scales.attention),
+                      grad_dots = center.square(3, scales.grad_dots);
   const int first_row = 4 * (lane_index() % 4);
   TokenGradient<real> own_grad;
   real key_along = 0, value_along = 0;
@@ -158,10 +159,11 @@ __device__ void attended_backward(const Center<real> &center, int layer, int til
 template <typename real>
 __device__ void operands_backward(const Center<real> &center, const AttentionLayer<real> &layer) {
   using Transposed = LeftSide<real, true>;
+  const OperandScales &scales = layer.scales;
   const int tiles = center.tiles, blocks = center.blocks;
   for_shares<real>(tiles, blocks, [&](Share<real> &share) {
-    share.add(Transposed{center.square(2, kSmallScale)},
-              ByOperand<real>{center.wide(1, kSmallScale)}, tiles);
+    share.add(Transposed{center.square(2, scales.attention)},
+              ByOperand<real>{center.wide(1, scales.grad_mixed)}, tiles);
     share.template drain<Transposed, ByOperand<real>>(
         [&](const Place &place) { return center.gradient().quad(place); }, into(center.gradient()));
   });
@@ -170,14 +172,16 @@ __device__ void operands_backward(const Center<real> &center, const AttentionLay
   for (int role = 0; normalise && role < kRoleCount; role++)
     center.prefetch(center.times_gram(l, role));
   for_shares<real>(tiles, blocks, [&](Share<real> &share) {
-    const Operand<real> grad_dots = center.square(3, kTinyScale);
+    const Operand<real> grad_dots = center.square(3, scales.grad_dots);
     const ByOperand<real> x = {center.x()};
-    share.multiply(LeftSide<real>{grad_dots}, x, tiles, into(center.wide(1, kTinyScale)));
-    share.multiply(Transposed{grad_dots}, x, tiles, into(center.wide(2, kTinyScale)));
+    share.multiply(LeftSide<real>{grad_dots}, x, tiles, into(center.wide(1, scales.grad_dots)));
+    share.multiply(Transposed{grad_dots}, x, tiles, into(center.wide(2, scales.grad_dots)));
   });
   for_shares<real>(tiles, blocks, [&](Share<real> &share) {
-    share.add(LeftSide<real>{center.wide(1, kTinyScale)}, ByWeights<real>{layer.key_query}, blocks);
-    share.add(LeftSide<real>{center.wide(2, kTinyScale)}, ByWeights<real>{layer.query_key}, blocks);
+    share.add(LeftSide<real>{center.wide(1, scales.grad_dots)}, ByWeights<real>{layer.key_query},
+              blocks);
+    share.add(LeftSide<real>{center.wide(2, scales.grad_dots)}, ByWeights<real>{layer.query_key},
+              blocks);
     share.template drain<LeftSide<real>, ByWeights<real>>(
         [&](const Place &place) {
           Quad<real> start = center.gradient().quad(place);
@@ -211,7 +215,7 @@ __global__ void __launch_bounds__(kMostAttentionWarps *kWarp)
     norm_backward(center, layer.after, tile, row);
   });
   center.prefetch(center.scores(l));
-  const Operand<real> grad_mixed = center.wide(1, kSmallScale);
+  const Operand<real> grad_mixed = center.wide(1, layer.scales.grad_mixed);
   for_shares<real>(tiles, blocks, [&](Share<real> &share) {
     share.multiply(LeftSide<real>{center.wide(2, kSmallScale)},
                    ByWeights<real>{layer.value_output_backward}, blocks, into(grad_mixed));
@@ -221,7 +225,9 @@ __global__ void __launch_bounds__(kMostAttentionWarps *kWarp)
                    into(Tiles<real>(center.square(3, 1))));
   });
   for_slots(tiles, [&](int tile, int row) { attender_backward(center, l, tile, row); });
-  for_slots(tiles, [&](int tile, int column) { attended_backward(center, l, tile, column); });
+  for_slots(tiles, [&](int tile, int column) {
+    attended_backward(center, l, layer.scales, tile, column);
+  });
   for (const int stage : {l, l + 1, layout.layer_count + 1}) center.prefetch_next(in, stage);
   operands_backward(center, layer);
   center.store_fields(kGradWeight, kGradS);

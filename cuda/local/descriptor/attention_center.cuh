@@ -12,10 +12,20 @@ enum Role { kQuery, kKey, kValue, kRoleCount };
 constexpr float kSmallScale = 1 << 8, kTinyScale = 1 << 11;
 constexpr int kMostAttentionWarps = 16;
 
+// The scales of the operands whose sizes follow a layer's weights. Training leaves those at any
+// size, above all where queries, keys and values are normalised.
+struct OperandScales {
+  float query_key;  // x (Q K')
+  float attention;  // with the values' unit factors; also its product with x
+  float grad_mixed;
+  float grad_dots;  // by x (Q K') x; also its products with x
+};
+
 template <typename real>
 struct AttentionLayer {
   Matrix query_key, key_query, grams[kRoleCount], value_output, value_output_backward;
   const real *output_bias;  // and then -1, which takes the 1 off again
+  OperandScales scales;
   Norm<real> before, after;
 };
 

@@ -11,7 +11,8 @@ namespace dpf {
 template <typename real>
 class AttentionWeights {
  public:
-  AttentionLayer<real> pack(const dpf_attention_layer &layer, int blocks, cudaStream_t stream) {
+  AttentionLayer<real> pack(const dpf_attention_layer &layer, bool normalise, int blocks,
+                            cudaStream_t stream) {
     const int width = layer.project.inputs, hidden = layer.output.inputs;
     const auto row = [&](int role, int m) {
       return (m < width ? layer.project.weights + m * kRoleCount * hidden : layer.project.bias) +
@@ -30,6 +31,15 @@ class AttentionWeights {
         sum += row(kValue, m)[h] * layer.output.weights[h * width + n];
       return sum;
     };
+    const auto unit_factor = [&](int role) {
+      return normalise ? 1 / gain(width + 1, hidden, [&](int m, int h) { return row(role, m)[h]; })
+                       : 1;
+    };
+    const float output_gain = gain(width + 1, width, value_output);
+    const OperandScales scales = {
+        kScale / gain(width + 1, width + 1, overlap(kQuery, kKey)),
+        kSmallScale / unit_factor(kValue), kSmallScale / output_gain,
+        kTinyScale / (output_gain * unit_factor(kValue) * unit_factor(kQuery) * unit_factor(kKey))};
     const auto packed = [&](auto weight) {
       matrices_.emplace_back().pack(
           {{blocks, blocks}}, [&](int, int m, int n) { return weight(m, n); }, stream);
@@ -44,11 +54,20 @@ class AttentionWeights {
             packed(value_output),
             packed([&](int m, int n) { return value_output(n, m); }),
             output_bias_.get(),
+            scales,
             {},
             {}};
   }
 
  private:
+  // By how much a matrix lengthens a vector, in the mean. A power of two, so scaling is exact.
+  template <typename Entry>
+  static float gain(int rows, int columns, Entry entry) {
+    double squares = 0;
+    for (int i = 0; i < rows * columns; i++) squares += pow(entry(i / columns, i % columns), 2);
+    return squares > 1e-20 ? static_cast<float>(exp2(round(log2(squares / rows) / 2))) : 1;
+  }
+
   std::vector<PackedMatrix<real>> matrices_;
   VectorsByType<real> output_bias_;
 };

@@ -184,7 +184,8 @@ class PerNeighbor : public PolyMethod {
     };
     norms_.pack(2 * (layer_count_ + 1), part_.width + 1, kBlock * blocks_, entry, device.stream());
     for (int l = 0; l < layer_count_; l++) {
-      layers_.push_back(weights_[l].pack(part_.attention.layers[l], blocks_, device.stream()));
+      layers_.push_back(weights_[l].pack(part_.attention.layers[l], part_.attention.normalise,
+                                         blocks_, device.stream()));
       layers_[l].before = norm(l);
       layers_[l].after = norm(l + 1);
     }

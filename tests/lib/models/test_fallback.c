@@ -83,6 +83,24 @@ TEST steep_net_that_does_not_saturate_keeps_the_tolerances(void) {
   PASS();
 }
 
+/* Normalised queries, keys and values leave their weights free to grow or shrink in training, and
+ * products of them then leave the range of FP16. */
+TEST attention_stays_mixed_with_weights_of_any_size(double factor) {
+  const dpf_attention attention = {.layer_count = 2, .hidden = 8, .normalise = true};
+  const random_case made = make_random_case((model_recipe){
+      .centers = 200, .parts = {{.shared_slots = 60, .type_inputs = 2, .attention = attention}}});
+  for (int l = 0; l < attention.layer_count; l++) {
+    const dpf_layer *project = &made.model->parts[0].attention.layers[l].project;
+    scale_weights(project, factor);
+    for (int n = 0; n < project->outputs; n++) project->bias[n] *= factor;
+  }
+  const outcome in_double = evaluate(double_engine(made.model), &made.atoms, NULL);
+  const outcome got = evaluate(tested_engine(made.model), &made.atoms, NULL);
+  ASSERT(agree(&in_double, &got));
+  ASSERT_EQ_FMT(0, count_in_double(&in_double, &got), "%d");
+  PASS();
+}
+
 /* Evaluates until mixed precision is back. */
 static int calls_in_double(dpf_engine *engine, const sample *atoms, const outcome *in_double) {
   for (int calls = 0; calls <= DPF_MOST_FP64_CALLS; calls++) {
@@ -135,6 +153,8 @@ SUITE(tests) {
   RUN_TEST1(large_first_sums_keep_the_tolerances, DPF_ANGULAR);
   RUN_TEST1(large_first_sums_keep_the_tolerances, DPF_RADIAL);
   RUN_TEST(steep_net_that_does_not_saturate_keeps_the_tolerances);
+  RUN_TEST1(attention_stays_mixed_with_weights_of_any_size, 1e3);
+  RUN_TEST1(attention_stays_mixed_with_weights_of_any_size, 1e-3);
   RUN_TEST(mixed_pass_is_tried_ever_more_seldom);
   RUN_TEST(few_centers_go_alone_and_many_take_all);
 }
