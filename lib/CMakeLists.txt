@@ -86,6 +86,7 @@ add_library(dpforce STATIC
   src/readers/pytorch/modules/dpa2.c
   src/readers/pytorch/modules/dpa3.c
   src/readers/pytorch/modules/dpa4.c
+  src/readers/pytorch/modules/dpa4_blocks.c
   src/readers/pytorch/modules/dpa4_fitting.c
   src/readers/pytorch/modules/dpa4_reading.c
   src/readers/pytorch/modules/dpa4c.c
@@ -98,6 +99,8 @@ add_library(dpforce STATIC
   src/readers/pytorch/modules/type_embedding.c
   src/readers/pytorch/pt.c
   src/readers/pytorch/pt2.c
+  src/readers/pytorch/pt2_dpa4.c
+  src/readers/pytorch/pt_dpa4.c
   src/readers/pytorch/pt_dpa4c.c
   src/readers/pytorch/pt_message_passing.c
   src/readers/pytorch/pt_modules.c

@@ -240,6 +240,68 @@ TEST refuses_edited_dpa4c(void) {
   PASS();
 }
 
+TEST refuses_edited_dpa4_exports(void) {
+  const export_edit edits[] = {
+      {"expt", "use_spin\":null", "use_spin\":[true]", DPF_ERROR_UNSUPPORTED, "'use_spin'"},
+      {"expt", "@version\":1.2", "@version\":1.3", DPF_ERROR_UNSUPPORTED, "has version 1.3"},
+      {"expt", "@version\":4", "@version\":5", DPF_ERROR_UNSUPPORTED, "has version 5"},
+      {"expt", "\"random_gamma", "\"new_trick", DPF_ERROR_UNSUPPORTED, "setting 'new_trick'"},
+      {"expt", "\"env_mat", "\"new_trick\":1,\"env_mat", DPF_ERROR_UNSUPPORTED, "'new_trick'"},
+      {"expt", "0.m0_idx", "0.new_trick", DPF_ERROR_UNSUPPORTED, "so2_linears.0.new_trick'"},
+      {"expt", "\"layer_name", "\"new_trick", DPF_ERROR_UNSUPPORTED, "'new_trick'"},
+      {"expt", "\"in_dim", "\"new_trick", DPF_ERROR_UNSUPPORTED, "'new_trick'"},
+      {"expt", "layer_name\":null", "vacuum_ref\":true", DPF_ERROR_UNSUPPORTED, "vacuum_ref"},
+      {"expt", "bias_out\":false", "bias_out\":true", DPF_ERROR_UNSUPPORTED, "bias_out"},
+      {"expt", "atom_ener\":[]", "atom_ener\":[0.0]", DPF_ERROR_UNSUPPORTED, "'atom_ener'"},
+      {"expt", "n_focus\":2", "n_focus\":[2]", DPF_ERROR_UNSUPPORTED, "'n_focus'"},
+      {"expt", "[7,5]", "[7,5,3]", DPF_ERROR_UNSUPPORTED, "'env_exp'"},
+      {"expt", "r_inner\":null", "r_inner\":0.5", DPF_ERROR_UNSUPPORTED, "inner_clamp"},
+      {"expt", "numb_aparam\":1", "numb_aparam\":2", DPF_ERROR_FILE, "'matrix' should hold"},
+      {"expt-zbl", "l_schedule\":[1,1]", "l_schedule\":[1,0]", DPF_ERROR_UNSUPPORTED,
+       "'l_schedule'"},
+      {"expt-zbl", "\"sum", "\"mean", DPF_ERROR_UNSUPPORTED, "linear_ener"},
+      {"expt-zbl", "\"ZBL", "\"Born", DPF_ERROR_UNSUPPORTED, "other than ZBL"},
+      {"expt-zbl", "pair_exclude_types\":[]", "pair_exclude_types\":[[0,1]]", DPF_ERROR_UNSUPPORTED,
+       "for one term"},
+      {"expt-zbl", "r_inner\":0.5", "r_inner\":0.9", DPF_ERROR_UNSUPPORTED, "bridging_r_inner"},
+      {"converted", "dens_fitting\":null", "dens_fitting\":{\"a\":1}", DPF_ERROR_UNSUPPORTED,
+       "a denoising head"},
+  };
+  for (int e = 0; e < COUNT_OF(edits); e++) {
+    const char *json =
+        edited_json(text("dpa4-%s.pt2", edits[e].name), edits[e].old, edits[e].fresh);
+    ASSERT(refuses(pack(ON_GRAPH, json), edits[e].status, edits[e].words));
+  }
+  PASS();
+}
+
+static void release(void *model) { dpf_model_free(model); }
+
+static dpf_model *parsed(file given) {
+  dpf_model *model;
+  dpf_error error;
+  if (dpf_model_parse(given.bytes, given.size, "given", &model, &error) != DPF_OK)
+    give_up("%s", error.message);
+  return own(model, release);
+}
+
+TEST dpa4_keeps_to_sel_only_on_a_list(void) {
+  const char *json = edited_json("dpa4-expt.pt2", "", "");
+  ASSERT_EQ(1 << 20, dpf_model_describe(parsed(pack(ON_GRAPH, json))).sel[0]);
+  const dpf_model_info on_list = dpf_model_describe(parsed(pack("{}", json)));
+  ASSERT(on_list.sel[0] == 4 && on_list.default_fparam && on_list.default_fparam[1] == 1.5);
+  PASS();
+}
+
+TEST fixed_basis_is_the_same_basis(void) {
+  const test_case loaded = load_case("dpa4c-charge");
+  const char *json = edited_json("dpa4c-charge.pt2", "bessel", "bessel/fix");
+  const outcome got = reference_outcome(parsed(pack(ON_GRAPH, json)), &loaded.atoms);
+  const outcome folded = fold_ghosts(&loaded.atoms, &got);
+  ASSERT(agree_within(&loaded.deepmd, &folded, tolerance_against_deepmd(loaded.model), false));
+  PASS();
+}
+
 TEST refuses_edited_message_passing(void) {
   const export_edit edits[] = {
       {"3", "res_residual", "res_avg", DPF_ERROR_UNSUPPORTED, "update_style 'res_avg'"},
@@ -296,7 +358,7 @@ TEST goes_by_the_metadata(void) {
                  "neighbor graph"));
   file code_only = pack("{}", "{}");
   replace(&code_only, "model.json", "other.json", 10, 2);
-  ASSERT(refuses(code_only, DPF_ERROR_UNSUPPORTED, "nothing but compiled code"));
+  ASSERT(refuses(code_only, DPF_ERROR_UNSUPPORTED, "give the .pt checkpoint"));
   PASS();
 }
 
@@ -429,10 +491,11 @@ TEST refuses_edited_dpa4(void) {
       {EDIT("random_gamma", "novel_option"), DPF_ERROR_UNSUPPORTED,
        "unknown setting 'novel_option'"},
       {EDIT("rcond", "novel"), DPF_ERROR_UNSUPPORTED, "unknown setting 'novel'"},
-      {EDIT("m0_idx", "A_by_l"), DPF_ERROR_UNSUPPORTED, "unknown tensor 'A_by_l'"},
+      {EDIT("m0_idx", "m0_new"), DPF_ERROR_UNSUPPORTED,
+       "unknown tensor 'blocks.0.so2_conv.so2_linears.0.m0_new'"},
       {EDIT("version_tensor", "_ersion_tensor"), DPF_ERROR_UNSUPPORTED, "has version 1,"},
       {EDIT("random_gamma", "atten_v_proj"), DPF_ERROR_UNSUPPORTED, "'atten_v_proj'"},
-      {EDIT("\0bessel", "\0fourie"), DPF_ERROR_UNSUPPORTED, "'basis_type'"},
+      {EDIT("\0bessel", "\0fourie"), DPF_ERROR_UNSUPPORTED, "basis_type 'fourie'"},
       {EDIT("\0silu", "\0gelu"), DPF_ERROR_UNSUPPORTED, "'activation_function'"},
       {EDIT("\0dpa4_ener", "\0dpa4_dens"), DPF_ERROR_UNSUPPORTED, "'type'"},
       {EDIT("\0None", "\0Born"), DPF_ERROR_UNSUPPORTED, "bridging_method"},
@@ -441,6 +504,10 @@ TEST refuses_edited_dpa4(void) {
   for (int e = 0; e < COUNT_OF(edits); e++)
     ASSERT(refuses(edited_pickle("dpa4.pt", edits[e].old, edits[e].fresh, edits[e].size),
                    edits[e].status, edits[e].words));
+  const file averaged = edited_pickle("dpa4-zbl-sum.pt", EDIT("\0sum", "\0max"));
+  ASSERT(refuses(averaged, DPF_ERROR_UNSUPPORTED, "linear_ener"));
+  const file windowed = edited_pickle("dpa4-expt-zbl-sum.pt", EDIT("\0r_outer", "\0f_outer"));
+  ASSERT(refuses(windowed, DPF_ERROR_UNSUPPORTED, "'f_outer'"));
   PASS();
 }
 
@@ -479,6 +546,9 @@ SUITE(tests) {
   RUN_TEST(refuses_a_script_with_a_bad_weight);
   RUN_TEST(refuses_edited_exports);
   RUN_TEST(refuses_edited_dpa4c);
+  RUN_TEST(refuses_edited_dpa4_exports);
+  RUN_TEST(dpa4_keeps_to_sel_only_on_a_list);
+  RUN_TEST(fixed_basis_is_the_same_basis);
   RUN_TEST(refuses_edited_message_passing);
   RUN_TEST(goes_by_the_metadata);
   RUN_TEST(bounds_what_json_may_take);

@@ -76,7 +76,8 @@ typedef struct {
   double *norm_scale; /* or NULL */
 } dpf_dpa4_radial_layer;
 
-/* value SiLU(gate), where (value, gate) = x weights + bias. */
+/* value SiLU(gate), where (value, gate) = x weights + bias. The first layer's x ends in fparam
+ * and aparam. */
 typedef struct {
   dpf_matrix weights;
   double *bias;
@@ -100,7 +101,7 @@ typedef struct {
   int block_count, mixing_layer_count, ffn_count, radial_layer_count, readout_count, fitting_count;
   dpf_dpa4_radial_mode radial_mode;
   double eps;
-  dpf_function_terms basis, basis_envelope, envelope;
+  dpf_function_terms basis, basis_envelope, envelope; /* the second's cutoff may be infinite */
   dpf_matrix type_vectors;
   /* If it takes them, SiLU((charge, spin) mix + bias) is added to every type vector. */
   dpf_matrix charge_vectors, spin_vectors, charge_spin_mix;

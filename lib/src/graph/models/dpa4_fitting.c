@@ -24,16 +24,33 @@ dpf_array dpf_repulsion(dpf_builder *b, const dpf_dpa4_bridge *bridge, dpf_array
                                             .sum_by = DPF_TO_CENTER});
 }
 
+static dpf_operand parameter_term(dpf_builder *b, dpf_lookup_key key, dpf_matrix weights, int first,
+                                  int count) {
+  if (count == 0) return dpf_as_is(0);
+  weights.values = dpf_at(weights, first, 0);
+  weights.rows = count;
+  return dpf_as_is(
+      dpf_through(b, dpf_lookup(b, DPF_OWNED, key, count, NULL), weights, DPF_LINEAR, 0));
+}
+
+/* Any inputs past those of x are fparam and aparam. */
 static dpf_array add_gated_layer(dpf_builder *b, dpf_array x, const dpf_dpa4_gated_layer *layer) {
-  const int outputs = layer->weights.columns / 2;
+  const int outputs = layer->weights.columns / 2, inputs = dpf_width_of(b, x);
+  const int parameters = layer->weights.rows - inputs;
+  const int fparams = parameters ? b->model->fparam_count : 0;
   dpf_array halves[2];
   for (int i = 0; i < 2; i++) {
     const dpf_matrix half = dpf_zero_matrix(b, layer->weights.rows, outputs);
     dpf_add_matrix_to(half, 1, dpf_column_part(layer->weights, i, 2));
+    const dpf_operand of_frame = parameter_term(b, DPF_FPARAM, half, inputs, fparams);
+    const dpf_operand of_atom =
+        parameter_term(b, DPF_APARAM, half, inputs + fparams, parameters - fparams);
     halves[i] = dpf_linear(b, (dpf_linear_terms){.x = x,
                                                  .weights = half.values,
                                                  .outputs = outputs,
                                                  .bias = layer->bias + i * outputs,
+                                                 .near = of_frame,
+                                                 .far = of_atom,
                                                  .activation.kind = i ? DPF_SILU : DPF_LINEAR});
   }
   return dpf_times(b, halves[0], halves[1], 0, 0);

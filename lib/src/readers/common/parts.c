@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "model/net.h"
 
@@ -184,6 +185,14 @@ double *dpf_apply_type_net(dpf_reading *file, const dpf_net *net, const double *
                   dpf_check_finite(file, "type_embedding", outputs, (int64_t)(count * size));
   free(scratch);
   return ok ? outputs : NULL;
+}
+
+/* "/fix" only keeps training from changing the basis. */
+bool dpf_name_basis(dpf_reading *file, const char *name, bool *gaussian) {
+  *gaussian = strcasecmp(name, "gaussian") == 0 || strcasecmp(name, "gaussian/fix") == 0;
+  return *gaussian || strcasecmp(name, "bessel") == 0 || strcasecmp(name, "bessel/fix") == 0 ||
+         DPF_REFUSE(file, DPF_ERROR_UNSUPPORTED,
+                    "the model uses the basis_type '%.40s', which is not supported", name);
 }
 
 void dpf_fold_normalisation(dpf_layer *layer, int first, int count, const double *avg,

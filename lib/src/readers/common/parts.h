@@ -48,6 +48,9 @@ bool dpf_set_axis(dpf_reading *file, int64_t axis, dpf_descriptor *part);
 double *dpf_apply_type_net(dpf_reading *file, const dpf_net *net, const double *inputs, int count,
                            int spare_rows);
 
+/* From the basis_type of DPA-4 or DPA4C. */
+bool dpf_name_basis(dpf_reading *file, const char *name, bool *gaussian);
+
 /* Makes a layer take raw values for its inputs from `first` on, which were normalised. */
 void dpf_fold_normalisation(dpf_layer *layer, int first, int count, const double *avg,
                             const double *inverse_std);

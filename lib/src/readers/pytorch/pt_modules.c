@@ -1,10 +1,8 @@
 #include "readers/pytorch/pt_modules.h"
 
-#include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
-#include "readers/pytorch/modules/pytorch.h"
+#include "readers/pytorch/pt_dpa4.h"
 #include "readers/pytorch/pt_dpa4c.h"
 #include "readers/pytorch/pt_message_passing.h"
 #include "readers/pytorch/pt_settings.h"
@@ -22,24 +20,6 @@ static const dpf_default_setting dpa1_defaults[] = {{"type_one_side", DPF_INTEGE
                                                     {"scaling_factor", DPF_REAL(1)},
                                                     {"ln_eps", DPF_REAL(1e-5)},
                                                     {0}};
-static const dpf_default_setting fitting_defaults[] = {{"activation_function", DPF_TEXT("tanh")},
-                                                       {"resnet_dt", DPF_INTEGER(1)},
-                                                       {"numb_fparam", DPF_INTEGER(0)},
-                                                       {"numb_aparam", DPF_INTEGER(0)},
-                                                       {0}};
-
-static const char *type_of(const dpf_py *settings, const char *otherwise) {
-  const dpf_py *type = dpf_setting(settings, "type");
-  return type->kind == DPF_PY_TEXT ? type->text : otherwise;
-}
-
-/* For a type that has no constructor here: a class that will be refused by this name. */
-static void name_by_type(dpf_tree *tree, dpf_py *module, const char *family, const char *type) {
-  char name[64];
-  (void)snprintf(name, sizeof name, "%s:%.40s", family, type);
-  const char *copy = dpf_pickle_copy(tree->pickle, name, strlen(name), tree->view->file);
-  if (module && copy) module->text = copy;
-}
 
 /* ---- Descriptors ---- */
 
@@ -116,7 +96,7 @@ static void construct_local(dpf_tree *tree, dpf_py *module, const dpf_py *given,
 
 /* Returns whether all types share its slots, and so the fitting net. */
 static bool construct_part(dpf_tree *tree, dpf_py *module, const dpf_py *settings) {
-  const char *type = type_of(settings, "");
+  const char *type = dpf_type_of(settings, "");
   for (size_t k = 0; module && k < sizeof descriptor_kinds / sizeof *descriptor_kinds; k++)
     if (dpf_is_one_of(type, descriptor_kinds[k].types)) {
       construct_local(tree, module, settings, &descriptor_kinds[k]);
@@ -125,14 +105,15 @@ static bool construct_part(dpf_tree *tree, dpf_py *module, const dpf_py *setting
   if (module && strcmp(type, "dpa2") == 0) dpf_construct_dpa2(tree, module, settings);
   else if (module && strcmp(type, "dpa3") == 0) dpf_construct_dpa3(tree, module, settings);
   else if (module && strcmp(type, "dpa4c") == 0) dpf_construct_dpa4c(tree, module, settings);
-  else name_by_type(tree, module, "Descriptor", type);
+  else dpf_name_by_type(tree, module, "Descriptor", type);
   dpf_put_all(tree, module, settings);
   return true;
 }
 
 static bool construct_descriptor(dpf_tree *tree, dpf_py *atomic, const dpf_py *settings) {
   dpf_py *module = dpf_name_child(tree, atomic, "descriptor", "DescrptHybrid");
-  if (strcmp(type_of(settings, ""), "hybrid") != 0) return construct_part(tree, module, settings);
+  if (strcmp(dpf_type_of(settings, ""), "hybrid") != 0)
+    return construct_part(tree, module, settings);
   dpf_py *parts = dpf_name_child(tree, module, "descrpt_list", "ModuleList");
   const dpf_py *list = dpf_setting(settings, "list");
   const int64_t count = dpf_count_of(list);
@@ -148,54 +129,9 @@ static bool construct_descriptor(dpf_tree *tree, dpf_py *atomic, const dpf_py *s
 
 /* ---- Models ---- */
 
-/* For each entry of atom_ener, whether it has a value. */
-static const dpf_py *flag_energies(dpf_tree *tree, const dpf_py *energies) {
-  if (energies->kind != DPF_PY_LIST) return energies;
-  dpf_py *flags = dpf_make(tree, (dpf_py){.kind = DPF_PY_LIST});
-  for (size_t t = 0; flags && t < energies->count; t++) {
-    dpf_py *flag = (dpf_py *)(energies->items[t]->kind == DPF_PY_NONE ? &dpf_no : &dpf_yes);
-    if (!dpf_pickle_append(tree->pickle, flags, &flag, 1, tree->view->file)) return NULL;
-  }
-  return flags;
-}
-
-static void construct_fitting(dpf_tree *tree, dpf_py *atomic, const dpf_py *given,
-                              bool mixed_types) {
-  dpf_py *module = dpf_name_child(tree, atomic, "fitting_net", "EnergyFittingNet");
-  const char *type = type_of(given, "ener");
-  if (strcmp(type, "ener") != 0) {
-    name_by_type(tree, module, "Fitting", type);
-    return;
-  }
-  const dpf_py *settings = dpf_with_defaults(tree, given, fitting_defaults);
-  dpf_construct_nets(tree, module, "filter_layers", settings, true);
-  dpf_construct_mask(tree, module, "emask", dpf_setting(settings, "exclude_types"));
-  dpf_put(tree, module, "mixed_types", mixed_types ? &dpf_yes : &dpf_no);
-  dpf_put(tree, module, "default_fparam_tensor", dpf_setting(settings, "default_fparam"));
-  dpf_put(tree, module, "remove_vaccum_contribution",
-          flag_energies(tree, dpf_setting(settings, "atom_ener")));
-  dpf_put_all(tree, module, settings);
-}
-
-/* Of the types of model that are not refused. */
-static bool is_dpa4(const dpf_py *settings) {
-  return strcmp(type_of(settings, "standard"), "standard") != 0;
-}
-
-static void construct_dpa4(dpf_tree *tree, const dpf_py *root, dpf_py *atomic,
-                           const dpf_py *settings) {
-  if (dpf_is_set(dpf_setting(atomic, "models")))
-    (void)DPF_UNSUPPORTED(tree->view->file, "a bridging_method under `dp --pt-expt`");
-  dpf_py *descriptor = dpf_name_child(tree, atomic, "descriptor", DPF_DPA4_CLASS);
-  dpf_name_child(tree, atomic, "fitting_net", DPF_DPA4_CLASS);
-  dpf_put(tree, descriptor, "settings", settings);
-  if (dpf_is_set(dpf_setting(root, "inter_potential")))
-    dpf_pass_on(tree, descriptor, root, "inter_potential");
-}
-
 static void construct_learned(dpf_tree *tree, dpf_py *atomic, const dpf_py *settings) {
   const bool mixed_types = construct_descriptor(tree, atomic, dpf_setting(settings, "descriptor"));
-  construct_fitting(tree, atomic, dpf_setting(settings, "fitting_net"), mixed_types);
+  dpf_construct_fitting(tree, atomic, dpf_setting(settings, "fitting_net"), mixed_types);
 }
 
 static void construct_zbl(dpf_tree *tree, dpf_py *atomic, const dpf_py *settings) {
@@ -213,31 +149,16 @@ static void construct_zbl(dpf_tree *tree, dpf_py *atomic, const dpf_py *settings
   dpf_put(tree, atomic, "smin_alpha", &softness);
 }
 
-static bool check_model_settings(dpf_tree *tree, const dpf_py *given) {
-  dpf_py *settings = dpf_make(tree, (dpf_py){.kind = DPF_PY_OBJECT});
-  name_by_type(tree, settings, "Model", type_of(given, "standard"));
-  dpf_put_all(tree, settings, given);
-  if (tree->view->file->status != DPF_OK ||
-      !dpf_check_class(tree->view, settings, DPF_CLASS_MODEL_SETTINGS))
-    return false;
-  const char *bridging = dpf_setting(given, "bridging_method")->text;
-  return bridging[0] == '\0' || strcasecmp(bridging, "none") == 0 ||
-         (is_dpa4(given) && strcasecmp(bridging, "zbl") == 0) ||
-         DPF_UNSUPPORTED(tree->view->file, "a bridging_method");
-}
-
 bool dpf_construct_model(dpf_tree *tree, dpf_py *root, const dpf_py *settings) {
-  if (!check_model_settings(tree, settings)) return false;
-  const bool zbl = dpf_setting(settings, "use_srtab") != &dpf_absent;
   root->text = "EnergyModel";
+  if (dpf_is_dpa4(tree, settings)) return dpf_construct_dpa4(tree, root, settings);
+  if (!dpf_check_model_settings(tree, settings, DPF_CLASS_MODEL_SETTINGS)) return false;
+  if (dpf_is_bridged(settings)) return DPF_UNSUPPORTED(tree->view->file, "a bridging_method");
+  const bool zbl = dpf_setting(settings, "use_srtab") != &dpf_absent;
   dpf_py *atomic = dpf_name_child(tree, root, "atomic_model",
                                   zbl ? "DPZBLLinearEnergyAtomicModel" : "DPEnergyAtomicModel");
-  if (zbl && is_dpa4(settings)) return DPF_UNSUPPORTED(tree->view->file, "use_srtab with DPA-4");
   if (zbl) construct_zbl(tree, atomic, settings);
-  else if (is_dpa4(settings)) construct_dpa4(tree, root, atomic, settings);
   else construct_learned(tree, atomic, settings);
-  dpf_pass_on(tree, atomic, settings, "type_map");
-  dpf_construct_mask(tree, atomic, "atom_excl", dpf_setting(settings, "atom_exclude_types"));
-  dpf_construct_mask(tree, atomic, "pair_excl", dpf_setting(settings, "pair_exclude_types"));
+  dpf_construct_types(tree, atomic, settings);
   return tree->view->file->status == DPF_OK;
 }

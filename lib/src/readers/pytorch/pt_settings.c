@@ -1,5 +1,8 @@
 #include "readers/pytorch/pt_settings.h"
 
+#include <stdio.h>
+#include <string.h>
+
 const dpf_py dpf_no = DPF_INTEGER(0), dpf_yes = DPF_INTEGER(1);
 static const dpf_py linear = DPF_TEXT("linear");
 
@@ -23,12 +26,37 @@ void dpf_pass_on(dpf_tree *tree, dpf_py *module, const dpf_py *settings, const c
   dpf_put(tree, module, key, dpf_setting(settings, key));
 }
 
+const char *dpf_type_of(const dpf_py *settings, const char *otherwise) {
+  const dpf_py *type = dpf_setting(settings, "type");
+  return type->kind == DPF_PY_TEXT ? type->text : otherwise;
+}
+
+void dpf_name_by_type(dpf_tree *tree, dpf_py *module, const char *family, const char *type) {
+  char name[64];
+  (void)snprintf(name, sizeof name, "%s:%.40s", family, type);
+  const char *copy = dpf_pickle_copy(tree->pickle, name, strlen(name), tree->view->file);
+  if (module && copy) module->text = copy;
+}
+
+bool dpf_check_model_settings(dpf_tree *tree, const dpf_py *given, dpf_class expected) {
+  dpf_py *settings = dpf_make(tree, (dpf_py){.kind = DPF_PY_OBJECT});
+  dpf_name_by_type(tree, settings, "Model", dpf_type_of(given, "standard"));
+  dpf_put_all(tree, settings, given);
+  return tree->view->file->status == DPF_OK && dpf_check_class(tree->view, settings, expected);
+}
+
 int64_t dpf_count_of(const dpf_py *list) { return list ? dpf_member_count(list) : 0; }
 
 void dpf_construct_mask(dpf_tree *tree, dpf_py *module, const char *key, const dpf_py *types) {
   if (types->kind != DPF_PY_LIST && types->kind != DPF_PY_NONE)
     (void)DPF_CORRUPT(tree->view->file, "its excluded types are not a list");
   dpf_put(tree, dpf_name_child(tree, module, key, "ExcludeMask"), "type_mask", types);
+}
+
+void dpf_construct_types(dpf_tree *tree, dpf_py *atomic, const dpf_py *settings) {
+  dpf_pass_on(tree, atomic, settings, "type_map");
+  dpf_construct_mask(tree, atomic, "atom_excl", dpf_setting(settings, "atom_exclude_types"));
+  dpf_construct_mask(tree, atomic, "pair_excl", dpf_setting(settings, "pair_exclude_types"));
 }
 
 /* ---- Nets ---- */
@@ -93,4 +121,40 @@ void dpf_construct_type_embedding(dpf_tree *tree, dpf_py *owner, const char *key
       (layer_options){&linear, true, false, dpf_is_set(dpf_setting(settings, "use_tebd_bias"))});
   dpf_pass_on(tree, module, settings, "use_econf_tebd");
   dpf_put(tree, module, "use_econf_tebd", &dpf_no);
+}
+
+/* ---- The fitting net ---- */
+
+static const dpf_default_setting fitting_defaults[] = {{"activation_function", DPF_TEXT("tanh")},
+                                                       {"resnet_dt", DPF_INTEGER(1)},
+                                                       {"numb_fparam", DPF_INTEGER(0)},
+                                                       {"numb_aparam", DPF_INTEGER(0)},
+                                                       {0}};
+
+/* For each entry of atom_ener, whether it has a value. */
+static const dpf_py *flag_energies(dpf_tree *tree, const dpf_py *energies) {
+  if (energies->kind != DPF_PY_LIST) return energies;
+  dpf_py *flags = dpf_make(tree, (dpf_py){.kind = DPF_PY_LIST});
+  for (size_t t = 0; flags && t < energies->count; t++) {
+    dpf_py *flag = (dpf_py *)(energies->items[t]->kind == DPF_PY_NONE ? &dpf_no : &dpf_yes);
+    if (!dpf_pickle_append(tree->pickle, flags, &flag, 1, tree->view->file)) return NULL;
+  }
+  return flags;
+}
+
+void dpf_construct_fitting(dpf_tree *tree, dpf_py *atomic, const dpf_py *given, bool mixed_types) {
+  dpf_py *module = dpf_name_child(tree, atomic, "fitting_net", "EnergyFittingNet");
+  const char *type = dpf_type_of(given, "ener");
+  if (strcmp(type, "ener") != 0) {
+    dpf_name_by_type(tree, module, "Fitting", type);
+    return;
+  }
+  const dpf_py *settings = dpf_with_defaults(tree, given, fitting_defaults);
+  dpf_construct_nets(tree, module, "filter_layers", settings, true);
+  dpf_construct_mask(tree, module, "emask", dpf_setting(settings, "exclude_types"));
+  dpf_put(tree, module, "mixed_types", mixed_types ? &dpf_yes : &dpf_no);
+  dpf_put(tree, module, "default_fparam_tensor", dpf_setting(settings, "default_fparam"));
+  dpf_put(tree, module, "remove_vaccum_contribution",
+          flag_energies(tree, dpf_setting(settings, "atom_ener")));
+  dpf_put_all(tree, module, settings);
 }

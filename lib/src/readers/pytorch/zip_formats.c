@@ -7,8 +7,8 @@ static void read_entries(dpf_archive *archive, const char *head, dpf_reading *fi
   else if (dpf_archive_has(archive, "extra/model.json")) dpf_read_pt2(archive, file, model);
   else if (dpf_archive_has(archive, "extra/metadata.json"))
     (void)DPF_REFUSE(file, DPF_ERROR_UNSUPPORTED,
-                     "this is a .pt2 file with nothing but compiled code, as for DPA-4, which is "
-                     "not supported");
+                     "this .pt2 file holds nothing but compiled code, as `dp --pt freeze` makes of "
+                     "DPA-4; give the .pt checkpoint that it was frozen from");
   else if (dpf_archive_has(archive, "data.pkl")) dpf_read_pt(archive, head, file, model);
   else
     (void)DPF_REFUSE(file, DPF_ERROR_FILE, "this is a zip archive, not a model; unpack it first");

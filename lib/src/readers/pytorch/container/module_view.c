@@ -23,8 +23,7 @@ static const dpf_py *untyped(const dpf_py *value) {
 
 /* As in Python, the last of equal keys counts. */
 static const dpf_py *attribute(const dpf_py *module, const char *key, size_t length) {
-  const bool has_keys = module->kind == DPF_PY_OBJECT || module->kind == DPF_PY_DICT;
-  for (size_t end = has_keys ? module->count : 0; end > 0; end -= 2) {
+  for (size_t end = dpf_has_keys(module) ? module->count : 0; end > 0; end -= 2) {
     const char *name = module->items[end - 2]->text;
     if (strncmp(name, key, length) == 0 && name[length] == '\0')
       return untyped(module->items[end - 1]);

@@ -30,6 +30,10 @@ typedef struct dpf_view {
 
 extern const dpf_py dpf_absent;
 
+static inline bool dpf_has_keys(const dpf_py *value) {
+  return value->kind == DPF_PY_OBJECT || value->kind == DPF_PY_DICT;
+}
+
 /* Of a module or a dict. The typed lists of TorchScript come as plain ones. */
 const dpf_py *dpf_attribute(const dpf_py *module, const char *key);
 const dpf_py *dpf_field(const dpf_view *view, const dpf_py *module, const char *path);

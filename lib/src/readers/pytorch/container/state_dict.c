@@ -27,8 +27,7 @@ void dpf_put(dpf_tree *self, dpf_py *module, const char *key, const dpf_py *valu
 /* A module's class stands for "type", and DeePMD-kit takes "_comment" and the like for remarks. */
 void dpf_put_all(dpf_tree *self, dpf_py *module, const dpf_py *settings) {
   if (!settings || settings->kind == DPF_PY_NONE) return;
-  if ((settings->kind != DPF_PY_DICT && settings->kind != DPF_PY_OBJECT) ||
-      settings->count / 2 > DPF_MAX_ATTRIBUTES) {
+  if (!dpf_has_keys(settings) || settings->count / 2 > DPF_MAX_ATTRIBUTES) {
     (void)DPF_CORRUPT(self->view->file, "its settings are not those of a model");
     return;
   }
@@ -113,13 +112,24 @@ static bool add_leaf(dpf_tree *self, dpf_py *module, const leaf *next) {
     dpf_py *last = module->count > 0 && strcmp(module->items[module->count - 2]->text, key) == 0
                        ? module->items[module->count - 1]
                        : NULL;
-    if (next->tensor->kind != DPF_PY_CALL || (last && (!at[length] || last->kind != DPF_PY_OBJECT)))
+    const bool is_tensor = next->tensor->kind == DPF_PY_CALL || next->tensor->kind == DPF_PY_ARRAY;
+    if (!is_tensor || (last && (!at[length] || last->kind != DPF_PY_OBJECT)))
       return DPF_CORRUPT(self->view->file, "'%.120s' is not one tensor", next->path);
     if (!at[length]) return append(self, module, key, next->tensor);
     module = last ? last : add_module(self, module, key);
     at += length + 1;
   }
   return false;
+}
+
+/* Frees the leaves. */
+static dpf_py *join_leaves(dpf_tree *self, leaf *leaves, size_t count) {
+  qsort(leaves, count, sizeof *leaves, compare_leaves);
+  dpf_py *root = dpf_make(self, (dpf_py){.kind = DPF_PY_OBJECT});
+  for (size_t l = 0; root && l < count; l++)
+    if (!add_leaf(self, root, &leaves[l])) root = NULL;
+  free(leaves);
+  return root;
 }
 
 static const char *after(const char *key, const char *start) {
@@ -133,15 +143,27 @@ dpf_py *dpf_grow_tree(dpf_tree *self, const dpf_py *state_dict, const char *head
   size_t count = 0;
   for (size_t at = 0; at < state_dict->count; at += 2) {
     const char *path = after(after(state_dict->items[at]->text, "model"), head);
-    if (!path || strstr(path, "._networks.")) continue; /* which repeat the `networks` */
+    /* These repeat the `_module_networks`. */
+    if (!path || strstr(path, "._networks.") || strstr(path, ".nets.networks.")) continue;
     const char *dot = strrchr(path, '.');
     self->exportable |= dot && strcmp(dot, ".w") == 0;
     leaves[count++] = (leaf){path, state_dict->items[at + 1]};
   }
-  qsort(leaves, count, sizeof *leaves, compare_leaves);
-  dpf_py *root = dpf_make(self, (dpf_py){.kind = DPF_PY_OBJECT});
-  for (size_t l = 0; root && l < count; l++)
-    if (!add_leaf(self, root, &leaves[l])) root = NULL;
-  free(leaves);
+  return join_leaves(self, leaves, count);
+}
+
+dpf_py *dpf_grow_arrays(dpf_tree *self, const dpf_py *module) {
+  leaf *leaves = dpf_allocate(self->view->file, module->count / 2, sizeof *leaves);
+  if (!leaves) return NULL;
+  size_t count = 0;
+  for (size_t at = 0; at < module->count; at += 2)
+    if (module->items[at + 1]->kind == DPF_PY_ARRAY)
+      leaves[count++] = (leaf){module->items[at]->text, module->items[at + 1]};
+  dpf_py *root = join_leaves(self, leaves, count);
+  for (size_t at = 0; root && at < module->count; at += 2)
+    if (module->items[at + 1]->kind != DPF_PY_ARRAY &&
+        !append(self, root, module->items[at]->text, module->items[at + 1]))
+      return NULL;
+  if (root) root->text = module->text;
   return root;
 }

@@ -16,6 +16,8 @@ typedef struct {
 
 /* The tensors whose keys start with "model.", the head, and a dot. Sets `exportable`. */
 dpf_py *dpf_grow_tree(dpf_tree *self, const dpf_py *state_dict, const char *head);
+/* A copy of an object from JSON whose arrays have such keys, less that start. */
+dpf_py *dpf_grow_arrays(dpf_tree *self, const dpf_py *module);
 
 /* A new value; its text must outlast the tree. */
 dpf_py *dpf_make(dpf_tree *self, dpf_py value);

@@ -9,6 +9,12 @@ static const char any_module[] =
 #define ANY_ATOMIC_MODEL                                                                   \
   "out_bias out_std bias_keys max_out_size n_out rcond preset_out_bias data_stat_protect " \
   "_observed_type atom_excl pair_excl atom_exclude_types pair_exclude_types rcut sel "
+#define ANY_MODEL_SETTINGS                                                               \
+  "data_stat_nbatch data_stat_protect data_bias_nsample preset_out_bias "                \
+  "srtab_add_bias finetune_head model_branch_alias info hessian_mode compress resuming " \
+  "use_compile enable_tf32 "
+#define MODEL_EXCLUSIONS "atom_exclude_types pair_exclude_types "
+#define MODEL_UNSET "spin modifier type_embedding "
 #define ANY_DESCRIPTOR "compress lower upper table_config "
 #define ANY_BLOCK                                                                                \
   ANY_DESCRIPTOR                                                                                 \
@@ -50,6 +56,13 @@ static const char any_module[] =
   "e_rcut e_rcut_smth e_sel a_rcut a_rcut_smth a_sel n_dim e_dim a_dim a_compress_rate "   \
   "a_compress_e_rate a_compress_use_split n_multi_edge_message update_angle optim_update " \
   "smooth_edge_update use_dynamic_sel sel_reduce_factor sequential_update "
+#define ANY_FITTING                                                                   \
+  "filter_layers nets bias_atom_e dim_out var_name dim_descrpt neuron resnet_dt "     \
+  "activation_function numb_fparam fparam_avg fparam_inv_std numb_aparam aparam_avg " \
+  "aparam_inv_std rcond md emask exclude_types atom_ener remove_vaccum_contribution " \
+  "eval_return_middle_output mixed_types dim_case_embd case_embd default_fparam "     \
+  "default_fparam_tensor "
+#define FITTING_UNSET BETA_UNSET "use_aparam_as_mask tot_ener_zero layer_name spin vacuum_ref"
 #define ANY_NET "layers in_dim neuron activation_function resnet_dt bias "
 
 static const struct {
@@ -68,14 +81,18 @@ static const struct {
     [DPF_CLASS_MODEL_SETTINGS] = {{"Model:standard Model:dpa4 Model:DPA4 Model:sezm Model:SeZM",
                                    NULL},
                                   0,
-                                  "descriptor fitting_net atom_exclude_types pair_exclude_types "
-                                  "use_srtab smin_alpha sw_rmin "
-                                  "sw_rmax srtab_add_bias bridging_method bridging_r_inner "
-                                  "bridging_r_outer data_stat_nbatch "
-                                  "data_stat_protect data_bias_nsample preset_out_bias "
-                                  "finetune_head model_branch_alias info "
-                                  "hessian_mode compress resuming use_compile enable_tf32",
-                                  "spin modifier type_embedding lora"},
+                                  ANY_MODEL_SETTINGS MODEL_EXCLUSIONS
+                                  "descriptor fitting_net use_srtab smin_alpha sw_rmin sw_rmax "
+                                  "bridging_method bridging_r_inner bridging_r_outer lora",
+                                  MODEL_UNSET},
+    [DPF_CLASS_SUM_SETTINGS] = {{"Model:linear_ener", NULL},
+                                0,
+                                ANY_MODEL_SETTINGS MODEL_EXCLUSIONS "models weights lora",
+                                MODEL_UNSET "shared_dict"},
+    [DPF_CLASS_REPULSION_SETTINGS] = {{"Model:inner_potential", NULL},
+                                      0,
+                                      ANY_MODEL_SETTINGS "mode r_inner r_outer",
+                                      MODEL_UNSET MODEL_EXCLUSIONS},
     [DPF_CLASS_PT2_ROOT] =
         {{NULL, "dict"},
          0,
@@ -98,6 +115,24 @@ static const struct {
                                 "eval_descriptor_list enable_eval_fitting_last_layer_hook "
                                 "eval_fitting_last_layer_list add_chg_spin_ebd dens_force_rmsd",
                                 "dens_fitting_net"},
+    [DPF_CLASS_SEZM_MODEL] = {{NULL, "Model:SeZM"},
+                              1,
+                              "atomic_model bridging_method bridging_r_inner bridging_r_outer",
+                              "lora"},
+    [DPF_CLASS_SEZM_ATOMIC_MODEL] = {{NULL, "Model:sezm_atomic"},
+                                     3,
+                                     ANY_ATOMIC_MODEL
+                                     "descriptor fitting dens_force_rmsd active_mode",
+                                     "dens_fitting"},
+    [DPF_CLASS_SUM] = {{"BridgedAtomicModel", "Model:linear"},
+                       3,
+                       ANY_ATOMIC_MODEL "models mapping_list weights",
+                       ""},
+    [DPF_CLASS_REPULSION] = {{"InnerPotentialAtomicModel", "Model:inner_potential"},
+                             1,
+                             ANY_ATOMIC_MODEL "mode potential",
+                             ""},
+    [DPF_CLASS_ATOMIC_NUMBERS] = {{"InnerPotential", NULL}, 0, "atomic_numbers", ""},
     [DPF_CLASS_ZBL] = {{"DPZBLLinearEnergyAtomicModel", "Model:zbl"},
                        2,
                        ANY_ATOMIC_MODEL
@@ -196,6 +231,17 @@ static const struct {
          "a_compress_e_linear n_residual e_residual a_residual",
          ""},
     [DPF_CLASS_ENVIRONMENT] = {{NULL, "dict"}, 0, "rcut rcut_smth protection", "use_exp_switch"},
+    /* The first's attributes are its tensors, so dpa4_reading.c checks those. */
+    [DPF_CLASS_DPA4] = {{NULL, "Descriptor:SeZM"}, 0, "", ""},
+    [DPF_CLASS_DPA4_FITTING] = {{NULL, "Fitting:sezm_ener"},
+                                4,
+                                ANY_FITTING "case_film_embd",
+                                FITTING_UNSET},
+    [DPF_CLASS_GATED_NET] = {{NULL, "GLUFittingNet"},
+                             1,
+                             "in_dim out_dim descriptor_dim neuron activation_function resnet_dt "
+                             "dim_case_embd case_film_embd hidden_layers output_layer",
+                             "bias_out"},
     [DPF_CLASS_DPA4C] =
         {{"DescrptDPA4C", "Descriptor:dpa4c"},
          1,
@@ -276,15 +322,7 @@ static const struct {
                               1,
                               "matrix bias w b eps uni_init num_in",
                               ""},
-    [DPF_CLASS_FITTING] =
-        {{"EnergyFittingNet", "Fitting:ener"},
-         4,
-         "filter_layers nets bias_atom_e dim_out var_name dim_descrpt neuron resnet_dt "
-         "activation_function numb_fparam fparam_avg fparam_inv_std numb_aparam aparam_avg "
-         "aparam_inv_std rcond md emask exclude_types atom_ener remove_vaccum_contribution "
-         "eval_return_middle_output mixed_types dim_case_embd case_embd default_fparam "
-         "default_fparam_tensor",
-         BETA_UNSET "use_aparam_as_mask tot_ener_zero layer_name spin"},
+    [DPF_CLASS_FITTING] = {{"EnergyFittingNet", "Fitting:ener"}, 4, ANY_FITTING, FITTING_UNSET},
     [DPF_CLASS_NETS] = {{"NetworkCollection", "NetworkCollection"},
                         1,
                         "networks _networks ndim network_type",
@@ -306,21 +344,19 @@ static const char *const familiar_names[][2] = {
     {"DescrptDPA2 Descriptor:dpa2", "DPA-2 within a hybrid"},
     {"DescrptDPA3 Descriptor:dpa3", "DPA-3 within a hybrid"},
     {"SeZMModel DescrptSeZM Model:SeZM Model:dpa4 Descriptor:SeZM Descriptor:dpa4",
-     "DPA-4 other than in a .pt checkpoint whose model's type is dpa4"},
+     "DPA-4 within a hybrid, or under `dp --pt` in a model whose type is not dpa4"},
     {"DescrptDPA4C Descriptor:dpa4c", "DPA4C within a hybrid"},
     {"use_spin spin_channels", "spin"},
     {"DescrptHybrid Descriptor:hybrid", "a hybrid within a hybrid"},
     {"SpinEnergyModel dict:spin_ener dict:native_spin Model:native_spin is_spin", "spin"},
-    {"LinearEnergyModel Model:linear Model:linear_ener",
-     "a linear combination of models (linear_ener)"},
+    {"LinearEnergyModel Model:linear Model:linear_ener", DPF_LINEAR_MODEL},
     {"DipoleModel Fitting:dipole", "a dipole fitting"},
     {"PolarModel Fitting:polar", "a polarisability fitting"},
     {"DOSModel Fitting:dos", "a density-of-states fitting"},
     {"PropertyModel Fitting:property", "a property fitting"},
     {"old_impl filter_layers_old", "old_impl"},
     {"modifier", DPF_DATA_MODIFIER},
-    {"dens_fitting_net", "a denoising head (dens)"},
-    {"lora", "LoRA adapters that are not merged (lora)"},
+    {"dens_fitting_net dens_fitting", "a denoising head (dens)"},
     {"do_mask", "attn_mask"},
     {"adam_degree_gain_raw degree_gain_raw", "an lmax above 1"},
 };

@@ -102,11 +102,8 @@ static bool read_radial(dpf_pytorch *self, const dpf_py *module, dpf_dpa4c *desc
   const dpf_py *settings = dpf_field(view, basis, "config");
   const dpf_py *head = dpf_field(view, module, "radial_mode_head");
   const char *kind = dpf_field(view, module, "basis_type")->text;
-  descriptor->gaussian = strcasecmp(kind, "gaussian") == 0;
-  if (!descriptor->gaussian && strcasecmp(kind, "bessel") != 0)
-    return DPF_REFUSE(view->file, DPF_ERROR_UNSUPPORTED,
-                      "the model uses the basis_type '%.40s', which is not supported", kind);
-  if (!dpf_check_class(view, basis, DPF_CLASS_DPA4C_BASIS) ||
+  if (!dpf_name_basis(view->file, kind, &descriptor->gaussian) ||
+      !dpf_check_class(view, basis, DPF_CLASS_DPA4C_BASIS) ||
       !dpf_check_class(view, settings, DPF_CLASS_DPA4C_BASIS_SETTINGS) ||
       !agrees(view, settings, "rcut", descriptor->rcut))
     return false;

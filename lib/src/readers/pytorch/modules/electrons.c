@@ -43,11 +43,17 @@ static void fill_subshells(int number, int electrons[SHELLS + 1][F + 1]) {
   }
 }
 
+int dpf_atomic_number(const char *symbol) {
+  for (int index = 0; index < DPF_ELECTRON_CODE_SIZE; index++)
+    if (strcmp(symbols[index], symbol) == 0) return index + 1;
+  return 0;
+}
+
 bool dpf_encode_electrons(const char *symbol, double code[DPF_ELECTRON_CODE_SIZE]) {
-  int index = 0, electrons[SHELLS + 1][F + 1] = {{0}};
-  while (index < DPF_ELECTRON_CODE_SIZE && strcmp(symbols[index], symbol) != 0) index++;
-  if (index == DPF_ELECTRON_CODE_SIZE) return false;
-  fill_subshells(index + 1, electrons);
+  const int number = dpf_atomic_number(symbol);
+  int electrons[SHELLS + 1][F + 1] = {{0}};
+  if (number == 0) return false;
+  fill_subshells(number, electrons);
   const double size = 1 / sqrt(DPF_ELECTRON_CODE_SIZE);
   for (int n = 1; n <= SHELLS; n++)
     for (int l = S; l <= F && exists(n, l); l++)

@@ -9,5 +9,7 @@ enum { DPF_ELECTRON_CODE_SIZE = 118 };
 /* Two entries for each orbital, by shell and then by subshell: positive where there is an electron,
  * and negative where not. The code has length 1. False if `symbol` is no element's. */
 bool dpf_encode_electrons(const char *symbol, double code[DPF_ELECTRON_CODE_SIZE]);
+/* 0 if the symbol is no element's. */
+int dpf_atomic_number(const char *symbol);
 
 #endif

@@ -39,15 +39,23 @@ static bool add_out_bias(dpf_pytorch *self, const dpf_py *atomic, dpf_net *nets,
   return shifts != NULL;
 }
 
-static bool check_term(dpf_pytorch *self, const dpf_py *term, dpf_class expected) {
+/* A term may repeat the exclusions of the `whole`. */
+static bool check_term(dpf_pytorch *self, const dpf_py *whole, const dpf_py *term,
+                       dpf_class expected, const bool *absent_pairs) {
   const dpf_view *view = &self->view;
+  const int types = self->model->type_count;
   if (!dpf_check_class(view, term, expected)) return false;
+  const bool *absent_types = dpf_read_excluded_types(self, whole, EXCLUDED_TYPES);
+  const bool *own_types = dpf_read_excluded_types(self, term, EXCLUDED_TYPES);
+  const bool *own_pairs = dpf_read_excluded_pairs(self, term, EXCLUDED_PAIRS);
+  if (!absent_types || !own_types || !own_pairs) return false;
   const dpf_py *names = dpf_field(view, term, "type_map");
-  bool same = dpf_member_count(names) == self->model->type_count;
-  for (int t = 0; same && t < self->model->type_count; t++)
-    same = strcmp(dpf_member(names, t)->text, self->model->type_names[t]) == 0;
-  return (same && !dpf_is_set(dpf_field(view, term, EXCLUDED_TYPES)) &&
-          !dpf_is_set(dpf_field(view, term, EXCLUDED_PAIRS))) ||
+  bool same = dpf_member_count(names) == types;
+  for (int t = 0; same && t < types; t++)
+    same = strcmp(dpf_member(names, t)->text, self->model->type_names[t]) == 0 &&
+           own_types[t] <= absent_types[t];
+  for (int p = 0; same && p < types * types; p++) same = own_pairs[p] <= absent_pairs[p];
+  return same ||
          DPF_UNSUPPORTED(view->file, "types or exclusions that hold for one term of a ZBL model");
 }
 
@@ -55,7 +63,8 @@ static bool check_term(dpf_pytorch *self, const dpf_py *term, dpf_class expected
 static bool choose_pairs(dpf_pytorch *self, const dpf_py *term) {
   dpf_model *model = self->model;
   if (model->message_passing)
-    return DPF_UNSUPPORTED(self->view.file, "a short-range table (use_srtab) with DPA-2 or DPA-3");
+    return DPF_UNSUPPORTED(self->view.file,
+                           "a short-range table (use_srtab) with DPA-2, DPA-3 or DPA-4");
   if (model->dpa4c)
     return DPF_UNSUPPORTED(self->view.file, "a short-range table (use_srtab) with DPA4C");
   const int count = dpf_listed_count(model);
@@ -117,14 +126,29 @@ static bool read_zbl(dpf_pytorch *self, const dpf_py *atomic, bool *absent_pairs
   if (dpf_member_count(terms) != 2) return DPF_CORRUPT(view->file, "a ZBL model needs two terms");
   table->ignored = absent_pairs;
   table->least_weight = self->exportable ? 0 : 1e-20;
-  return check_term(self, learned, DPF_CLASS_ATOMIC_MODEL) &&
-         check_term(self, tabulated, DPF_CLASS_PAIR_MODEL) &&
+  return check_term(self, atomic, learned, DPF_CLASS_ATOMIC_MODEL, absent_pairs) &&
+         check_term(self, atomic, tabulated, DPF_CLASS_PAIR_MODEL, absent_pairs) &&
          read_nets(self, learned, absent_pairs) && choose_pairs(self, tabulated) &&
          read_pair_table(self, tabulated) &&
          dpf_get_number(view, atomic, "smin_alpha", &table->softness) &&
          dpf_get_number(view, atomic, "sw_rmin", &table->sw_rmin) &&
          dpf_get_number(view, atomic, "sw_rmax", &table->sw_rmax) &&
          add_zbl_biases(self, atomic, learned, tabulated);
+}
+
+/* Under `dp --pt-expt`, DPA-4 and its ZBL repulsion are the two terms of a sum, in either order. */
+static bool read_bridged(dpf_pytorch *self, const dpf_py *atomic, const bool *absent_pairs) {
+  const dpf_view *view = &self->view;
+  const dpf_py *terms = dpf_field(view, atomic, "models");
+  const bool swapped = dpf_is_of_class(view, dpf_member(terms, 0), DPF_CLASS_REPULSION);
+  const dpf_py *learned = dpf_member(terms, swapped), *repulsion = dpf_member(terms, !swapped);
+  if (!check_term(self, atomic, learned, DPF_CLASS_ATOMIC_MODEL, absent_pairs) ||
+      !check_term(self, atomic, repulsion, DPF_CLASS_REPULSION, absent_pairs))
+    return false;
+  return read_nets(self, learned, absent_pairs) &&
+         add_out_bias(self, learned, self->model->fittings, NULL) &&
+         add_out_bias(self, repulsion, self->model->fittings, NULL) &&
+         add_out_bias(self, atomic, self->model->fittings, NULL);
 }
 
 /* Such an atom has no energy of its own, but is still a neighbor of others. */
@@ -140,15 +164,25 @@ static bool exclude_atoms(dpf_pytorch *self, const dpf_py *atomic) {
   return excluded != NULL;
 }
 
+static dpf_class class_of(const dpf_view *view, const dpf_py *atomic) {
+  const dpf_class others[] = {DPF_CLASS_ZBL, DPF_CLASS_SUM, DPF_CLASS_SEZM_ATOMIC_MODEL};
+  for (size_t c = 0; c < sizeof others / sizeof *others; c++)
+    if (dpf_is_of_class(view, atomic, others[c])) return others[c];
+  return DPF_CLASS_ATOMIC_MODEL;
+}
+
+static bool read_terms(dpf_pytorch *self, const dpf_py *atomic, bool *absent_pairs) {
+  const dpf_class kind = class_of(&self->view, atomic);
+  if (kind == DPF_CLASS_ZBL) return read_zbl(self, atomic, absent_pairs);
+  if (kind == DPF_CLASS_SUM) return read_bridged(self, atomic, absent_pairs);
+  return read_nets(self, atomic, absent_pairs) &&
+         add_out_bias(self, atomic, self->model->fittings, NULL);
+}
+
 bool dpf_build_pytorch_model(dpf_pytorch *self, const dpf_py *atomic) {
-  const bool zbl = dpf_is_of_class(&self->view, atomic, DPF_CLASS_ZBL);
-  if (!dpf_check_class(&self->view, atomic, zbl ? DPF_CLASS_ZBL : DPF_CLASS_ATOMIC_MODEL) ||
+  if (!dpf_check_class(&self->view, atomic, class_of(&self->view, atomic)) ||
       !read_type_names(self, atomic))
     return false;
   bool *absent_pairs = dpf_read_excluded_pairs(self, atomic, EXCLUDED_PAIRS);
-  if (!absent_pairs) return false;
-  const bool ok = zbl ? read_zbl(self, atomic, absent_pairs)
-                      : read_nets(self, atomic, absent_pairs) &&
-                            add_out_bias(self, atomic, self->model->fittings, NULL);
-  return ok && exclude_atoms(self, atomic);
+  return absent_pairs && read_terms(self, atomic, absent_pairs) && exclude_atoms(self, atomic);
 }

@@ -28,6 +28,7 @@ void dpf_read_pt2(dpf_archive *archive, dpf_reading *file, dpf_model *model);
 void dpf_read_pt(dpf_archive *archive, const char *wanted_head, dpf_reading *file,
                  dpf_model *model);
 
+#define DPF_LINEAR_MODEL "a linear combination of models (linear_ener)"
 #define DPF_DATA_MODIFIER "a data modifier, such as a long-range part (DPLR)"
 
 /* model.c. `atomic` is the module that gives each atom's energy. */
@@ -37,9 +38,16 @@ bool dpf_build_pytorch_model(dpf_pytorch *self, const dpf_py *atomic);
 typedef enum {
   DPF_CLASS_ENERGY_MODEL,
   DPF_CLASS_MODEL_SETTINGS,
+  DPF_CLASS_SUM_SETTINGS,
+  DPF_CLASS_REPULSION_SETTINGS,
   DPF_CLASS_PT2_ROOT,
   DPF_CLASS_PT2_METADATA,
   DPF_CLASS_ATOMIC_MODEL,
+  DPF_CLASS_SEZM_MODEL,
+  DPF_CLASS_SEZM_ATOMIC_MODEL,
+  DPF_CLASS_SUM,
+  DPF_CLASS_REPULSION,
+  DPF_CLASS_ATOMIC_NUMBERS,
   DPF_CLASS_ZBL,
   DPF_CLASS_PAIR_MODEL,
   DPF_CLASS_PAIR_TABLE,
@@ -65,6 +73,9 @@ typedef enum {
   DPF_CLASS_REPFLOWS,
   DPF_CLASS_REPFLOW_LAYER,
   DPF_CLASS_ENVIRONMENT,
+  DPF_CLASS_DPA4,
+  DPF_CLASS_DPA4_FITTING,
+  DPF_CLASS_GATED_NET,
   DPF_CLASS_DPA4C,
   DPF_CLASS_DPA4C_TABLES,
   DPF_CLASS_DPA4C_BASIS,
@@ -133,8 +144,9 @@ bool dpf_read_dpa1(dpf_pytorch *self, const dpf_py *module, const dpf_py *block,
 bool dpf_read_dpa2(dpf_pytorch *self, const dpf_py *module, const bool *absent_pairs);
 bool dpf_read_dpa3(dpf_pytorch *self, const dpf_py *module, const bool *absent_pairs);
 
-/* dpa4.c. Reads the descriptor and the fitting net of a checkpoint. The descriptor has the model's
- * `settings`, and its `inter_potential`. */
+/* dpa4.c. Reads the descriptor and the fitting net. pt_dpa4.c and pt2_dpa4.c give the descriptor,
+ * and a gated fitting net, this class and their settings as `config`. A descriptor that is bridged
+ * to ZBL also has a `bridge`, with r_inner and r_outer. */
 #define DPF_DPA4_CLASS "DPA-4 with settings"
 bool dpf_read_dpa4(dpf_pytorch *self, const dpf_py *atomic, const bool *absent_pairs);
 
