@@ -34,6 +34,7 @@ add_library(dpforce STATIC
   src/api/watch.c
   src/backend/cell_space.c
   src/base/error.c
+  src/base/polynomials.c
   src/base/pool.c
   src/graph/adjoint.c
   src/graph/bilinear.c
@@ -49,9 +50,12 @@ add_library(dpforce STATIC
   src/graph/models/dpa4.c
   src/graph/models/dpa4_convolution.c
   src/graph/models/dpa4_fitting.c
+  src/graph/models/dpa4_frames.c
+  src/graph/models/dpa4_fused.c
   src/graph/models/dpa4_nodes.c
   src/graph/planner.c
   src/graph/program.c
+  src/graph/radial.c
   src/graph/recompute.c
   src/host/candidates.c
   src/host/chunks.c

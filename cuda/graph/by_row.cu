@@ -137,30 +137,39 @@ template <typename real, int kSize, bool kBackward>
 __global__ void __launch_bounds__(kRowThreads) layer_norm(DPF_OP_ARGUMENT op, int lanes) {
   const SharedRow<kSize> own(op, lanes);
   const size_t start = own.row * op.in[DPF_X].width;
-  const real per_column = real{1} / op.in[DPF_X].width;
+  const int centered = op.op.count;
+  const auto centered_mean = [&](auto term) {
+    if (centered == 0) return real{0};
+    return own.sum([&](int c, int i) { return c + i < centered ? term(c, i) : 0; }) / centered;
+  };
   const auto x = [&](int c, int i) {
     return load<kSize>(data_of<real>(op.in[DPF_X]) + start + c)[i];
   };
   const auto scale = [&](int c, int i) {
     return load_or<kSize>(constant_of<real>(op, DPF_SCALE), c, real{1})[i];
   };
-  const real mean = per_column * own.sum(x);
-  const real variance =
-      per_column * own.sum([&](int c, int i) { return (x(c, i) - mean) * (x(c, i) - mean); });
+  const auto weight = [&](int c, int i) {
+    return load<kSize>(constant_of<real>(op, DPF_WEIGHTS) + c)[i];
+  };
+  const real mean = centered_mean(x);
+  const auto z = [&](int c, int i) { return x(c, i) - (c + i < centered ? mean : 0); };
+  const real variance = own.sum([&](int c, int i) { return weight(c, i) * z(c, i) * z(c, i); });
   const real per_deviation = 1 / sqrt(variance + static_cast<real>(op.op.factor));
-  const auto normal = [&](int c, int i) { return (x(c, i) - mean) * per_deviation; };
+  const auto normal = [&](int c, int i) { return z(c, i) * per_deviation; };
   const auto gradient = [&](int c, int i) {
     return scale(c, i) * load<kSize>(data_of<real>(op.in[DPF_GRADIENT]) + start + c)[i];
   };
   real level = 0, tilt = 0;
   if constexpr (kBackward) {
-    level = per_column * own.sum(gradient);
-    tilt = per_column * own.sum([&](int c, int i) { return gradient(c, i) * normal(c, i); });
+    level = centered_mean(gradient);
+    tilt = own.sum([&](int c, int i) { return gradient(c, i) * normal(c, i); });
   }
   for (int c = own.first; c < own.end; c += own.stride) {
     auto piece = load_or<kSize>(kBackward ? nullptr : constant_of<real>(op, DPF_SHIFT), c, real{0});
     for (int i = 0; i < kSize; i++)
-      piece[i] += kBackward ? (gradient(c, i) - level - normal(c, i) * tilt) * per_deviation
+      piece[i] += kBackward ? (gradient(c, i) - (c + i < centered ? level : 0) -
+                               weight(c, i) * normal(c, i) * tilt) *
+                                  per_deviation
                             : normal(c, i) * scale(c, i);
     put(op.out[0], start + c, piece);
   }
@@ -174,7 +183,8 @@ int power_of_two_from(int least, int most) {
 
 template <typename Kernel>
 void share_rows(const Launch &on, int width, Kernel in_fours, Kernel in_ones) {
-  const int lanes = power_of_two_from(divide_up(width, 4), on.op.op.kind == DPF_LOOKUP ? kWarp : 8);
+  const int lanes = power_of_two_from(divide_up(width, 4),
+                                      on.op.op.kind == DPF_LOOKUP || width > 256 ? kWarp : 8);
   on.run(width % 4 ? in_ones : in_fours, divide_up(on.items() * lanes, kRowThreads), kRowThreads,
          lanes);
 }

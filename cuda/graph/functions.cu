@@ -28,7 +28,7 @@ void enqueue_function(const Launch &on) {
   };
   switch (on.op.op.kind) {
     case DPF_FUNCTION:
-      return run(few_numbers<real, DPF_FUNCTION>, on.op.constants[DPF_WEIGHTS] ? 8 : 1);
+      return run(few_numbers<real, DPF_FUNCTION>, on.op.out[0].width > 1 ? 8 : 1);
     case DPF_FRAME:
       return run(few_numbers<real, DPF_FRAME>, 1);
     case DPF_FRAME_BACKWARD:

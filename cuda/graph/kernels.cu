@@ -32,6 +32,8 @@ class KernelsInPrecision : public Kernels {
     counters_.upload(
         std::vector<unsigned>(std::max(program.storing.op_count, program.recomputing.op_count)),
         device.stream());
+    for (int o = 0; o < program.storing.op_count; o++)
+      scratch_.reserve(convolution_scratch(program.storing.ops[o], card_));
     const std::vector<int2> blocks = blocks_of_constants(program);
     for (int c = 1; c < program.constant_count; c++)
       addresses_.push_back(prepare(program.constants[c], blocks[c], device.stream()));
@@ -60,7 +62,16 @@ class KernelsInPrecision : public Kernels {
       case DPF_THREE_BODY_BACKWARD:
         return enqueue_embedding(on);
       case DPF_BILINEAR:
-        return enqueue_bilinear<real>(on);
+        return op.constants[DPF_GRID_OF_X] ? enqueue_grid_product(on) : enqueue_bilinear<real>(on);
+      case DPF_RADIAL_SUM:
+      case DPF_RADIAL_SUM_BACKWARD:
+        return enqueue_radial_sum(on);
+      case DPF_CONVOLUTION:
+      case DPF_CONVOLUTION_BACKWARD:
+        return enqueue_convolution(on, scratch_.get());
+      case DPF_TURNED_SCALARS:
+      case DPF_TURNED_SCALARS_BACKWARD:
+        return enqueue_turned_scalars(on);
       case DPF_FUNCTION:
       case DPF_FRAME:
       case DPF_FRAME_BACKWARD:
@@ -103,6 +114,7 @@ class KernelsInPrecision : public Kernels {
 
   const cudaDeviceProp &card_;
   Buffer<unsigned> counters_;
+  Buffer<float> scratch_;
   std::deque<DeviceMatrix> matrices_;
   std::deque<Buffer<real>> vectors_;
   std::deque<Buffer<double>> tables_;

@@ -24,7 +24,7 @@ struct Launch {
   }
 
   template <typename Kernel, typename... Arguments>
-  void run(Kernel kernel, size_t blocks, dim3 threads, Arguments... arguments) const {
+  void run(Kernel kernel, dim3 blocks, dim3 threads, Arguments... arguments) const {
     launch(kernel, blocks, threads, stream, op, arguments...);
   }
 
@@ -50,12 +50,20 @@ template <typename real>
 void enqueue_symmetrize(const Launch &on);
 template <typename real>
 void enqueue_attention(const Launch &on);
-void enqueue_embedding(const Launch &on);  // programs in double have no such ops
 template <typename real>
 void enqueue_bilinear(const Launch &on);
 template <typename real>
 void enqueue_function(const Launch &on);
 template <typename real>
 void enqueue_by_rows(const Launch &on);
+
+// Programs in double have no such ops.
+void enqueue_embedding(const Launch &on);
+void enqueue_radial_sum(const Launch &on);
+void enqueue_turned_scalars(const Launch &on);
+void enqueue_grid_product(const Launch &on);
+// Ops that need scratch never run side by side, since each adds to the gradient of the one before.
+size_t convolution_scratch(const dpf_op &op, const cudaDeviceProp &card);
+void enqueue_convolution(const Launch &on, float *scratch);
 
 }  // namespace dpf::graph

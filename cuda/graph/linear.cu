@@ -80,14 +80,17 @@ __device__ void activate_patch(const dpf_activation &activation, const Silu<real
   else apply([&](real x, real &slope) { return activate_rarely(&activation, x, &slope); });
 }
 
+// A layer by degree takes one coefficient of all atoms at a time, and blockIdx.y says which.
+__device__ inline size_t row_in_array(int row, int row_count) {
+  return static_cast<size_t>(min(row, row_count - 1)) * gridDim.y + blockIdx.y;
+}
+
 // `z` is at rows 8 apart from `first_row`, and at the lane's pieces from `column`.
 template <typename real, int kRows, int kColumns>
 __device__ void finish_layer(const dpf_bound_op &op, const Silu<real> &silu, int first_row,
                              int row_count, int column, int width, Patch<real, kRows, kColumns> z) {
   using Values = Patch<real, kRows, kColumns>;
-  const auto row = [&](int r) {
-    return static_cast<size_t>(min(first_row + 8 * r, row_count - 1));
-  };
+  const auto row = [&](int r) { return row_in_array(first_row + 8 * r, row_count); };
   const auto vector = [&](int slot) {  // they are padded
     return Values::loaded([&](int) { return constant_of<real>(op, slot); }, column,
                           round_up(width, 4));
@@ -133,17 +136,17 @@ __global__ void __launch_bounds__(kLinearWarps *kWarp, sizeof(real) == sizeof(fl
   using Unit = Multiplier<real>;
   constexpr int kDepth = 4 / kSide;  // blocks of inputs that are loaded at once
   using Inputs = Patch<real, 2 * kSide, kDepth>;
-  const int row_count = item_count(op) * dpf_piece_count(&op.op),
+  const int row_count = item_count(op) * (op.op.variant ? 1 : dpf_piece_count(&op.op)),
             groups = divide_up(width, kSide * kBlock);
   const unsigned job = kSplit ? blockIdx.x : blockIdx.x * kLinearWarps + warp_index();
   const int first_row = job / groups * kSide * kBlock + lane_index() / 4;
   const int first_block = job % groups * kSide, own_column = 4 * (lane_index() % 4);
   if (first_row - lane_index() / 4 >= row_count) return;
 
+  if (op.op.variant)
+    weights.blocks = weights.block<real>(dpf_degree_of(blockIdx.y) * weights.inputs, 0);
   const int inputs = op.in[DPF_X].width;
-  const auto row = [&](int r) {
-    return static_cast<size_t>(min(first_row + 8 * r, row_count - 1));
-  };
+  const auto row = [&](int r) { return row_in_array(first_row + 8 * r, row_count); };
   const auto input = [&](int slot, int k) {
     return Inputs::loaded([&](int r) { return data_of<real>(op.in[slot]) + row(r) * inputs; },
                           k * kBlock + own_column, inputs);
@@ -198,16 +201,19 @@ __global__ void __launch_bounds__(kLinearWarps *kWarp, sizeof(real) == sizeof(fl
 template <typename real>
 void enqueue_linear(const Launch &on) {
   const int width = std::max(on.op.out[0].width, on.op.out[1].width);
-  const WeightBlocks weights = on.matrix(DPF_WEIGHTS);
+  WeightBlocks weights = on.matrix(DPF_WEIGHTS);
+  const int degrees = on.op.op.variant, pieces = dpf_piece_count(&on.op.op),
+            apart = degrees ? pieces : 1;
+  if (degrees) weights.inputs /= degrees;
   const auto jobs = [&](int side) {
-    return divide_up(on.items() * dpf_piece_count(&on.op.op), side * kBlock) *
-           divide_up(width, side * kBlock);
+    return divide_up(on.items() * pieces / apart, side * kBlock) * divide_up(width, side * kBlock);
   };
   const auto run = [&](auto kernel, size_t blocks) {
-    on.run(kernel, blocks, kLinearWarps * kWarp, weights, Silu<real>(on.op.op.activation), width);
+    on.run(kernel, dim3(blocks, apart), kLinearWarps * kWarp, weights,
+           Silu<real>(on.op.op.activation), width);
   };
-  if (jobs(1) < 4 * on.multiprocessors()) run(linear_layer<real, 1, true>, jobs(1));
-  else if (jobs(2) < 16 * on.multiprocessors() && weights.inputs >= 8)
+  if (jobs(1) * apart < 4 * on.multiprocessors()) run(linear_layer<real, 1, true>, jobs(1));
+  else if (jobs(2) * apart < 16 * on.multiprocessors() && weights.inputs >= 8)
     run(linear_layer<real, 2, true>, jobs(2));
   else run(linear_layer<real, 2, false>, divide_up(jobs(2), kLinearWarps));
 }

@@ -11,6 +11,13 @@ namespace {
 
 // With few atoms, memory is cheap and single kernels leave the card half idle.
 constexpr int kFewAtoms = 2000, kOverlappingOps = 24;
+// A chunk must fill the card, and a CUDA graph has nodes for each.
+constexpr int kLeastChunkAtoms = 4096, kMostChunks = 64;
+
+__global__ void count_chunks(const int *counts, int chunk_atoms, int *chunk_counts) {
+  const int left = counts[DPF_OWNED] - static_cast<int>(threadIdx.x) * chunk_atoms;
+  chunk_counts[threadIdx.x] = max(min(left, chunk_atoms), 0);
+}
 
 __global__ void report_to_host(const Step *step, Report *to_host) {
   send_report(*step->tallies, to_host);
@@ -50,9 +57,20 @@ const char *stage_name(const dpf_op &op) {
     case DPF_THREE_BODY_BACKWARD:
       return "three-body block";
     case DPF_BILINEAR:
+      if (op.constants[DPF_GRID_OF_X]) return "grid products";
       return op.rows < DPF_EDGES      ? "blocks on atoms"
              : op.map == DPF_SAME_ROW ? "blocks on edges"
                                       : "blocks by center";
+    case DPF_RADIAL_SUM:
+    case DPF_RADIAL_SUM_BACKWARD:
+      return "radial sums";
+    case DPF_CONVOLUTION:
+      return "convolution";
+    case DPF_CONVOLUTION_BACKWARD:
+      return "convolution, back";
+    case DPF_TURNED_SCALARS:
+    case DPF_TURNED_SCALARS_BACKWARD:
+      return "streams' competition";
     case DPF_FUNCTION:
     case DPF_SOFTMAX:
     case DPF_SOFTMAX_BACKWARD:
@@ -119,9 +137,11 @@ Runner::Prepared &Runner::prepare(int model, bool mixed, bool exchanges) {
   auto fresh = std::make_unique<Prepared>();
   const dpf_program &program = fresh->program;
   fresh->mixed = mixed;
+  const dpf_program_options options = {exchanges, true, mixed,
+                                       mixed ? device_.properties.sharedMemPerBlockOptin : 0};
   throw_unless_ok([&](dpf_error *error) {
-    return dpf_program_build(setup_.models[model], &setup_.active_types, {exchanges, true, mixed},
-                             &fresh->program, error);
+    return dpf_program_build(setup_.models[model], &setup_.active_types, options, &fresh->program,
+                             error);
   });
   fresh->kernels = (mixed ? make_kernels<float> : make_kernels<double>)(device_, program);
   fresh->edges = std::make_unique<EdgeFinder>(device_, atoms_, *setup_.models[model], program);
@@ -145,9 +165,11 @@ void Runner::ensure_capacity(Prepared &prepared) {
   const size_t held = workspace_.capacity();
   const size_t limit =
       setup_.storing_limit ? setup_.storing_limit : std::max(held, (free + held) / 2);
+  const int atoms = atoms_.owned_capacity();
+  const int chunk_atoms =
+      std::min(std::max(divide_up(atoms, kMostChunks), kLeastChunkAtoms), atoms);
   const dpf_layout_options options = {prepared.edges->capacities().rows, prepared.real_size(),
-                                      limit,
-                                      atoms_.owned_capacity() < kFewAtoms ? kOverlappingOps : 0};
+                                      limit, atoms < kFewAtoms ? kOverlappingOps : 0, chunk_atoms};
   throw_unless_ok([&](dpf_error *error) {
     return dpf_plan_layout(&prepared.program, options, &prepared.layout, error);
   });
@@ -172,24 +194,42 @@ void Runner::ensure_capacity(Prepared &prepared) {
   prepared.has_capacity = true;
 }
 
+void Runner::enqueue_op(const Prepared &prepared, int index, int chunk, cudaStream_t stream) const {
+  const dpf_op &op = prepared.layout.sequence->ops[index];
+  dpf_bound_op bound = dpf_bind_op(&prepared.binding, &op);
+  if (op.kind == DPF_EXCHANGE_BACKWARD) dpf_bind_as_copy(&bound, summed_.get());
+  Capacities capacities = prepared.edges->capacities();
+  if (const int atoms = op.rows == DPF_OWNED ? prepared.layout.chunk_atoms : 0) {
+    dpf_narrow_to_chunk(&bound, &prepared.layout, chunk * atoms, chunk_counts_.get() + chunk);
+    capacities.rows[DPF_OWNED] = atoms;
+  }
+  if (op.kind != DPF_EXCHANGE) prepared.kernels->enqueue(index, bound, capacities, stream);
+  clock_.mark(stage_name(op), stream);
+}
+
 void Runner::enqueue_phase(const Prepared &prepared, size_t phase) const {
   const cudaStream_t stream = device_.stream();
+  const dpf_sequence &sequence = *prepared.layout.sequence;
+  const int chunk_atoms = prepared.layout.chunk_atoms;
   if (phase == 0) {
     prepared.edges->enqueue(owners_in_use_, stream);
+    if (chunk_atoms)
+      launch(count_chunks, 1, kMostChunks, stream, prepared.edges->counts(), chunk_atoms,
+             chunk_counts_.get());
     clock_.mark("edges and angles", stream);
   }
   Branches branches(stream, prepared.layout);
-  for (int o = prepared.phase_starts[phase]; o < prepared.phase_starts[phase + 1]; o++) {
-    const dpf_op &op = prepared.layout.sequence->ops[o];
-    dpf_bound_op bound = dpf_bind_op(&prepared.binding, &op);
-    if (op.kind == DPF_EXCHANGE_BACKWARD) dpf_bind_as_copy(&bound, summed_.get());
-    const auto enqueue = [&](cudaStream_t branch) {
-      if (op.kind != DPF_EXCHANGE)
-        prepared.kernels->enqueue(o, bound, prepared.edges->capacities(), branch);
-    };
-    if (clock_.running()) enqueue(stream);
-    else branches.add(op, enqueue);
-    clock_.mark(stage_name(op), stream);
+  for (int first = prepared.phase_starts[phase], end; first < prepared.phase_starts[phase + 1];
+       first = end) {
+    end = dpf_end_of_run(&sequence, first);
+    const bool in_chunks = chunk_atoms && sequence.ops[first].rows == DPF_OWNED;
+    for (int chunk = 0; chunk < (in_chunks ? divide_up(atoms_.owned_capacity(), chunk_atoms) : 1);
+         chunk++)
+      for (int o = first; o < end; o++) {
+        const auto enqueue = [&](cudaStream_t branch) { enqueue_op(prepared, o, chunk, branch); };
+        if (clock_.running() || chunk_atoms) enqueue(stream);
+        else branches.add(sequence.ops[o], enqueue);
+      }
   }
   if (phase == 0)
     launch(report_to_host, 1, kReportThreads, stream, atoms_.device_step(), atoms_.host_report());
@@ -260,6 +300,7 @@ void Runner::run_pass(Prepared &prepared, const dpf_frame &frame, const Surround
 
 void Runner::stage(const dpf_model &model, const dpf_frame &frame) {
   overflowed_.reserve(1);
+  chunk_counts_.reserve(kMostChunks);
   charge_spin_.reserve(2);
   if (model.message_passing->takes_charge_spin)
     charge_spin_.upload(frame.charge_spin, 2, device_.stream());

@@ -42,6 +42,7 @@ class Runner {
   void ensure_capacity(Prepared &prepared);
   void run_pass(Prepared &prepared, const dpf_frame &frame, const Surroundings &around);
   void run_phase(Prepared &prepared, size_t phase);
+  void enqueue_op(const Prepared &prepared, int index, int chunk, cudaStream_t stream) const;
   void enqueue_phase(const Prepared &prepared, size_t phase) const;
   void exchange(const Prepared &prepared, const dpf_op &op, const dpf_frame &frame);
 
@@ -52,7 +53,7 @@ class Runner {
   std::map<std::pair<int, bool>, std::unique_ptr<Prepared>> programs_;  // by model, and if mixed
   const Prepared *last_ = nullptr;
   Buffer<char> workspace_, summed_;
-  Buffer<int> owners_;
+  Buffer<int> owners_, chunk_counts_;
   bool has_owners_ = false;
   const int *owners_in_use_ = nullptr;
   Buffer<double> charge_spin_;

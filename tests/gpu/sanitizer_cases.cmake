@@ -22,7 +22,7 @@ endfunction()
 
 foreach(tool IN ITEMS memcheck initcheck)
   foreach(program IN ITEMS
-      forms dpa4c active_types cell device_arrays engine faults formatter graph_ops graph_runs)
+      forms dpa4 dpa4c active_types cell device_arrays engine faults formatter graph_ops graph_runs)
     sanitize(${tool} ${program})
   endforeach()
   sanitize(${tool} sizes with_wide_nets) # large systems take other variants of the kernels
@@ -38,6 +38,7 @@ endforeach()
 foreach(family IN ITEMS program_is attention_is messages_are blocks_are)
   sanitize(racecheck graph_ops ${family})
 endforeach()
+sanitize(racecheck dpa4 lone_atom)
 sanitize(racecheck dpa4c at_size)
 sanitize(racecheck cell thin_tilted)
 sanitize(racecheck engine _exclusions)

@@ -1,6 +1,6 @@
 add_library(test_support STATIC
   support/atoms.c support/cases.c support/files.c support/frames.c support/harness.c
-  support/outcome.c support/random_model.c support/random_parts.c support/random_program.c)
+  support/outcome.c support/random_dpa4.c support/random_model.c support/random_parts.c support/random_program.c)
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/lib/src)
 target_include_directories(test_support SYSTEM PUBLIC ${GREATEST_DIR})
 target_compile_definitions(test_support PUBLIC GREATEST_USE_LONGJMP=0)
@@ -30,6 +30,7 @@ endforeach()
 add_library_test(api/batch reference.double ${on_cpu} ${on_gpu})
 add_library_test(models/dpa4c reference.double ${on_cpu} ${on_gpu})
 add_library_test(models/message_passing reference.double ${on_cpu} ${on_gpu})
+add_library_test(graph/dpa4 ${on_cpu} ${on_gpu})
 add_library_test(graph/graph_ops reference.double ${on_cpu} ${on_gpu})
 add_library_test(graph/graph_runs reference.double ${on_cpu} ${on_gpu})
 add_library_test(api/formatter ${on_cpu} ${on_gpu})

@@ -46,10 +46,16 @@ static void add_gradient(adjoint *self, dpf_operand operand, dpf_array gradient)
   add_op_into(self, sum, operand.array);
 }
 
+/* Each degree's are transposed by themselves. */
 static int transposed_weights(adjoint *self, const dpf_op *op) {
+  if (!op->variant) return dpf_add_transposed(self->b, op->constants[DPF_WEIGHTS]);
   const dpf_constant weights = self->b->program->constants[op->constants[DPF_WEIGHTS]];
-  return dpf_add_constant(self->b, (dpf_constant){DPF_MATRIX, weights.values, weights.columns,
-                                                  weights.rows, !weights.transposed});
+  const int inputs = weights.rows / op->variant, outputs = weights.columns;
+  double *values = dpf_filled(self->b, weights.rows * outputs, 0);
+  for (int row = 0; row < weights.rows; row++)
+    for (int n = 0; n < outputs; n++)
+      values[(row / inputs * outputs + n) * inputs + row % inputs] = dpf_entry_of(&weights, row, n);
+  return dpf_add_matrix(self->b, values, op->variant * outputs, inputs);
 }
 
 static void reverse_linear(adjoint *self, const dpf_op *op) {
@@ -67,7 +73,8 @@ static void reverse_linear(adjoint *self, const dpf_op *op) {
                            .rows = op->rows,
                            .in = {[DPF_X] = dpf_as_is(gradient), [DPF_Y] = dpf_as_is(slope)},
                            .constants[DPF_WEIGHTS] = transposed_weights(self, op),
-                           .count = op->count};
+                           .count = op->count,
+                           .variant = op->variant};
   add_op_into(self, backward, op->in[DPF_X].array);
 }
 
@@ -183,6 +190,13 @@ static void reverse_message(adjoint *self, const dpf_op *op) {
   add_backward(self, backward, DPF_FAR);
 }
 
+static void reverse_by_source(adjoint *self, const dpf_op *op, dpf_op_kind kind) {
+  dpf_op backward = backward_of(self, op, kind);
+  for (int i = 0; i <= DPF_VECTOR; i++) add_into(self, &backward, i, op->in[i].array);
+  if (op->kind == DPF_CONVOLUTION) dpf_add_room_for_tiles(self->b, &backward);
+  dpf_add_op(self->b, backward);
+}
+
 static void reverse_exchange(adjoint *self, const dpf_op *op) {
   const dpf_op backward = {.kind = DPF_EXCHANGE_BACKWARD,
                            .rows = DPF_SOURCES,
@@ -217,6 +231,10 @@ static void reverse(adjoint *self, const dpf_op *op) {
   if (op->kind == DPF_SOFTMAX)
     add_backward(self, backward_of(self, op, DPF_SOFTMAX_BACKWARD), DPF_Y);
   if (op->kind == DPF_EXCHANGE) reverse_exchange(self, op);
+  if (op->kind == DPF_RADIAL_SUM)
+    add_backward(self, backward_of(self, op, DPF_RADIAL_SUM_BACKWARD), DPF_VECTOR);
+  if (op->kind == DPF_CONVOLUTION) reverse_by_source(self, op, DPF_CONVOLUTION_BACKWARD);
+  if (op->kind == DPF_TURNED_SCALARS) reverse_by_source(self, op, DPF_TURNED_SCALARS_BACKWARD);
 }
 
 void dpf_add_adjoint(dpf_builder *b, const double *seed) {

@@ -28,6 +28,13 @@ static void attach_terms(dpf_builder *b, dpf_op *op, dpf_terms terms, int output
   op->constants[DPF_TERM_FACTORS] = dpf_add_vector(b, factors, terms.count);
 }
 
+static void attach_grid(dpf_builder *b, dpf_op *op, dpf_matrix to, dpf_matrix from) {
+  op->constants[DPF_GRID_OF_X] = op->constants[DPF_GRID_OF_Y] =
+      dpf_add_matrix(b, to.values, to.rows, to.columns);
+  op->constants[DPF_GRID_TO_OUTPUT] =
+      dpf_add_constant(b, (dpf_constant){DPF_MATRIX, from.values, from.columns, from.rows, true});
+}
+
 dpf_array dpf_bilinear(dpf_builder *b, dpf_bilinear_terms terms) {
   dpf_op op = {
       .kind = DPF_BILINEAR,
@@ -38,6 +45,7 @@ dpf_array dpf_bilinear(dpf_builder *b, dpf_bilinear_terms terms) {
       .count = terms.channels,
       .variant = (int)terms.form};
   attach_terms(b, &op, terms.terms, terms.outputs);
+  if (terms.to_grid.values) attach_grid(b, &op, terms.to_grid, terms.from_grid);
   op.out[0] = dpf_add_array(b, dpf_mapped_rows(b, op.rows, op.map),
                             terms.outputs * (terms.form == DPF_CONTRACTING ? 1 : terms.channels));
   dpf_add_op(b, op);
@@ -83,5 +91,9 @@ dpf_op dpf_bilinear_gradient(dpf_builder *b, const dpf_op *op, int factor, dpf_a
   }
   attach_terms(b, &backward, terms,
                dpf_width_of(b, op->in[factor].array) / (contracts ? 1 : op->count));
+  backward.constants[DPF_GRID_OF_X] = dpf_add_transposed(b, op->constants[DPF_GRID_TO_OUTPUT]);
+  backward.constants[DPF_GRID_OF_Y] = op->constants[DPF_GRID_OF_X + other];
+  backward.constants[DPF_GRID_TO_OUTPUT] =
+      dpf_add_transposed(b, op->constants[DPF_GRID_OF_X + factor]);
   return backward;
 }

@@ -2,7 +2,7 @@
 #ifndef DPF_GRAPH_BILINEAR_H
 #define DPF_GRAPH_BILINEAR_H
 
-#include "graph/builder.h"
+#include "graph/matrix.h"
 
 /* Its first three are numbers of blocks. */
 typedef struct {
@@ -25,6 +25,7 @@ typedef struct {
   dpf_terms terms;
   bool sums_by_center;
   dpf_array residual;
+  dpf_matrix to_grid, from_grid; /* if there is one; both as ops.h describes */
 } dpf_bilinear_terms;
 
 /* Its rows are those of x or, if x is gathered, the edges of set 0. */

@@ -17,6 +17,7 @@ static int items_of(const dpf_op *op, const dpf_shape *shapes) {
     case DPF_SOFTMAX_BACKWARD:
     case DPF_ATTENTION:
     case DPF_ATTENTION_BACKWARD:
+    case DPF_RADIAL_SUM:
       return DPF_OWNED;
     default:
       return op->rows;
@@ -43,6 +44,30 @@ dpf_bound_op dpf_bind_op(const dpf_binding *binding, const dpf_op *op) {
   for (int c = 0; c < DPF_CONSTANT_SLOTS; c++)
     bound.constants[c] = binding->constants[op->constants[c]];
   return bound;
+}
+
+static ptrdiff_t offset_of_chunk(const dpf_layout *layout, dpf_array array, int first_atom) {
+  if (!array || layout->in_chunk[array]) return 0;
+  return (ptrdiff_t)(layout->real_size * layout->sequence->shapes[array].width) * first_atom;
+}
+
+void dpf_narrow_to_chunk(dpf_bound_op *op, const dpf_layout *layout, int first_atom,
+                         const int *count) {
+  for (int i = 0; i < DPF_OP_SLOTS; i++) {
+    dpf_input *in = &op->in[i];
+    dpf_output *out = &op->out[i];
+    if (in->data)
+      in->data = (const char *)in->data + offset_of_chunk(layout, op->op.in[i].array, first_atom);
+    if (out->data)
+      out->data = (char *)out->data + offset_of_chunk(layout, op->op.out[i], first_atom);
+    if (out->residual)
+      out->residual =
+          (const char *)out->residual + offset_of_chunk(layout, op->op.residuals[i], first_atom);
+  }
+  op->frame.counts = count;
+  op->frame.sites += first_atom;
+  if (op->op.kind == DPF_LOOKUP && op->op.key == DPF_APARAM)
+    op->frame.aparam += (size_t)first_atom * op->out[0].width;
 }
 
 void dpf_bind_as_copy(dpf_bound_op *op, const void *summed) {

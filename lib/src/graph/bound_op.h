@@ -54,6 +54,10 @@ typedef struct {
 
 void *dpf_address_of(const dpf_binding *binding, dpf_array array);
 dpf_bound_op dpf_bind_op(const dpf_binding *binding, const dpf_op *op);
+/* Leaves an op on owned atoms with only a chunk of them. `count` is where its device finds how
+ * many. */
+void dpf_narrow_to_chunk(dpf_bound_op *op, const dpf_layout *layout, int first_atom,
+                         const int *count);
 /* Turns DPF_EXCHANGE_BACKWARD into the op that ends it, once the ranks have summed its input. */
 void dpf_bind_as_copy(dpf_bound_op *op, const void *summed);
 

@@ -47,6 +47,11 @@ void dpf_add_op(dpf_builder *b, dpf_op op) {
   sequence->ops[sequence->op_count++] = op;
 }
 
+void dpf_add_room_for_tiles(dpf_builder *b, dpf_op *op) {
+  const int width = dpf_width_of(b, op->in[DPF_X].array), edges = op->sizes.tile_edges;
+  op->out[DPF_TILE_SUMS] = dpf_add_array(b, DPF_EDGES, (width + edges - 1) / edges);
+}
+
 int dpf_add_constant(dpf_builder *b, dpf_constant constant) {
   dpf_program *program = b->program;
   if (!constant.values && program->constant_count > 0) return 0;
@@ -62,6 +67,12 @@ int dpf_add_vector(dpf_builder *b, const double *values, int count) {
 
 int dpf_add_matrix(dpf_builder *b, const double *values, int rows, int columns) {
   return dpf_add_constant(b, (dpf_constant){DPF_MATRIX, values, rows, columns, false});
+}
+
+int dpf_add_transposed(dpf_builder *b, int constant) {
+  const dpf_constant m = b->program->constants[constant];
+  return dpf_add_constant(b,
+                          (dpf_constant){DPF_MATRIX, m.values, m.columns, m.rows, !m.transposed});
 }
 
 static int add_table(dpf_builder *b, const double *values, int rows, int columns) {
@@ -129,9 +140,11 @@ dpf_array dpf_linear(dpf_builder *b, dpf_linear_terms terms) {
                .in = {[DPF_X] = dpf_as_is(terms.x), [DPF_NEAR] = terms.near, [DPF_FAR] = terms.far},
                .residuals = {terms.residual},
                .activation = terms.activation,
-               .count = terms.pieces};
-  op.constants[DPF_WEIGHTS] =
-      dpf_add_matrix(b, terms.weights, dpf_width_of(b, terms.x) / pieces, outputs);
+               .count = terms.pieces,
+               .variant = terms.degrees};
+  op.constants[DPF_WEIGHTS] = dpf_add_matrix(
+      b, terms.weights, dpf_width_of(b, terms.x) / pieces * (terms.degrees ? terms.degrees : 1),
+      outputs);
   op.constants[DPF_BIAS] = dpf_add_vector(b, terms.bias, outputs);
   op.constants[DPF_SCALE] = dpf_add_vector(b, terms.scale, outputs);
   op.constants[DPF_SHIFT] = dpf_add_vector(b, terms.shift, outputs);
@@ -194,14 +207,15 @@ dpf_array dpf_product(dpf_builder *b, dpf_product_terms terms) {
   return finish(b, op, dpf_mapped_rows(b, terms.rows, terms.sum_by), width);
 }
 
-dpf_array dpf_dot(dpf_builder *b, int rows, dpf_operand x, dpf_operand y) {
-  const dpf_op op = {.kind = DPF_DOT, .rows = rows, .in = {[DPF_X] = x, [DPF_Y] = y}};
+dpf_array dpf_dot(dpf_builder *b, int rows, dpf_operand x, dpf_operand y, dpf_array residual) {
+  const dpf_op op = {
+      .kind = DPF_DOT, .rows = rows, .in = {[DPF_X] = x, [DPF_Y] = y}, .residuals = {residual}};
   return finish(b, op, rows, 1);
 }
 
 dpf_array dpf_pair_dots(dpf_builder *b, dpf_array x) {
   return dpf_dot(b, DPF_ANGLES + dpf_edge_set_of(dpf_shape_of(b, x).rows),
-                 (dpf_operand){x, DPF_TO_FIRST}, (dpf_operand){x, DPF_TO_SECOND});
+                 (dpf_operand){x, DPF_TO_FIRST}, (dpf_operand){x, DPF_TO_SECOND}, 0);
 }
 
 dpf_array dpf_symmetrize(dpf_builder *b, dpf_array vector, dpf_array own, dpf_array of_sources,
@@ -231,16 +245,18 @@ dpf_array dpf_self_attention(dpf_builder *b, dpf_array x, dpf_array queries, dpf
   return finish(b, op, shape.rows, shape.width);
 }
 
-dpf_array dpf_layer_norm(dpf_builder *b, dpf_array x, const double *scale, const double *shift,
-                         double variance_floor, dpf_array residual) {
+dpf_array dpf_layer_norm(dpf_builder *b, dpf_array x, dpf_norm_terms terms) {
   const dpf_shape shape = dpf_shape_of(b, x);
   dpf_op op = {.kind = DPF_LAYER_NORM,
                .rows = shape.rows,
                .in[DPF_X] = dpf_as_is(x),
-               .residuals = {residual},
-               .factor = variance_floor};
-  op.constants[DPF_SCALE] = dpf_add_vector(b, scale, shape.width);
-  op.constants[DPF_SHIFT] = dpf_add_vector(b, shift, shape.width);
+               .residuals = {terms.residual},
+               .count = terms.centered,
+               .factor = terms.variance_floor};
+  if (!terms.weights) terms.weights = dpf_filled(b, shape.width, 1.0 / shape.width);
+  op.constants[DPF_WEIGHTS] = dpf_add_vector(b, terms.weights, shape.width);
+  op.constants[DPF_SCALE] = dpf_add_vector(b, terms.scale, shape.width);
+  op.constants[DPF_SHIFT] = dpf_add_vector(b, terms.shift, shape.width);
   return finish(b, op, shape.rows, shape.width);
 }
 

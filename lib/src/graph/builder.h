@@ -52,6 +52,7 @@ typedef struct {
   const double *weights;
   int outputs; /* of a piece */
   int pieces;  /* of a row; 0 for one */
+  int degrees; /* if pieces are coefficients, and the weights [degree][input][output] */
   const double *bias;
   dpf_operand near, far;
   dpf_activation activation;
@@ -75,7 +76,7 @@ typedef struct {
 } dpf_product_terms;
 
 dpf_array dpf_product(dpf_builder *b, dpf_product_terms terms);
-dpf_array dpf_dot(dpf_builder *b, int rows, dpf_operand x, dpf_operand y);
+dpf_array dpf_dot(dpf_builder *b, int rows, dpf_operand x, dpf_operand y, dpf_array residual);
 /* For each angle, of its two edges' rows. */
 dpf_array dpf_pair_dots(dpf_builder *b, dpf_array x);
 dpf_array dpf_concatenate(dpf_builder *b, dpf_array left, dpf_array right);
@@ -85,8 +86,17 @@ dpf_array dpf_symmetrize(dpf_builder *b, dpf_array vector, dpf_array own, dpf_ar
 /* `queries` is [heads][width of x]. */
 dpf_array dpf_self_attention(dpf_builder *b, dpf_array x, dpf_array queries, dpf_array vector,
                              dpf_array weight, bool gated);
-dpf_array dpf_layer_norm(dpf_builder *b, dpf_array x, const double *scale, const double *shift,
-                         double variance_floor, dpf_array residual);
+
+typedef struct {
+  int centered;          /* columns */
+  const double *weights; /* NULL for the mean */
+  double variance_floor;
+  const double *scale, *shift;
+  dpf_array residual;
+} dpf_norm_terms;
+
+dpf_array dpf_layer_norm(dpf_builder *b, dpf_array x, dpf_norm_terms terms);
+
 /* `parameters` are one for each output, if the function has any. */
 typedef struct {
   dpf_function kind;
@@ -106,10 +116,13 @@ dpf_array dpf_exchange_features(dpf_builder *b, dpf_array x);
 void *dpf_with_one_spare(dpf_builder *b, void *items, int count, size_t item_size);
 dpf_array dpf_add_array(dpf_builder *b, int rows, int width);
 void dpf_add_op(dpf_builder *b, dpf_op op);
+/* Gives a convolution, either way, its DPF_TILE_SUMS. */
+void dpf_add_room_for_tiles(dpf_builder *b, dpf_op *op);
 /* 0 if it has no values. */
 int dpf_add_constant(dpf_builder *b, dpf_constant constant);
 int dpf_add_vector(dpf_builder *b, const double *values, int count);
 int dpf_add_matrix(dpf_builder *b, const double *values, int rows, int columns);
+int dpf_add_transposed(dpf_builder *b, int constant);
 /* The kind of row that `map` leads to. */
 int dpf_mapped_rows(const dpf_builder *b, int rows, dpf_map_kind map);
 

@@ -1,4 +1,4 @@
-/* The ops on a few numbers a row, as every back end runs them. They work in double. Where there are
+/* The ops on a few numbers a row, as every back end runs them. Most work in double. Where there are
  * `lanes`, each of that many callers does a share. */
 #ifndef DPF_GRAPH_FUNCTION_ROWS_H
 #define DPF_GRAPH_FUNCTION_ROWS_H
@@ -16,7 +16,28 @@ DPF_FORMULA double dpf_entry_at(const dpf_input *input, size_t row, int column) 
   return ((const real *)input->data)[row * input->width + column];
 }
 
+DPF_FORMULA void dpf_tabulated_row(const dpf_bound_op *op, size_t row, int lane, int lanes) {
+  const int width = op->out[op->out[0].data ? 0 : 1].width;
+  real u;
+  const size_t piece = dpf_even_piece_at(((const real *)op->in[DPF_X].data)[row],
+                                         (real)op->op.factor, op->op.count, &u);
+  const double *terms = (const double *)op->constants[DPF_RADIAL_TERMS];
+  for (int c = lane; c < width; c += lanes) {
+    dpf_sloped y = {0, 0};
+    for (int power = DPF_POLY_TERMS - 1; power >= 0; power--) {
+      y.slope = y.slope * u + y.value;
+      y.value = y.value * u + terms[(piece * DPF_POLY_TERMS + power) * width + c];
+    }
+    dpf_store(&op->out[0], row, c, (real)y.value);
+    dpf_store(&op->out[1], row, c, (real)(2 * op->op.factor * y.slope));
+  }
+}
+
 DPF_FORMULA void dpf_function_row(const dpf_bound_op *op, size_t row, int lane, int lanes) {
+  if (op->op.variant == DPF_TABULATED) {
+    DPF_IN_REAL(dpf_tabulated_row)(op, row, lane, lanes);
+    return;
+  }
   const double *parameters = (const double *)op->constants[DPF_WEIGHTS];
   for (int c = lane; c < (parameters ? op->op.count : op->in[DPF_X].width); c += lanes) {
     const double x = DPF_IN_REAL(dpf_entry_at)(&op->in[DPF_X], row, parameters ? 0 : c);
@@ -27,42 +48,45 @@ DPF_FORMULA void dpf_function_row(const dpf_bound_op *op, size_t row, int lane, 
   }
 }
 
-typedef struct {
-  double axes[3][3], length;
-} dpf_axes;
+/* Fills the axes along and across d, and returns its length. They come by the shortest turn from
+ * the nearer pole, so no direction is singular. */
+DPF_FORMULA real dpf_fill_frame(const real *d, real axes[3][3]) {
+  const real length = sqrt(d[0] * d[0] + d[1] * d[1] + d[2] * d[2]), per_length = 1 / length;
+  const real x = d[0] * per_length, y = d[1] * per_length, z = d[2] * per_length;
+  const real sign = z < 0 ? -1 : 1, bend = -1 / (sign + z);
+  const real frame[3][3] = {{x, y, z},
+                            {1 + sign * x * x * bend, sign * x * y * bend, -sign * x},
+                            {x * y * bend, sign + y * y * bend, -y}};
+  for (int i = 0; i < 9; i++) axes[i / 3][i % 3] = frame[i / 3][i % 3];
+  return length;
+}
 
-/* The shortest turn from the nearer pole, so no direction is singular. */
-DPF_FORMULA dpf_axes dpf_axes_of(const dpf_bound_op *op, size_t row) {
-  double d[3];
-  for (int c = 0; c < 3; c++) d[c] = DPF_IN_REAL(dpf_entry_at)(&op->in[DPF_X], row, c);
-  const double length = sqrt(d[0] * d[0] + d[1] * d[1] + d[2] * d[2]);
-  const double x = d[0] / length, y = d[1] / length, z = d[2] / length;
-  const double sign = z < 0 ? -1 : 1, bend = -1 / (sign + z);
-  const dpf_axes frame = {{{x, y, z},
-                           {1 + sign * x * x * bend, sign * x * y * bend, -sign * x},
-                           {x * y * bend, sign + y * y * bend, -y}},
-                          length};
-  return frame;
+/* Stores the gradient by d, from those by its tilts toward the two axes across it. */
+DPF_FORMULA void dpf_store_tilts(const dpf_output *out, size_t row, const real *d,
+                                 const real tilts[2]) {
+  real axes[3][3];
+  const real length = dpf_fill_frame(d, axes);
+  for (int c = 0; c < 3; c++)
+    dpf_store(out, row, c, (tilts[0] * axes[1][c] + tilts[1] * axes[2][c]) / length);
 }
 
 DPF_FORMULA void dpf_frame_row(const dpf_bound_op *op, size_t row) {
-  const dpf_axes frame = DPF_IN_REAL(dpf_axes_of)(op, row);
+  real axes[3][3];
+  dpf_fill_frame((const real *)op->in[DPF_X].data + 3 * row, axes);
   dpf_store(op->out, row, 0, (real)1);
-  for (int i = 0; i < 9; i++) dpf_store(op->out, row, 1 + i, (real)frame.axes[i / 3][i % 3]);
+  for (int i = 0; i < 9; i++) dpf_store(op->out, row, 1 + i, axes[i / 3][i % 3]);
 }
 
 /* As the vector tilts toward an axis, that axis tilts away, and the other stays. */
 DPF_FORMULA void dpf_frame_backward_row(const dpf_bound_op *op, size_t row) {
-  const dpf_axes frame = DPF_IN_REAL(dpf_axes_of)(op, row);
-  const dpf_input *gradient = &op->in[DPF_GRADIENT];
-  double tilts[3] = {0, 0, 0};
+  const real *d = (const real *)op->in[DPF_X].data + 3 * row;
+  const real *gradient = (const real *)op->in[DPF_GRADIENT].data + DPF_FRAME_WIDTH * row + 1;
+  real axes[3][3], tilts[2] = {0, 0};
+  dpf_fill_frame(d, axes);
   for (int a = 1; a < 3; a++)
     for (int c = 0; c < 3; c++)
-      tilts[a] += DPF_IN_REAL(dpf_entry_at)(gradient, row, 1 + c) * frame.axes[a][c] -
-                  DPF_IN_REAL(dpf_entry_at)(gradient, row, 1 + 3 * a + c) * frame.axes[0][c];
-  for (int c = 0; c < 3; c++)
-    dpf_store(op->out, row, c,
-              (real)((tilts[1] * frame.axes[1][c] + tilts[2] * frame.axes[2][c]) / frame.length));
+      tilts[a - 1] += gradient[c] * axes[a][c] - gradient[3 * a + c] * axes[0][c];
+  dpf_store_tilts(op->out, row, d, tilts);
 }
 
 /* On the GPU the lanes are a warp. */

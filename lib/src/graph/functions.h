@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "base/portable.h"
+#include "base/polynomials.h"
 
 typedef enum {
   DPF_EXP,
@@ -17,8 +17,9 @@ typedef enum {
   DPF_BESSEL,   /* sin(p x) / x */
   DPF_GAUSSIAN, /* exp(factor (x - p)^2) */
   /* These go smoothly from p, below which they are flat, to `factor`. */
-  DPF_CLAMP,     /* from p to x */
-  DPF_LOG_SWITCH /* the log of a step from 0 to 1; for that of 0, a number whose exp is 0 */
+  DPF_CLAMP,      /* from p to x */
+  DPF_LOG_SWITCH, /* the log of a step from 0 to 1; for that of 0, a number whose exp is 0 */
+  DPF_TABULATED   /* `count` even pieces, `factor` to a unit of x, whose terms are the parameters */
 } dpf_function;
 
 enum { DPF_FRAME_WIDTH = 10 };
@@ -63,6 +64,13 @@ DPF_INLINE dpf_sloped dpf_bridge(bool clamps, double x, double inner, double out
     y.slope = 140 * cube * (1 - t) * (1 - t) * (1 - t) / (span * step);
   }
   return y;
+}
+
+/* Returns the piece that x lies in, and sets u. */
+DPF_FORMULA int dpf_even_piece_at(real x, real pieces_per_unit, int count, real *u) {
+  const int whole = (int)(x * pieces_per_unit), piece = whole < count ? whole : count - 1;
+  *u = fma(x, 2 * pieces_per_unit, (real)(-2 * piece - 1));
+  return piece;
 }
 
 DPF_INLINE dpf_sloped dpf_function_at(int kind, double x, double factor, int count, double p) {

@@ -46,23 +46,34 @@ static void wigner_at(int coefficient, double polar, double azimuth, double turn
   rows[2] = per_slope(l, 2) * (cos(turn) * south + sin(turn) * east);
 }
 
+enum { TURNS = 4 };
+
 /* W at points that give the exact mean over all rotations of a product of three of its entries. */
 typedef struct {
   int count;
   double *weights, *values; /* [count] and [entry of W][count] */
 } grid;
 
+/* A polar angle of Gauss and Legendre's rule, by Newton's method. */
+static double gauss_node(int ring, int rings, double *weight) {
+  double polar = PI * (ring + 0.75) / (rings + 0.5), slope = 1;
+  for (int step = 0; step < 8; step++) {
+    const double value = legendre(rings, 0, polar);
+    slope = rings * (cos(polar) * value - legendre(rings - 1, 0, polar)) / sin(polar);
+    polar -= value / slope;
+  }
+  *weight = 1 / (slope * slope);
+  return polar;
+}
+
 static grid make_grid(dpf_builder *b, int lmax) {
-  enum { TURNS = 4 };
-  const int side = 3 * lmax + 1, count = side * side * TURNS;
-  const int entries = DPF_WIGNER_ROWS * dpf_coefficient_count(lmax);
+  const int side = 3 * lmax + 1, rings = (side + 1) / 2;
+  const int count = rings * side * TURNS, entries = DPF_WIGNER_ROWS * dpf_coefficient_count(lmax);
   const grid points = {count, dpf_filled(b, count, 1), dpf_filled(b, entries * count, 0)};
   for (int p = 0; p < count; p++) {
-    const int ring = p % side, meridian = p / side % side, turn = p / side / side;
-    const double polar = PI * (ring + 0.5) / side;
-    for (int j = 1; j <= side / 2; j++) /* Fejer's first rule */
-      points.weights[p] -= 2 * cos(2 * j * polar) / (4 * j * j - 1);
-    points.weights[p] /= count;
+    const int meridian = p / rings % side, turn = p / rings / side;
+    const double polar = gauss_node(p % rings, rings, &points.weights[p]);
+    points.weights[p] /= side * TURNS;
     for (int entry = 0; entry < entries; entry += DPF_WIGNER_ROWS) {
       double rows[DPF_WIGNER_ROWS];
       wigner_at(entry / DPF_WIGNER_ROWS, polar, 2 * PI * meridian / side, 2 * PI * turn / TURNS,
@@ -127,17 +138,38 @@ dpf_array dpf_wigner_rows(dpf_builder *b, dpf_array vector, int lmax) {
   return rows;
 }
 
-dpf_terms dpf_grid_product_terms(dpf_builder *b, int lmax, int rows) {
+/* The first two quarter turns give the parts that go with the cosine and the sine. */
+static void add_grid(dpf_builder *b, dpf_bilinear_terms *product, const grid *points, int lmax,
+                     double factor) {
+  enum { BLOCK = 16 };
+  const int count = points->count / TURNS, columns = (count + BLOCK - 1) / BLOCK * BLOCK * 3;
+  product->to_grid = dpf_zero_matrix(b, DPF_GRID_INPUTS(lmax), columns);
+  product->from_grid = dpf_zero_matrix(b, DPF_GRID_INPUTS(lmax), columns);
+  for (int row = 0; row < DPF_GRID_INPUTS(lmax); row++) {
+    const int entry = dpf_grid_input(row, lmax), turns = entry % DPF_WIGNER_ROWS > 0;
+    for (int n = 0; entry >= 0 && n < count << turns; n++) {
+      const int p = n % count, column = (p / BLOCK * 3 + turns + n / count) * BLOCK + p % BLOCK;
+      const double value = points->values[entry * points->count + n] * (turns ? sqrt(0.5) : 1);
+      *dpf_at(product->to_grid, row, column) = value;
+      *dpf_at(product->from_grid, row, column) = factor *
+                                                 (2 * dpf_degree_of(entry / DPF_WIGNER_ROWS) + 1) *
+                                                 TURNS * points->weights[p] * value;
+    }
+  }
+}
+
+dpf_bilinear_terms dpf_grid_product_terms(dpf_builder *b, int lmax, int rows, double factor) {
   const grid points = make_grid(b, lmax);
   const int count = rows * dpf_coefficient_count(lmax), spread = DPF_WIGNER_ROWS / rows;
-  dpf_terms terms = {0};
+  dpf_bilinear_terms product = {.outputs = count};
   for (int out = 0; out < count; out++)
     for (int x = 0; x < count; x++)
       for (int y = 0; y < count; y++) {
         const double mean = mean_product(&points, out * spread, x * spread, y * spread);
         if (mean != 0)
-          dpf_add_term(b, &terms,
-                       (dpf_term){out, x, y, (2 * dpf_degree_of(out / rows) + 1) * mean});
+          dpf_add_term(b, &product.terms,
+                       (dpf_term){out, x, y, factor * (2 * dpf_degree_of(out / rows) + 1) * mean});
       }
-  return terms;
+  if (rows == DPF_WIGNER_ROWS) add_grid(b, &product, &points, lmax, factor);
+  return product;
 }

@@ -48,7 +48,8 @@ typedef enum {
   DPF_LOOKUP,
   /* With z = (X * Y) weights + bias + NEAR + FAR: scale f(z) + shift, and its slope by z. With a
    * `count`, a row is that many pieces, each of which goes through the layer; there is then no NEAR
-   * or FAR. */
+   * or FAR. With `variant` degrees, pieces are coefficients, and each degree has its own weights.
+   */
   DPF_LINEAR_LAYER,
   /* scale * WEIGHT * X * Y, summed over the rows that `map` sends to one. */
   DPF_PRODUCT,
@@ -65,7 +66,8 @@ typedef enum {
    * center's edges k of s p X[k] softmax((Y[j] . X[k] p + DPF_LOGIT_SHIFT) s). The logit has p only
    * if `gated`. The softmax is filled up to sel terms with s = 0. */
   DPF_ATTENTION,
-  /* scale (X - mean) / sqrt(variance + factor) + shift */
+  /* With z = X, less the mean of its first `count` columns in those: scale z / sqrt(factor + the
+   * sum of weights z^2) + shift. Those columns' weights are equal. */
   DPF_LAYER_NORM,
   /* An embedding net of graph/embedding.h, on an edge's one number X. `count` is its first width.
    */
@@ -75,7 +77,7 @@ typedef enum {
   DPF_THREE_BODY,
   /* Rows are blocks of `count` channels. Each block of the output is a sum of listed terms, a
    * factor times a block of X times one of Y. `variant` is a dpf_bilinear_form. `map` may sum by
-   * center. */
+   * center. It may have a grid, on which the terms amount to a product of functions. */
   DPF_BILINEAR,
   /* The dpf_function `variant` of each column of X, or of its one column, and its slope. */
   DPF_FUNCTION,
@@ -86,6 +88,18 @@ typedef enum {
   DPF_SOFTMAX,
   /* X, and for each ghost its owner's. */
   DPF_EXCHANGE,
+
+  /* The next three take an edge's length as Y and its direction as VECTOR. T is a table of Y, with
+   * `count` pieces, `factor` to an A. */
+  /* For each center and harmonic, the sum over its edges of WEIGHT times that harmonic times T or,
+   * with type terms by pair, SiLU(T + those). */
+  DPF_RADIAL_SUM,
+  /* A stream of models/dpa4.h's convolution, from the sources' X to the centers' sums with WEIGHT.
+   * Degrees are mixed by T + FAR + the type terms of both atoms. */
+  DPF_CONVOLUTION,
+  /* Of the scalars that would enter its layers: their product with a vector, and their mean square.
+   */
+  DPF_TURNED_SCALARS,
 
   /* The rest take the inputs of their forward op, and the gradients by its outputs. Output i is the
    * gradient by input i. */
@@ -99,6 +113,9 @@ typedef enum {
   DPF_FRAME_BACKWARD,
   DPF_SOFTMAX_BACKWARD,
   DPF_EXCHANGE_BACKWARD,
+  DPF_RADIAL_SUM_BACKWARD,
+  DPF_CONVOLUTION_BACKWARD, /* these two go through the edges by source, and sum X's gradient */
+  DPF_TURNED_SCALARS_BACKWARD,
   DPF_OP_KINDS
 } dpf_op_kind;
 
@@ -110,7 +127,8 @@ enum {
   DPF_VECTOR = DPF_NEAR,
   DPF_FAR,
   DPF_SAVED = DPF_FAR,
-  DPF_GRADIENT, /* by output 0 */
+  DPF_TILE_SUMS = DPF_FAR, /* an output that only its op reads: parts of sums that span tiles */
+  DPF_GRADIENT,            /* by output 0 */
   DPF_SECOND_GRADIENT,
   DPF_OP_SLOTS
 };
@@ -158,18 +176,53 @@ DPF_INLINE double dpf_entry_of(const dpf_constant *constant, size_t row, size_t 
                                                : row * constant->columns + column];
 }
 
-enum { DPF_WEIGHTS, DPF_TRANSPOSED_WEIGHTS, DPF_BIAS, DPF_SCALE, DPF_SHIFT, DPF_CONSTANT_SLOTS };
+enum { DPF_WEIGHTS, DPF_TRANSPOSED_WEIGHTS, DPF_BIAS, DPF_SCALE, DPF_SHIFT };
+enum { DPF_CONSTANT_SLOTS = 6 };
 /* Of an embedding net. Its vectors are the first layer's weights, and the other layers' biases. */
 enum { DPF_SECOND_WEIGHTS, DPF_THIRD_WEIGHTS, DPF_NET_VECTORS, DPF_FIRST_BIASES };
 /* Of a bilinear op, whose terms are in order of output. The first two are tables that hold ints:
  * where each output's terms start, and each term's blocks of X and Y. */
-enum { DPF_TERM_STARTS, DPF_TERM_BLOCKS, DPF_TERM_FACTORS };
+enum {
+  DPF_TERM_STARTS,
+  DPF_TERM_BLOCKS,
+  DPF_TERM_FACTORS,
+  DPF_GRID_OF_X,
+  DPF_GRID_OF_Y,
+  DPF_GRID_TO_OUTPUT
+};
+/* Of an op with a table. */
+enum { DPF_RADIAL_TERMS, DPF_TYPE_TERMS, DPF_CHANNEL_BASIS, DPF_LAYER_WEIGHTS };
+
+/* A grid is on the sphere. A function on the rotations has three parts at each point, f + sqrt(2)
+ * (g cos + h sin) of the turn about it. Its matrices' columns are [points / 16][part][16]. Their
+ * rows are the blocks for W's row 0, which give f, and then the others, each padded to 16. */
+#define DPF_GRID_STILL_INPUTS(lmax) ((((lmax) + 1) * ((lmax) + 1) + 15) / 16 * 16)
+#define DPF_GRID_INPUTS(lmax) \
+  (DPF_GRID_STILL_INPUTS(lmax) + (2 * (lmax) * ((lmax) + 2) + 15) / 16 * 16)
+
+/* The block that such a row stands for, or -1. */
+DPF_INLINE int dpf_grid_input(int row, int lmax) {
+  const int turning = row - DPF_GRID_STILL_INPUTS(lmax);
+  const int coefficient = turning < 0 ? row : 1 + turning / 2;
+  return coefficient >= (lmax + 1) * (lmax + 1)
+             ? -1
+             : 3 * coefficient + (turning < 0 ? 0 : 1 + turning % 2);
+}
 
 typedef enum {
   DPF_BY_CHANNEL, /* Y may be absent */
   DPF_SCALING,    /* a block of Y is one number */
   DPF_CONTRACTING /* a block of the output is one number, the sum over channels */
 } dpf_bilinear_form;
+
+/* The coefficient of degree l and order m is number l^2 + l + m. */
+DPF_INLINE int dpf_coefficient_count(int lmax) { return (lmax + 1) * (lmax + 1); }
+DPF_INLINE int dpf_degree_of(int coefficient) { return (int)sqrtf((float)coefficient); }
+
+/* Of an op with a table. With no ranks, T scales each degree's channels. */
+typedef struct {
+  int lmax, channels, layers, ranks, tile_edges;
+} dpf_fused_sizes;
 
 typedef struct {
   dpf_op_kind kind;
@@ -183,6 +236,7 @@ typedef struct {
   int count, variant;
   bool gated;
   double factor;
+  dpf_fused_sizes sizes;
   int layer; /* of the model, from 1; 0 before the first */
 } dpf_op;
 
@@ -202,7 +256,9 @@ enum {
   DPF_MESSAGE_MOST_OUTPUTS = 384,
   DPF_EMBEDDING_WIDTH = 32, /* the first layer's is padded to this */
   DPF_THREE_BODY_WIDTH = 2,
-  DPF_ATTENTION_MOST_WIDTH = 64 /* of X */
+  DPF_ATTENTION_MOST_WIDTH = 64, /* of X */
+  DPF_MOST_FUSED_DEGREE = 5,
+  DPF_TURNED_SCALARS_MOST_RANKS = 2
 };
 
 #endif

@@ -8,6 +8,8 @@ enum { ALIGNMENT = 256 };
 /* The memory of an array, and of those that are written over it in turn. */
 typedef struct {
   int first_op, last_op;
+  dpf_shape shape;
+  bool in_chunk;
   size_t bytes, offset;
 } block;
 
@@ -57,6 +59,29 @@ static size_t place(block **blocks, int count) {
   return total;
 }
 
+int dpf_end_of_run(const dpf_sequence *sequence, int op) {
+  int end = op + 1;
+  while (sequence->ops[op].rows == DPF_OWNED && end < sequence->op_count &&
+         sequence->ops[end].rows == DPF_OWNED)
+    end++;
+  return end;
+}
+
+/* What outlives a run must last for all of it, since the next chunk starts it again. */
+static void fit_to_runs(const dpf_sequence *sequence, block **blocks, int count) {
+  for (int first = 0, end; first < sequence->op_count; first = end) {
+    end = dpf_end_of_run(sequence, first);
+    for (int i = 0; sequence->ops[first].rows == DPF_OWNED && i < count; i++) {
+      block *own = blocks[i];
+      if (own->first_op >= end || own->last_op < first) continue;
+      own->in_chunk = own->first_op >= first && own->last_op < end;
+      if (own->in_chunk) continue;
+      if (own->first_op > first) own->first_op = first;
+      if (own->last_op < end - 1) own->last_op = end - 1;
+    }
+  }
+}
+
 static dpf_status lay_out(const dpf_sequence *sequence, dpf_layout_options options,
                           dpf_layout *layout, dpf_error *error) {
   dpf_layout_free(layout);
@@ -67,6 +92,7 @@ static dpf_status lay_out(const dpf_sequence *sequence, dpf_layout_options optio
   block **block_of = dpf_pool_take(pool, array_count, sizeof(block *));
   block **all = dpf_pool_take(pool, array_count, sizeof(block *));
   layout->extents = dpf_pool_take(pool, array_count, sizeof *layout->extents);
+  layout->in_chunk = dpf_pool_take(pool, array_count, sizeof *layout->in_chunk);
   if (pool->exhausted) return DPF_OUT_OF_MEMORY(error);
   find_last_readers(sequence, last_reader);
   int block_count = 0;
@@ -78,28 +104,38 @@ static dpf_status lay_out(const dpf_sequence *sequence, dpf_layout_options optio
       if (may_overwrite_residual(op, i) && last_reader[op->residuals[i]] == o) {
         block_of[array] = block_of[op->residuals[i]];
       } else {
-        const dpf_shape shape = sequence->shapes[array];
-        const size_t bytes =
-            (size_t)options.capacities[shape.rows] * shape.width * options.real_size;
-        blocks[array] = (block){.first_op = o, .bytes = (bytes / ALIGNMENT + 1) * ALIGNMENT};
+        blocks[array] = (block){.first_op = o, .shape = sequence->shapes[array]};
         block_of[array] = all[block_count++] = &blocks[array];
       }
-      block_of[array]->last_op =
-          (last_reader[array] > o ? last_reader[array] : o) + options.overlap;
+      block_of[array]->last_op = last_reader[array] > o ? last_reader[array] : o;
     }
+  if (options.chunk_atoms) fit_to_runs(sequence, all, block_count);
+  for (int i = 0; i < block_count; i++) {
+    block *own = all[i];
+    const size_t rows = own->in_chunk ? options.chunk_atoms : options.capacities[own->shape.rows];
+    own->bytes = (rows * own->shape.width * options.real_size / ALIGNMENT + 1) * ALIGNMENT;
+    own->last_op += options.overlap;
+  }
   layout->bytes = place(all, block_count);
-  for (dpf_array a = 1; a < array_count; a++)
-    if (block_of[a])
-      layout->extents[a] =
-          (dpf_extent){block_of[a]->offset, block_of[a]->offset + block_of[a]->bytes};
+  for (dpf_array a = 1; a < array_count; a++) {
+    if (!block_of[a]) continue;
+    layout->extents[a] =
+        (dpf_extent){block_of[a]->offset, block_of[a]->offset + block_of[a]->bytes};
+    layout->in_chunk[a] = block_of[a]->in_chunk;
+  }
+  layout->real_size = options.real_size;
+  layout->chunk_atoms = options.chunk_atoms;
   layout->sequence = sequence;
   return DPF_OK;
 }
 
 dpf_status dpf_plan_layout(const dpf_program *program, dpf_layout_options options,
                            dpf_layout *layout, dpf_error *error) {
+  const int chunk_atoms = options.chunk_atoms;
+  options.chunk_atoms = 0;
   DPF_TRY(lay_out(&program->storing, options, layout, error));
   if (layout->bytes <= options.storing_limit) return DPF_OK;
+  if (program->recomputes_atoms) options.chunk_atoms = chunk_atoms;
   return lay_out(&program->recomputing, options, layout, error);
 }
 

@@ -14,7 +14,11 @@ typedef struct {
 typedef struct {
   const dpf_sequence *sequence;
   dpf_extent *extents; /* by array */
-  size_t bytes;
+  size_t bytes, real_size;
+  /* If not 0, each run of ops on owned atoms takes this many at a time. The arrays that live within
+   * a run then have room only for those. */
+  int chunk_atoms;
+  bool *in_chunk; /* by array */
   dpf_pool memory;
 } dpf_layout;
 
@@ -23,10 +27,13 @@ typedef struct {
   size_t real_size;
   size_t storing_limit; /* bytes; past it, the sequence that recomputes is taken */
   int overlap;          /* memory is not used again for this many ops, which may run side by side */
+  int chunk_atoms;      /* for a program that recomputes atoms */
 } dpf_layout_options;
 
 dpf_status dpf_plan_layout(const dpf_program *program, dpf_layout_options options,
                            dpf_layout *layout, dpf_error *error);
+/* The end of the run of ops on owned atoms that this one starts, or else the next op. */
+int dpf_end_of_run(const dpf_sequence *sequence, int op);
 void dpf_layout_free(dpf_layout *layout);
 
 DPF_END_C

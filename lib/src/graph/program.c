@@ -84,8 +84,11 @@ static void take_exclusions(dpf_builder *b) {
   }
 }
 
-/* Drops the outputs that nothing reads, and the ops that then have none. DPF_SYMMETRIZE reads its
- * own. */
+static bool reads_own_output(const dpf_op *op, int slot) {
+  return op->kind == DPF_SYMMETRIZE || (op->sizes.tile_edges && slot == DPF_TILE_SUMS);
+}
+
+/* Drops the outputs that nothing reads, and the ops that then have none. */
 static void prune(dpf_builder *b, dpf_sequence *sequence) {
   bool *read = dpf_take(b, sequence->array_count, sizeof *read);
   read[sequence->features] = read[sequence->gradient] = true;
@@ -95,7 +98,7 @@ static void prune(dpf_builder *b, dpf_sequence *sequence) {
     bool needed = false;
     for (int i = 0; i < DPF_OP_SLOTS; i++) {
       if (op.out[i] && read[op.out[i]]) needed = true;
-      else if (op.kind != DPF_SYMMETRIZE) op.out[i] = op.residuals[i] = 0;
+      else if (!reads_own_output(&op, i)) op.out[i] = op.residuals[i] = 0;
     }
     if (!needed) continue;
     for (int i = 0; i < DPF_OP_SLOTS; i++) read[op.in[i].array] = read[op.residuals[i]] = true;

@@ -21,6 +21,8 @@ typedef struct {
   bool exchanges;        /* ghosts have rows of their own, which ranks fill */
   bool fuses;            /* DPF_MESSAGE may stand for the ops that it equals */
   bool fuses_embeddings; /* likewise DPF_EMBEDDING and DPF_THREE_BODY */
+  /* A thread block's. With any, there may be tables, grids and layers by degree. */
+  size_t shared_bytes;
 } dpf_program_options;
 
 /* All zeros is empty. */
@@ -31,11 +33,13 @@ typedef struct {
   int constant_count;
   dpf_constant *constants;
   /* The first keeps all that the way back reads. The second keeps the edges and angles of a few
-   * layers, and computes the rest again. They give the same bits, and make the same exchanges. */
+   * layers, and computes the rest again. They make the same exchanges, and give the same bits
+   * unless atoms go in several chunks. */
   dpf_sequence storing, recomputing;
   unsigned maps_in_use[DPF_MAX_EDGE_SETS]; /* a bit for each dpf_map_kind */
   int widest_array;
-  bool halves_virials; /* an edge's goes half to each end, and not all to the neighbor */
+  bool recomputes_atoms; /* too, and then takes them in chunks: they outweigh the edges */
+  bool halves_virials;   /* an edge's goes half to each end, and not all to the neighbor */
 
   const bool *excluded;         /* [active type][active type] or NULL */
   const double *output_weights; /* [active type][width of features] */

@@ -1,6 +1,7 @@
-/* Trades time for memory. Arrays on atoms are small, and all are kept, so nothing here crosses
- * between centers or ranks. */
+/* Trades time for memory. Arrays on atoms are kept if edges or exchanges make or read them, so
+ * nothing here crosses between centers or ranks. */
 #include "graph/passes.h"
+#include "graph/planner.h"
 
 typedef struct {
   dpf_builder *b;
@@ -10,6 +11,7 @@ typedef struct {
   int *born, *last_read; /* layers, on the way forward; `born` is -1 on the way back */
   dpf_array *versions;   /* what stands for it now, or none if it has been dropped */
   bool *wanted;
+  bool *within_run; /* an array on atoms that is dropped */
 } recomputing;
 
 /* While layer n + 1 is reversed, the outputs of the layers whose numbers are n with its lowest bits
@@ -21,6 +23,7 @@ static bool is_checkpoint(int born, int reversed_layer) {
 
 static bool is_kept(const recomputing *self, dpf_array array, int reversed_layer) {
   const int born = self->born[array], reach = self->last_read[array] - born;
+  if (self->within_run[array]) return false;
   return born < 0 || self->storing->shapes[array].rows < DPF_EDGES || reach > 1 ||
          born == reversed_layer || (reach == 1 && is_checkpoint(born, reversed_layer));
 }
@@ -35,6 +38,22 @@ static void find_lifetimes(recomputing *self) {
       self->last_read[op->in[i].array] = self->last_read[op->residuals[i]] = op->layer;
       if (op->out[i]) self->born[op->out[i]] = op->layer;
     }
+}
+
+/* The last run goes straight on into the way back, so it keeps its arrays. */
+static void find_arrays_within_runs(recomputing *self) {
+  const dpf_op *ops = self->storing->ops;
+  int *run_ends = dpf_take(self->b, self->storing->array_count, sizeof *run_ends);
+  for (int o = 0, end = 0; o < self->forward_count; o++) {
+    if (o == end) end = dpf_end_of_run(self->storing, o);
+    for (int i = 0; i < DPF_OP_SLOTS; i++) {
+      const dpf_array in = ops[o].in[i].array, residual = ops[o].residuals[i], out = ops[o].out[i];
+      self->within_run[in] &= run_ends[in] == end;
+      self->within_run[residual] &= run_ends[residual] == end;
+      self->within_run[out] = out && ops[o].rows == DPF_OWNED && end < self->forward_count;
+      run_ends[out] = end;
+    }
+  }
 }
 
 static void want_inputs(recomputing *self, const dpf_op *op) {
@@ -88,8 +107,10 @@ void dpf_add_with_recomputing(dpf_builder *b, const dpf_sequence *storing, int f
                       .born = dpf_take(b, array_count, sizeof(int)),
                       .last_read = dpf_take(b, array_count, sizeof(int)),
                       .versions = dpf_take(b, array_count, sizeof(dpf_array)),
-                      .wanted = dpf_take(b, array_count, sizeof(bool))};
+                      .wanted = dpf_take(b, array_count, sizeof(bool)),
+                      .within_run = dpf_take(b, array_count, sizeof(bool))};
   find_lifetimes(&self);
+  if (b->program->recomputes_atoms) find_arrays_within_runs(&self);
   for (dpf_array a = 0; a < array_count; a++)
     dpf_add_array(b, storing->shapes[a].rows, storing->shapes[a].width);
   b->sequence->features = storing->features;

@@ -120,13 +120,4 @@ DPF_INLINE const double *dpf_looked_up(const dpf_bound_op *op, size_t row) {
   return key < 0 ? NULL : table + key * width;
 }
 
-/* Returns 1 / the standard deviation. */
-DPF_FORMULA real dpf_row_statistics(const real *x, int width, double variance_floor, real *mean) {
-  real sum = 0, squares = 0;
-  for (int c = 0; c < width; c++) sum += x[c];
-  *mean = sum / (real)width;
-  for (int c = 0; c < width; c++) squares += (x[c] - *mean) * (x[c] - *mean);
-  return 1 / sqrt(squares / (real)width + (real)variance_floor);
-}
-
 #endif

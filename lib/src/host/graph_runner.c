@@ -37,7 +37,8 @@ static void release(prepared_program *old) {
 }
 
 static dpf_status prepare(const pass *self, prepared_program *fresh, dpf_error *error) {
-  const dpf_program_options options = {self->frame->exchange != NULL, self->kernels->fuses, false};
+  const dpf_program_options options = {.exchanges = self->frame->exchange != NULL,
+                                       .fuses = self->kernels->fuses};
   dpf_program *program = &fresh->program;
   if (fresh->constants && program->options.exchanges == options.exchanges) return DPF_OK;
   release(fresh);
@@ -60,7 +61,8 @@ static dpf_status lay_out(const pass *self, prepared_program *prepared, dpf_erro
   const int *all = prepared->capacities, *chunk = prepared->chunk_capacities;
   dpf_stage_layout *planned = &prepared->planned;
   if (!self->kernels->scatter)
-    return dpf_plan_layout(&prepared->program, (dpf_layout_options){all, real_size, limit, 0},
+    return dpf_plan_layout(&prepared->program,
+                           (dpf_layout_options){all, real_size, .storing_limit = limit},
                            &planned->layout, error);
   DPF_TRY(dpf_plan_stage_layout(&prepared->storing, all, chunk, real_size, planned, error));
   if (planned->layout.bytes <= limit) return DPF_OK;

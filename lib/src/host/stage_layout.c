@@ -21,8 +21,9 @@ typedef struct {
 static dpf_status place(planner *self, const dpf_sequence *sequence, const int *capacities,
                         dpf_error *error) {
   const dpf_program program = {.storing = *sequence};
-  return dpf_plan_layout(&program, (dpf_layout_options){capacities, self->real_size, SIZE_MAX, 0},
-                         &self->placed, error);
+  return dpf_plan_layout(
+      &program, (dpf_layout_options){capacities, self->real_size, .storing_limit = SIZE_MAX},
+      &self->placed, error);
 }
 
 static void note_use(planner *self, dpf_array array, int op, int stage, bool is_shared) {

@@ -1,11 +1,11 @@
 /* The reference back end: the model's formulas as model.h states them, one atom at a time, in
  * float64 and with no splines. The other back ends are tested against it. */
+#include "graph/plain_ops.h"
 #include "host/graph_runner.h"
 #include "host/neighbors.h"
 #include "host/soft_min_switch.h"
 #include "reference/center.h"
 #include "reference/dpa4c.h"
-#include "reference/ops.h"
 
 typedef struct {
   dpf_backend base;

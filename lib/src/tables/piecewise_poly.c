@@ -5,25 +5,12 @@
 
 enum { TERMS = DPF_POLY_TERMS };
 
-/* By way of Newton's form. */
-void dpf_interpolate(const double nodes[TERMS], double *values, int width) {
-  double(*rows)[width] = (double(*)[width])values;
-  for (int level = 1; level < TERMS; level++)
-    for (int n = TERMS - 1; n >= level; n--)
-      for (int m = 0; m < width; m++)
-        rows[n][m] = (rows[n][m] - rows[n - 1][m]) / (nodes[n] - nodes[n - level]);
-  for (int level = TERMS - 2; level >= 0; level--)
-    for (int n = level; n < TERMS - 1; n++)
-      for (int m = 0; m < width; m++) rows[n][m] -= nodes[level] * rows[n + 1][m];
-}
-
 void dpf_piecewise_poly_free(dpf_piecewise_poly *poly) {
   free(poly->pieces);
   free(poly->terms);
   *poly = (dpf_piecewise_poly){0};
 }
 
-const double dpf_poly_nodes[TERMS] = {-0.981, 0.981, -0.556, 0.556, -0.195, 0.195, -0.831, 0.831};
 /* Some of the places between the nodes where the error peaks. */
 static const double peaks[] = {-0.924, -0.383, 0, 0.707, 0.924};
 

@@ -4,10 +4,9 @@
 #define DPF_TABLES_PIECEWISE_POLY_H
 
 #include "base/error.h"
+#include "base/polynomials.h"
 
 DPF_BEGIN_C
-
-enum { DPF_POLY_TERMS = 8 };
 
 /* A piece is a polynomial in u = (x - middle) * per_half_width. It serves up to `end`. */
 typedef struct {
@@ -47,12 +46,6 @@ typedef struct {
 dpf_status dpf_piecewise_poly_fit(const dpf_poly_target *target, dpf_piecewise_poly *poly,
                                   dpf_error *error);
 void dpf_piecewise_poly_free(dpf_piecewise_poly *poly);
-
-/* Chebyshev's, from -1 to 1. */
-extern const double dpf_poly_nodes[DPF_POLY_TERMS];
-
-/* Turns `width` polynomials' values at the nodes, [node][width], into their terms by power. */
-void dpf_interpolate(const double nodes[DPF_POLY_TERMS], double *values, int width);
 
 DPF_END_C
 

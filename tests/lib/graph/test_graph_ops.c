@@ -89,8 +89,7 @@ static dpf_array products_and_dots(dpf_builder *b, const void *recipe) {
   const int width = sizes_in(recipe)->width, rows = DPF_EDGES + 1, angles = DPF_ANGLES + 1;
   const dpf_geometry_arrays all = dpf_geometry(b, 0), near = dpf_geometry(b, 1);
   const dpf_array own = some_edges(b, &near, width);
-  const dpf_array dots =
-      dpf_dot(b, angles, (dpf_operand){own, DPF_TO_FIRST}, (dpf_operand){own, DPF_TO_SECOND});
+  const dpf_array dots = dpf_pair_dots(b, own);
   const dpf_array spread =
       dpf_product(b, (dpf_product_terms){.rows = angles,
                                          .weight = dots,
@@ -138,10 +137,14 @@ static dpf_array layer_norm(dpf_builder *b, const void *recipe) {
   const int width = sizes_in(recipe)->width;
   const dpf_geometry_arrays edges = dpf_geometry(b, 0);
   const dpf_array x = some_edges(b, &edges, width);
-  return switched_sum(
-      b,
-      dpf_layer_norm(b, x, some_numbers(b, 3, width, 0.5), some_numbers(b, 4, width, 1), 1e-5, x),
-      &edges);
+  dpf_norm_terms norm = {
+      width, NULL, 1e-5, some_numbers(b, 3, width, 0.5), some_numbers(b, 4, width, 1), x};
+  const dpf_array whole = dpf_layer_norm(b, x, norm);
+  double *weights = dpf_filled(b, width, 1.0 / width);
+  norm.centered = width / 2;
+  norm.weights = weights;
+  for (int c = norm.centered; c < width; c++) weights[c] *= 1 + c % 3;
+  return switched_sum(b, dpf_layer_norm(b, whole, norm), &edges);
 }
 
 /* Each form, with gathered factors, sums, and a layer on each block. */
@@ -295,11 +298,6 @@ static const struct {
       .sel = {25, 9, 4}, .excludes = true}},
 };
 
-static outcome run(dpf_engine *engine, const sample *atoms) {
-  const dpf_frame frame = program_frame(atoms);
-  return evaluate_model(engine, 0, &frame);
-}
-
 /* A central difference of fourth order, as every atom moves at its owner's velocity. */
 static double energy_slope(dpf_engine *engine, const sample *atoms, vector *velocities) {
   static const double offsets[] = {-2, -1, 1, 2}, weights[] = {1, -8, 8, -1}, step = 1e-5;
@@ -309,7 +307,7 @@ static double energy_slope(dpf_engine *engine, const sample *atoms, vector *velo
     moved.x = copy_of(atoms->x, atoms->count, sizeof(vector));
     for (int i = 0; i < 3 * atoms->count; i++)
       moved.x[i / 3][i % 3] += offsets[s] * step * velocities[atoms->owners[i / 3]][i % 3];
-    slope += weights[s] / (12 * step) * run(engine, &moved).result.energy;
+    slope += weights[s] / (12 * step) * program_outcome(engine, &moved).result.energy;
   }
   return slope;
 }
@@ -320,9 +318,9 @@ TEST program_is_right(int index) {
   const dpf_model *model = program_model(recipe);
   const sample atoms = program_atoms(model);
   dpf_engine *reference = reference_engine(model);
-  const outcome expected = run(reference, &atoms);
+  const outcome expected = program_outcome(reference, &atoms);
   if (tested_device != DPF_DEVICE_REFERENCE) {
-    const outcome got = run(tested_engine(model), &atoms);
+    const outcome got = program_outcome(tested_engine(model), &atoms);
     ASSERT(agree(&expected, &got));
     PASS();
   }

@@ -3,6 +3,7 @@
 
 static const program_recipe usual = {rounds_of_messages, .width = 32, .edge_width = 16,
                                      .angle_width = 16, .layers = 7};
+static const program_recipe dpa4 = {random_dpa4, 16, .layers = 2, .dpa4 = {2, 2, 2, 1, .ranks = 1}};
 
 /* One rank that holds all the owners, and another that can only vote. */
 typedef struct {
@@ -47,12 +48,6 @@ static dpf_status run_with(dpf_engine *engine, two_ranks *ranks, outcome *got, d
   return dpf_evaluate(engine, 0, &frame, &got->result, error);
 }
 
-static dpf_engine *recomputing_engine(const dpf_model *model) {
-  dpf_engine_options options = tested_options();
-  options.storing_limit = 1;
-  return engine_with(&model, 1, options);
-}
-
 TEST reruns_threads_and_recomputing_give_the_same_bits(void) {
   const dpf_model *model = program_model(usual);
   const sample atoms = program_atoms(model);
@@ -68,8 +63,8 @@ TEST reruns_threads_and_recomputing_give_the_same_bits(void) {
   PASS();
 }
 
-TEST an_exchange_equals_owners(void) {
-  const dpf_model *model = program_model(usual);
+TEST an_exchange_equals_owners(program_recipe recipe, int exchanges) {
+  const dpf_model *model = program_model(recipe);
   const sample atoms = program_atoms(model), none = new_sample(0);
   const outcome expected = reference_outcome(model, &atoms);
   dpf_engine *engine = tested_engine(model);
@@ -83,7 +78,7 @@ TEST an_exchange_equals_owners(void) {
   ASSERT(agree(&expected, &got));
   got = evaluate(engine, &atoms, NULL);
   ASSERT(agree(&expected, &got));
-  ASSERT_EQ(2 * usual.layers - 1, storing.exchanges);
+  ASSERT_EQ(exchanges, storing.exchanges);
   ASSERT(recomputing.exchanges == storing.exchanges && recomputing.votes == storing.votes);
   ASSERT(empty.exchanges == storing.exchanges && empty.votes == storing.votes);
   PASS();
@@ -172,8 +167,8 @@ TEST one_engine_follows_changing_atoms(void) {
   PASS();
 }
 
-TEST an_ignored_type_is_as_if_absent(void) {
-  const dpf_model *model = program_model(usual);
+TEST an_ignored_type_is_as_if_absent(program_recipe recipe) {
+  const dpf_model *model = program_model(recipe);
   const sample all = program_atoms(model);
   int *kept = zeros(all.owned_count, sizeof *kept), count = 0;
   for (int i = 0; i < all.owned_count; i++)
@@ -218,11 +213,13 @@ TEST bad_frames_are_named(void) {
 
 SUITE(tests) {
   RUN_TEST(reruns_threads_and_recomputing_give_the_same_bits);
-  RUN_TEST(an_exchange_equals_owners);
+  RUN_TESTp(an_exchange_equals_owners, usual, 2 * usual.layers - 1);
+  RUN_TESTp(an_exchange_equals_owners, dpa4, 2 * dpa4.dpa4.blocks * dpa4.dpa4.streams);
   RUN_TEST(ranks_fail_together);
   RUN_TEST(ranks_turn_to_double_together);
   RUN_TEST(an_overflow_is_redone_in_double);
   RUN_TEST(one_engine_follows_changing_atoms);
-  RUN_TEST(an_ignored_type_is_as_if_absent);
+  RUN_TEST1(an_ignored_type_is_as_if_absent, usual);
+  RUN_TEST1(an_ignored_type_is_as_if_absent, dpa4);
   RUN_TEST(bad_frames_are_named);
 }

@@ -78,13 +78,11 @@ static dpf_messages some_messages(dpf_builder *b, int seed, dpf_message_terms te
 
 dpf_array rounds_of_messages(dpf_builder *b, const void *recipe) {
   const program_recipe *sizes = recipe;
-  const int near_edges = DPF_EDGES + 1, angles = DPF_ANGLES + 1;
+  const int near_edges = DPF_EDGES + 1;
   const dpf_geometry_arrays all = dpf_geometry(b, 0), near = dpf_geometry(b, 1);
   const dpf_array u = near.of[DPF_DIRECTION], v = near.of[DPF_SWITCH];
-  const dpf_array cosines =
-      dpf_dot(b, angles, (dpf_operand){u, DPF_TO_FIRST}, (dpf_operand){u, DPF_TO_SECOND});
-  const dpf_array angle_weights =
-      dpf_dot(b, angles, (dpf_operand){v, DPF_TO_FIRST}, (dpf_operand){v, DPF_TO_SECOND});
+  const dpf_array cosines = dpf_pair_dots(b, u);
+  const dpf_array angle_weights = dpf_pair_dots(b, v);
   dpf_array n = some_type_vectors(b, 1, DPF_OWNED, sizes->width);
   dpf_array e = some_layer(b, 2, all.of[DPF_ENV_RADIAL], sizes->edge_width, DPF_SILU);
   dpf_array a = some_layer(b, 4, cosines, sizes->angle_width, DPF_LINEAR);
@@ -198,4 +196,15 @@ dpf_frame program_frame(const sample *atoms) {
   dpf_frame frame = frame_of(atoms, NULL);
   frame.charge_spin = charge_spin;
   return frame;
+}
+
+outcome program_outcome(dpf_engine *engine, const sample *atoms) {
+  const dpf_frame frame = program_frame(atoms);
+  return evaluate_model(engine, 0, &frame);
+}
+
+dpf_engine *recomputing_engine(const dpf_model *model) {
+  dpf_engine_options options = tested_options();
+  options.storing_limit = 1;
+  return engine_with(&model, 1, options);
 }

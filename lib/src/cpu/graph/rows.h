@@ -3,7 +3,7 @@
 #define DPF_CPU_GRAPH_ROWS_H
 
 #include "cpu/simd/partial.h"
-#include "reference/ops.h"
+#include "graph/plain_ops.h"
 
 /* Rows go through a GEMM this many at a time, so that its results stay in the first cache. */
 enum { BLOCK_ROWS = 24 };

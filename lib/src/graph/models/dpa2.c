@@ -238,9 +238,13 @@ static dpf_array next_g2(dpf_builder *b, const dpf_dpa2 *model, const dpf_repfor
                                        .outputs = width,
                                        .bias = layer->head_map.bias});
   const double *residual = layer->g2_residuals[1];
-  return dpf_layer_norm(b, output, times(b, layer->norm_scale, residual, width),
-                        times(b, layer->norm_shift, residual, width), model->variance_floor,
-                        add_layer(b, model, g2, layer->g2_residuals[0], g2, &layer->linear_2));
+  return dpf_layer_norm(b, output,
+                        (dpf_norm_terms){.centered = width,
+                                         .variance_floor = model->variance_floor,
+                                         .scale = times(b, layer->norm_scale, residual, width),
+                                         .shift = times(b, layer->norm_shift, residual, width),
+                                         .residual = add_layer(b, model, g2, layer->g2_residuals[0],
+                                                               g2, &layer->linear_2)});
 }
 
 int dpf_dpa2_forward(dpf_builder *b, const void *dpa2) {

@@ -1,5 +1,4 @@
-/* DPA-4's work on edges. In an edge's frame the rows of W are kept: for m = 0 the degrees from 0,
- * and for m = -1 and then m = 1 those from 1. */
+/* DPA-4's convolution: its streams, their attention, and their shares of the weights. */
 #include "graph/models/dpa4_parts.h"
 
 typedef struct {
@@ -10,7 +9,11 @@ typedef struct {
   int index;
   dpf_matrix radial_weights; /* of all streams; its columns are [degree][stream][channel] */
   dpf_array own, sources;    /* features */
-  dpf_array local[2];        /* in the edges' frames, by |m| */
+  dpf_array normed;          /* the own scalars, at a mean square of 1 */
+  dpf_array queries, keys;   /* of the attention */
+  dpf_dpa4_turning turning;
+  dpf_array sum;      /* of the messages */
+  dpf_array local[2]; /* in the edges' frames, by |m|, if they are not fused */
 } stream;
 
 static dpf_matrix own_columns(const stream *self, dpf_matrix m) {
@@ -26,40 +29,27 @@ static dpf_array linear(const stream *self, dpf_array x, dpf_matrix weights) {
   return dpf_through(self->b, x, weights, DPF_LINEAR, 0);
 }
 
-static dpf_array normed_scalars(const stream *self, dpf_array x, const double *scale) {
-  return dpf_rms_norm(self->b, dpf_slice(self->b, x, self->model->stream_width, 0, 1),
-                      own_channels(self, scale), self->model->eps);
+static dpf_array normed_scalars(const stream *self, dpf_array x) {
+  return dpf_layer_norm(self->b, dpf_slice(self->b, x, self->model->stream_width, 0, 1),
+                        (dpf_norm_terms){.variance_floor = self->model->eps});
 }
 
-static int size_of_order(const stream *self, int order) {
-  return order ? 2 * self->model->lmax : self->model->lmax + 1;
+/* This stream's columns times a factor, with any scale of the norm before them folded in. */
+static dpf_matrix after_norm(const stream *self, const double *scale, dpf_matrix weights,
+                             double factor) {
+  const dpf_matrix given = own_columns(self, weights);
+  const dpf_matrix folded = dpf_zero_matrix(self->b, given.rows, given.columns);
+  for (int c = 0; c < given.rows; c++)
+    dpf_add_matrix_to(dpf_row_part(folded, c, given.rows),
+                      factor * (scale ? own_channels(self, scale)[c] : 1),
+                      dpf_row_part(given, c, given.rows));
+  return folded;
 }
 
-/* The block of a row of W and a degree, in the array for that |m|. */
-static int local_block(const stream *self, int row, int degree) {
-  return row ? (row - 1) * self->model->lmax + degree - 1 : degree;
-}
-
-/* ---- Into the edges' frames ---- */
-
-/* Gives both arrays of `local` in turn. */
-static dpf_array turn_sources(const stream *self, dpf_array sources) {
-  const int lmax = self->model->lmax;
-  dpf_bilinear_terms turned = {DPF_SCALING,
-                               {sources, DPF_TO_SOURCE},
-                               dpf_as_is(self->program->wigner),
-                               self->model->stream_width,
-                               .outputs = 3 * lmax + 1};
-  for (int d = 0; d < dpf_coefficient_count(lmax); d++)
-    for (int row = 0; row < (d ? DPF_WIGNER_ROWS : 1); row++)
-      dpf_add_term(self->b, &turned.terms,
-                   (dpf_term){local_block(self, row, dpf_degree_of(d)) + (row ? lmax + 1 : 0), d,
-                              DPF_WIGNER_ROWS * d + row, 1});
-  return dpf_bilinear(self->b, turned);
-}
+/* ---- On edges ---- */
 
 /* The columns for one rank, or for this stream's channels, of what mixes the degrees. */
-static dpf_array mixing_kernel(const stream *self, int rank, int ranks) {
+static dpf_matrix mixing_kernel(const stream *self, int rank, int ranks) {
   const dpf_dpa4 *model = self->model;
   dpf_matrix all = self->radial_weights;
   if (model->radial_mode != DPF_RADIAL_SCALES)
@@ -72,114 +62,83 @@ static dpf_array mixing_kernel(const stream *self, int rank, int ranks) {
     dpf_add_matrix_to(
         dpf_column_part(own, n, count), 1,
         dpf_column_part(all, n * parts + (by_rank ? rank : self->index), count * parts));
-  return linear(self, self->program->radial, own);
+  return own;
 }
 
-static void mix_degrees(stream *self, dpf_array turned, dpf_array kernel, int order) {
-  const dpf_dpa4_radial_mode mode = self->model->radial_mode;
-  const int degrees = self->model->lmax + 1, side = degrees - order, first = order * degrees;
-  dpf_bilinear_terms mixed = {mode == DPF_RADIAL_MIXES ? DPF_SCALING : DPF_BY_CHANNEL,
-                              dpf_as_is(turned),
-                              dpf_as_is(kernel),
-                              self->model->stream_width,
-                              size_of_order(self, order),
-                              .residual = self->local[order]};
-  for (int out = 0; out < mixed.outputs; out++) {
-    const int to = out % side;
-    if (mode == DPF_RADIAL_SCALES)
-      dpf_add_term(self->b, &mixed.terms, (dpf_term){out, first + out, order + to, 1});
-    for (int from = 0; mode != DPF_RADIAL_SCALES && from < side; from++)
-      dpf_add_term(self->b, &mixed.terms,
-                   (dpf_term){out, first + out - to + from, first * degrees + from * side + to, 1});
-  }
-  self->local[order] = dpf_bilinear(self->b, mixed);
-}
-
-/* A channel's factor commutes with the turn, so it is applied on atoms. */
-static void enter_frames(stream *self) {
-  dpf_builder *b = self->b;
+static dpf_dpa4_turning turning_of(const stream *self) {
   const dpf_matrix basis = self->block->channel_basis;
-  const int ranks = basis.values ? basis.rows : 1, width = dpf_width_of(b, self->own);
-  for (int rank = 0; rank < ranks; rank++) {
-    dpf_array sources = self->sources;
-    if (basis.values) {
-      double *scale = dpf_filled(b, width, 0);
-      for (int i = 0; i < width; i++)
-        scale[i] = *dpf_at(own_columns(self, basis), rank, i % self->model->stream_width);
-      sources = dpf_product(
-          b,
-          (dpf_product_terms){.rows = dpf_source_rows(b), .x = dpf_as_is(sources), .scale = scale});
-    }
-    const dpf_array turned = turn_sources(self, sources), kernel = mixing_kernel(self, rank, ranks);
-    for (int order = 0; order < 2; order++) mix_degrees(self, turned, kernel, order);
-  }
+  const int count = basis.values ? basis.rows : 1, channels = self->model->stream_width;
+  dpf_matrix *kernels = dpf_take(self->b, count, sizeof *kernels);
+  double *factors = dpf_filled(self->b, count * channels, 1);
+  for (int rank = 0; rank < count; rank++) kernels[rank] = mixing_kernel(self, rank, count);
+  for (int i = 0; basis.values && i < count * channels; i++)
+    factors[i] = *dpf_at(own_columns(self, basis), i / channels, i % channels);
+  const int ranks = self->model->radial_mode == DPF_RADIAL_MIXES ? count : 0;
+  return (dpf_dpa4_turning){self->sources, ranks, kernels, basis.values ? factors : NULL};
 }
 
-/* ---- In the edges' frames ---- */
-
-static dpf_matrix as_real_matrix(dpf_builder *b, dpf_matrix parts) {
-  const dpf_matrix whole = dpf_zero_matrix(b, 2 * parts.rows, parts.columns);
-  for (int from = 0; from < 2; from++)
-    for (int to = 0; to < 2; to++)
-      dpf_add_matrix_to(dpf_column_part(dpf_row_part(whole, from, 2), to, 2), from > to ? -1 : 1,
-                        dpf_column_part(parts, from != to, 2));
-  return whole;
-}
-
-/* SiLU is its input times a sigmoid, so the scalars have a gate as every other degree does. */
-static dpf_array gates_by_degree(const stream *self, dpf_matrix m0, dpf_matrix gate) {
-  const int degrees = self->model->lmax + 1;
-  const dpf_matrix scalars = dpf_column_part(m0, 0, degrees);
-  const dpf_matrix weights = dpf_zero_matrix(self->b, m0.rows, m0.columns);
-  dpf_add_matrix_to(weights, 1, scalars);
-  for (int l = 1; l < degrees; l++)
-    dpf_add_matrix_product(dpf_column_part(weights, l, degrees), scalars,
-                           dpf_column_part(gate, l - 1, degrees - 1));
-  return dpf_through(self->b, self->local[0], weights, DPF_SIGMOID, 0);
-}
-
-static void add_mixing_layer(stream *self, const dpf_dpa4_mixing_layer *layer) {
+/* What the stream competes with the others by. */
+static dpf_array competing_logit(stream *self) {
   dpf_builder *b = self->b;
-  dpf_array *x = self->local;
-  const dpf_matrix weights[] = {own_columns(self, layer->m0),
-                                as_real_matrix(b, own_columns(self, layer->m1))};
-  if (!layer->gate.values) {
-    for (int m = 0; m < 2; m++) x[m] = dpf_through(b, x[m], weights[m], DPF_LINEAR, x[m]);
-    return;
+  const double *scale = self->block->compete_scale;
+  const dpf_matrix column = after_norm(self, scale, self->block->compete, 1);
+  const dpf_op fused = dpf_turned_scalars(self->program, &self->turning, column.values);
+  if (!fused.out[0]) {
+    dpf_enter_frames(self->program, &self->turning, self->local);
+    const dpf_array scalars = scale ? normed_scalars(self, self->local[0])
+                                    : dpf_slice(b, self->local[0], column.rows, 0, 1);
+    return linear(self, scalars, column);
   }
-  const dpf_array gates = gates_by_degree(self, weights[0], own_columns(self, layer->gate));
-  x[0] = dpf_times(b, linear(self, x[0], weights[0]), gates, 0, x[0]);
-  dpf_bilinear_terms gated = {.x = dpf_as_is(linear(self, x[1], weights[1])),
-                              .y = dpf_as_is(gates),
-                              .channels = self->model->stream_width,
-                              .outputs = size_of_order(self, 1),
-                              .residual = x[1]};
-  for (int n = 0; n < gated.outputs; n++)
-    dpf_add_term(b, &gated.terms, (dpf_term){n, n, 1 + n % self->model->lmax, 1});
-  x[1] = dpf_bilinear(b, gated);
+  if (!scale) return fused.out[0];
+  const dpf_function_terms per_root = {DPF_INVERSE_ROOT, .factor = self->model->eps};
+  return dpf_times(b, fused.out[0], dpf_apply(b, fused.out[1], per_root), 0, 0);
 }
 
-/* ---- Back to the centers ---- */
+static const dpf_dpa4_mixing_layer *own_layers(const stream *self) {
+  dpf_dpa4_mixing_layer *layers =
+      dpf_take(self->b, self->model->mixing_layer_count, sizeof *layers);
+  for (int k = 0; k < self->model->mixing_layer_count; k++) {
+    const dpf_dpa4_mixing_layer *all = &self->block->layers[k];
+    layers[k].m0 = own_columns(self, all->m0);
+    layers[k].m1 = own_columns(self, all->m1);
+    if (all->gate.values) layers[k].gate = own_columns(self, all->gate);
+  }
+  return layers;
+}
+
+static void prepare_attention(stream *self) {
+  const dpf_dpa4_block *block = self->block;
+  const double factor = sqrt((double)self->model->heads / self->model->stream_width);
+  self->normed = normed_scalars(self, self->own);
+  const dpf_array sources =
+      self->sources == self->own ? self->normed : normed_scalars(self, self->sources);
+  self->queries =
+      linear(self, self->normed, after_norm(self, block->query_scale, block->query, factor));
+  self->keys = linear(self, sources, after_norm(self, block->query_scale, block->key, 1));
+}
+
+/* A plain dot product's way back needs no row of channels for each edge. */
+static dpf_array add_queries_times_keys(const stream *self, dpf_array residual) {
+  dpf_builder *b = self->b;
+  const int heads = self->model->heads, channels = self->model->stream_width / heads;
+  const dpf_operand queries = {self->queries, DPF_TO_CENTER}, keys = {self->keys, DPF_TO_SOURCE};
+  if (heads == 1) return dpf_dot(b, DPF_EDGES, queries, keys, residual);
+  dpf_bilinear_terms logits = {DPF_CONTRACTING, queries, keys,
+                               channels,        heads,   .residual = residual};
+  for (int h = 0; h < heads; h++) dpf_add_term(b, &logits.terms, (dpf_term){h, h, h, 1});
+  return dpf_bilinear(b, logits);
+}
 
 /* [head] */
 static dpf_array attention(const stream *self) {
   dpf_builder *b = self->b;
   const dpf_dpa4_block *block = self->block;
-  const int heads = self->model->heads, channels = self->model->stream_width / heads;
   const dpf_matrix scalar_weights =
       own_columns(self, dpf_column_part(self->radial_weights, 0, self->model->lmax + 1));
-  dpf_bilinear_terms logits = {DPF_CONTRACTING, .channels = channels, .outputs = heads};
-  const dpf_array own = normed_scalars(self, self->own, block->query_scale);
-  const dpf_array sources =
-      self->sources == self->own ? own : normed_scalars(self, self->sources, block->query_scale);
-  logits.x = (dpf_operand){linear(self, own, own_columns(self, block->query)), DPF_TO_CENTER};
-  logits.y = (dpf_operand){linear(self, sources, own_columns(self, block->key)), DPF_TO_SOURCE};
-  logits.residual = linear(self, self->program->radial,
-                           dpf_matrix_product(b, scalar_weights, own_columns(self, block->logit)));
-  for (int h = 0; h < heads; h++)
-    dpf_add_term(b, &logits.terms, (dpf_term){h, h, h, 1 / sqrt((double)channels)});
-  return dpf_softmax(b, dpf_bilinear(b, logits), self->program->edge_weights,
-                     block->empty_weights + self->index * heads);
+  const dpf_array radial = dpf_radial_product(
+      self->program, dpf_matrix_product(b, scalar_weights, own_columns(self, block->logit)));
+  return dpf_softmax(b, add_queries_times_keys(self, radial), self->program->edge_weights,
+                     block->empty_weights + self->index * self->model->heads);
 }
 
 /* A softmax over the streams, smoothed toward equal shares. */
@@ -195,40 +154,40 @@ static dpf_array times_share(const stream *self, dpf_array weights, dpf_array sh
   return dpf_product(b, part);
 }
 
-/* Each degree is scaled up for the orders that it has lost. */
-static dpf_array sum_messages(const stream *self, dpf_array weights) {
-  dpf_builder *b = self->b;
-  const int heads = self->model->heads, count = dpf_coefficient_count(self->model->lmax);
-  const int entries = DPF_WIGNER_ROWS * count;
-  dpf_bilinear_terms by_head = {DPF_SCALING, dpf_as_is(self->program->wigner), dpf_as_is(weights),
-                                entries, .outputs = heads};
-  for (int h = 0; h < heads; h++) dpf_add_term(b, &by_head.terms, (dpf_term){h, 0, h, 1});
-  dpf_bilinear_terms sum = {DPF_SCALING, .y = dpf_as_is(dpf_bilinear(b, by_head)),
-                            .channels = self->model->stream_width / heads, .outputs = count * heads,
-                            .sums_by_center = true};
-  for (int order = 0; order < 2; order++) {
-    sum.x = dpf_as_is(self->local[order]);
-    sum.terms = (dpf_terms){0};
-    for (int out = order * heads; out < sum.outputs; out++) {
-      const int d = out / heads, h = out % heads, l = dpf_degree_of(d);
-      for (int row = order; row <= 2 * order; row++)
-        dpf_add_term(
-            b, &sum.terms,
-            (dpf_term){out, local_block(self, row, l) * heads + h,
-                       h * entries + DPF_WIGNER_ROWS * d + row, l ? sqrt((2 * l + 1) / 3.0) : 1});
-    }
-    sum.residual = dpf_bilinear(b, sum);
-  }
-  return sum.residual;
+static dpf_array pass_messages(stream *self, dpf_array shares) {
+  const dpf_dpa4_mixing_layer *layers = own_layers(self);
+  dpf_array weights = attention(self);
+  if (shares) weights = times_share(self, weights, shares);
+  const dpf_array fused = dpf_fused_convolution(self->program, &self->turning, layers, weights);
+  if (fused) return fused;
+  if (!self->local[0]) dpf_enter_frames(self->program, &self->turning, self->local);
+  return dpf_mix_and_sum(self->program, self->local, layers, weights);
 }
 
-static dpf_array finish_on_atoms(const stream *self, dpf_array sum) {
+/* ---- On atoms ---- */
+
+/* Each degree is also scaled up for the orders that it has lost. */
+static dpf_array gate_heads(const stream *self) {
+  const int heads = self->model->heads;
+  const dpf_array gates = dpf_through(
+      self->b, self->normed, after_norm(self, self->block->gate_scale, self->block->head_gate, 1),
+      DPF_SIGMOID, 0);
+  dpf_bilinear_terms gated = {DPF_SCALING, dpf_as_is(self->sum), dpf_as_is(gates),
+                              self->model->stream_width / heads,
+                              .outputs = heads * dpf_coefficient_count(self->model->lmax)};
+  for (int n = 0; n < gated.outputs; n++) {
+    const int l = dpf_degree_of(n / heads);
+    dpf_add_term(self->b, &gated.terms,
+                 (dpf_term){n, n, n % heads, l ? sqrt((2 * l + 1) / 3.0) : 1});
+  }
+  return dpf_bilinear(self->b, gated);
+}
+
+static dpf_array finish_on_atoms(const stream *self) {
   dpf_builder *b = self->b;
   const dpf_dpa4_block *block = self->block;
   const int channels = self->model->stream_width;
-  const dpf_array gates = dpf_through(b, normed_scalars(self, self->own, block->gate_scale),
-                                      own_columns(self, block->head_gate), DPF_SIGMOID, 0);
-  sum = dpf_gate_blocks(b, DPF_SCALING, sum, gates, channels / self->model->heads);
+  const dpf_array sum = gate_heads(self);
   dpf_dpa4_grid_net net = block->message_node;
   if (!net.frames) return sum;
   const double *scale = own_channels(self, block->message_node_scale);
@@ -236,8 +195,7 @@ static dpf_array finish_on_atoms(const stream *self, dpf_array sum) {
   net.contract = dpf_zero_matrix(b, net.contract.rows, channels);
   for (int i = 0; i < net.contract.rows * channels; i++)
     net.contract.values[i] = block->message_node.contract.values[i] * scale[i % channels];
-  return dpf_times(b, dpf_grid_net(self->program, &net, sum, self->own, self->model->lmax), 0, 0,
-                   sum);
+  return dpf_grid_net(self->program, &net, sum, self->own, sum);
 }
 
 /* This stream's rows of each degree. */
@@ -276,19 +234,14 @@ dpf_array dpf_convolve(dpf_dpa4_program *self, const dpf_dpa4_block *block, dpf_
     s->own = dpf_mix_channels(self, x, own_columns(s, block->pre_focus_mix), 0);
     s->sources = dpf_exchange_features(b, s->own);
   }
+  for (stream *s = streams; s < streams + count; s++) prepare_attention(s);
   for (stream *s = streams; s < streams + count; s++) {
-    enter_frames(s);
-    if (count == 1) break;
-    const dpf_array logit = linear(s, normed_scalars(s, s->local[0], block->compete_scale),
-                                   own_columns(s, block->compete));
-    logits = dpf_place(b, logit, 1, s->index, count, logits);
+    s->turning = turning_of(s);
+    if (count > 1) logits = dpf_place(b, competing_logit(s), 1, s->index, count, logits);
   }
   const dpf_array shares = logits ? dpf_row_softmax(b, logits) : 0;
-  for (stream *s = streams; s < streams + count; s++) {
-    for (int k = 0; k < model->mixing_layer_count; k++) add_mixing_layer(s, &block->layers[k]);
-    const dpf_array weights = attention(s);
-    const dpf_array sum = sum_messages(s, shares ? times_share(s, weights, shares) : weights);
-    mixed = dpf_mix_channels(self, finish_on_atoms(s, sum), own_output_weights(s), mixed);
-  }
+  for (stream *s = streams; s < streams + count; s++) s->sum = pass_messages(s, shares);
+  for (stream *s = streams; s < streams + count; s++)
+    mixed = dpf_mix_channels(self, finish_on_atoms(s), own_output_weights(s), mixed);
   return mixed;
 }

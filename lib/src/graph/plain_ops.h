@@ -1,7 +1,7 @@
 /* Each op as graph/ops.h states it, for the items from `begin` to `end`. Matrices are
- * [inputs][outputs]. DPF_MESSAGE has no kernel here: tests hold it to the ops that it equals. */
-#ifndef DPF_REFERENCE_OPS_H
-#define DPF_REFERENCE_OPS_H
+ * [inputs][outputs]. Fused ops have no kernel here: tests hold them to the ops that they equal. */
+#ifndef DPF_GRAPH_PLAIN_OPS_H
+#define DPF_GRAPH_PLAIN_OPS_H
 
 #include <string.h>
 
@@ -67,6 +67,8 @@ static inline void plain_lookup(const dpf_bound_op *op, size_t row) {
 static inline void plain_linear(const dpf_bound_op *op, size_t row, real *z) {
   const int outputs = op->out[op->out[0].data ? 0 : 1].width;
   const real *weights = op->constants[DPF_WEIGHTS];
+  if (op->op.variant)
+    weights += (size_t)dpf_degree_of((int)(row % op->op.count)) * op->in[DPF_X].width * outputs;
   const real *x = input_row(op, DPF_X, row), *y = input_row(op, DPF_Y, row);
   for (int n = 0; n < outputs; n++) z[n] = or_zero(op->constants[DPF_BIAS], n);
   add_times(z, 1, input_row(op, DPF_NEAR, row), outputs);
@@ -238,31 +240,40 @@ static inline void plain_attention_backward(const dpf_bound_op *op, int center, 
     attend_back_plainly(op, edges, q, q / heads, queries + q * width, grads + q * width, scratch);
 }
 
-static inline void plain_layer_norm(const dpf_bound_op *op, size_t row) {
-  const int width = op->in[DPF_X].width;
+/* Fills z with the normalized row. Returns what it was multiplied by. */
+static inline real normalize_row(const dpf_bound_op *op, size_t row, real *z) {
+  const int width = op->in[DPF_X].width, centered = op->op.count;
   const real *x = (const real *)op->in[DPF_X].data + row * width;
-  real mean;
-  const real per_deviation = dpf_row_statistics(x, width, op->op.factor, &mean);
-  for (int c = 0; c < width; c++)
-    dpf_store(op->out, row, c,
-              (x[c] - mean) * per_deviation * or_one(op->constants[DPF_SCALE], c) +
-                  or_zero(op->constants[DPF_SHIFT], c));
+  const real *weights = op->constants[DPF_WEIGHTS];
+  real sum = 0, variance = (real)op->op.factor;
+  for (int c = 0; c < centered; c++) sum += x[c];
+  for (int c = 0; c < width; c++) {
+    z[c] = x[c] - (c < centered ? sum / (real)centered : 0);
+    variance += weights[c] * z[c] * z[c];
+  }
+  const real per_deviation = 1 / sqrt(variance);
+  for (int c = 0; c < width; c++) z[c] *= per_deviation;
+  return per_deviation;
 }
 
-static inline void plain_layer_norm_backward(const dpf_bound_op *op, size_t row) {
-  const int width = op->in[DPF_X].width;
-  const real *x = (const real *)op->in[DPF_X].data + row * width;
+static inline void plain_layer_norm(const dpf_bound_op *op, size_t row, real *z) {
+  normalize_row(op, row, z);
+  for (int c = 0; c < op->in[DPF_X].width; c++)
+    dpf_store(op->out, row, c,
+              z[c] * or_one(op->constants[DPF_SCALE], c) + or_zero(op->constants[DPF_SHIFT], c));
+}
+
+static inline void plain_layer_norm_backward(const dpf_bound_op *op, size_t row, real *z) {
+  const int width = op->in[DPF_X].width, centered = op->op.count;
   const real *grad = (const real *)op->in[DPF_GRADIENT].data + row * width;
-  const real *scale = op->constants[DPF_SCALE];
-  real mean, level = 0, tilt = 0;
-  const real per_deviation = dpf_row_statistics(x, width, op->op.factor, &mean);
-  for (int c = 0; c < width; c++) {
-    level += grad[c] * or_one(scale, c) / (real)width;
-    tilt += grad[c] * or_one(scale, c) * (x[c] - mean) * per_deviation / (real)width;
-  }
+  const real *scale = op->constants[DPF_SCALE], *weights = op->constants[DPF_WEIGHTS];
+  const real per_deviation = normalize_row(op, row, z);
+  real level = 0, tilt = 0;
+  for (int c = 0; c < centered; c++) level += grad[c] * or_one(scale, c) / (real)centered;
+  for (int c = 0; c < width; c++) tilt += grad[c] * or_one(scale, c) * z[c];
   for (int c = 0; c < width; c++)
     dpf_store(op->out, row, c,
-              (grad[c] * or_one(scale, c) - level - (x[c] - mean) * per_deviation * tilt) *
+              (grad[c] * or_one(scale, c) - (c < centered ? level : 0) - weights[c] * z[c] * tilt) *
                   per_deviation);
 }
 
@@ -302,8 +313,8 @@ static inline void run_plainly(const dpf_bound_op *op, int begin, int end, void 
     EACH(DPF_SYMMETRIZE_BACKWARD, plain_symmetrize_backward(op, item, scratch));
     EACH(DPF_ATTENTION, plain_attention(op, item, scratch));
     EACH(DPF_ATTENTION_BACKWARD, plain_attention_backward(op, item, scratch));
-    EACH(DPF_LAYER_NORM, plain_layer_norm(op, item));
-    EACH(DPF_LAYER_NORM_BACKWARD, plain_layer_norm_backward(op, item));
+    EACH(DPF_LAYER_NORM, plain_layer_norm(op, item, scratch));
+    EACH(DPF_LAYER_NORM_BACKWARD, plain_layer_norm_backward(op, item, scratch));
     EACH(DPF_BILINEAR, plain_bilinear(op, item));
     EACH(DPF_FUNCTION, dpf_function_row(op, item, 0, 1));
     EACH(DPF_FRAME, dpf_frame_row(op, item));
