@@ -1,4 +1,4 @@
-add_executable(dpforce_tool check.c crystal.c info.c main.c)
+add_executable(dpforce_tool check.c crystal.c info.c main.c python.c)
 set_target_properties(dpforce_tool PROPERTIES OUTPUT_NAME dpforce)
 target_compile_definitions(dpforce_tool PRIVATE DPFORCE_VERSION="${PROJECT_VERSION}")
 target_include_directories(dpforce_tool SYSTEM PRIVATE ${JANSSON_INCLUDE_DIR})

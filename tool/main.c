@@ -12,19 +12,26 @@
 static const char help[] =
     "usage: dpforce info [--head NAME] [--json] MODEL\n"
     "       dpforce check [--head NAME] [--elements A,B,...] MODEL\n"
+    "       dpforce test -m MODEL -s DATA [--plot FILE] ...\n"
+    "       dpforce model-devi -m MODEL... -s DATA [-o FILE] ...\n"
+    "       dpforce label -m MODEL -s DATA -o OUTPUT ...\n"
     "\n"
-    "info   Describes a model, and says whether dpforce supports it.\n"
-    "check  Runs it on a made-up frame, and prints each back end's error against the\n"
-    "       reference, and its speed.\n"
+    "info        Describes a model, and says whether dpforce supports it.\n"
+    "check       Runs it on a made-up frame, and prints each back end's error against the\n"
+    "            reference, and its speed.\n"
+    "test        Prints its errors against labeled data, and can draw parity plots.\n"
+    "model-devi  Writes a committee's deviation on each frame.\n"
+    "label       Writes frames with a model's energies, forces and virials.\n"
     "\n"
+    "The last three have their own --help. For info and check:\n"
     "  --head NAME      the head of a multi-task checkpoint (default: $DPFORCE_HEAD)\n"
     "  --json           print one JSON object\n"
     "  --elements LIST  the frame's elements (default: the model's, up to the first 5)\n"
     "  -h, --help       print this help\n"
     "  --version        print the version\n"
     "\n"
-    "The exit status is 0 on success, 1 if the model is refused or fails the check, and 2\n"
-    "if the command line is wrong.\n";
+    "The exit status is 0 on success, 1 if the model or the data is refused or the check\n"
+    "fails, and 2 if the command line is wrong.\n";
 
 int complain(int status, const char *format, ...) {
   va_list arguments;
@@ -46,6 +53,8 @@ int complain_of_loading(dpf_status status, const dpf_error *error) {
 static int run_command(char **words, int count, const char *head, bool as_json,
                        const char *elements) {
   if (count == 0) return complain(EXIT_USAGE, "no command was given" SEE_HELP);
+  if (is_python_command(words[0]))
+    return complain(EXIT_USAGE, "%s must come before its options", words[0]);
   const bool info = strcmp(words[0], "info") == 0;
   if (!info && strcmp(words[0], "check") != 0)
     return complain(EXIT_USAGE, "'%s' is not a command" SEE_HELP, words[0]);
@@ -78,6 +87,7 @@ static int run(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
+  if (argc > 1 && is_python_command(argv[1])) return run_python_command(argc, argv);
   const int status = run(argc, argv);
   if (fflush(stdout) != 0 || ferror(stdout))
     return complain(EXIT_FAILURE, "the output could not be written");

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int32]
 Mask = NDArray[np.bool_]
+Rows = Mask | slice | NDArray[np.intp]
 
 PADDING = -1  # the type of an atom that is not there
 
@@ -29,7 +30,7 @@ class Columns:
     def present(self) -> dict[str, NDArray[Any]]:
         return {name: rows for name, rows in vars(self).items() if rows is not None}
 
-    def rows(self, frames: Mask | slice, atoms: Mask | slice | NDArray[np.intp]) -> "Self":
+    def rows(self, frames: Rows, atoms: Rows) -> "Self":
         chosen = {
             name: rows[atoms if name in self.BY_ATOM else frames]
             for name, rows in self.present().items()

@@ -1,0 +1,73 @@
+"""Writes frames with a model's energies, forces and virials."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from ..data import Reading, System
+from ..data.write_deepmd import DeepmdWriter
+from .options import Parser, systems_at
+from .progress import Job
+
+ASE_SUFFIXES = (".xyz", ".extxyz", ".traj")
+
+
+def _parser() -> Parser:
+    parser = Parser("label", __doc__)
+    parser.add_model()
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        help=f"a new file ({', '.join(ASE_SUFFIXES)}), or else a new folder of DeePMD-kit's data",
+    )
+    parser.add_argument("-a", "--atomic", action="store_true", help="add the atoms' energies")
+    return parser
+
+
+def _write_folders(output: Path, systems: Sequence[System], reading: Reading, atomic: bool) -> None:
+    """The systems lie in `output` as they lay in their common folder."""
+    names = [os.path.abspath(system.name.replace("#/", "/")) for system in systems]
+    if len(set(names)) < len(names):
+        raise ValueError("a system is given twice")
+    job, common = Job(systems), os.path.commonpath(names)
+    for system, name in zip(systems, names, strict=True):
+        path = output / os.path.relpath(name, common)
+        writer = DeepmdWriter(path, reading.model_names, system.same_atoms)
+        for chunk in job.chunks(system):
+            writer.write(chunk.frames, job.evaluate(reading.model, chunk, atomic))
+
+
+def _write_file(output: Path, systems: Sequence[System], reading: Reading, atomic: bool) -> None:
+    import ase.io
+
+    from ..data.write_ase import labeled_images
+
+    reading.require_model_names()
+    job, write = Job(systems), None
+    with ExitStack() as closing:
+        for system in systems:
+            for chunk in job.chunks(system):
+                results = job.evaluate(reading.model, chunk, atomic)
+                # Only now, so that a job which fails at once leaves no file in the way of the next.
+                if not write and output.suffix == ".traj":
+                    write = closing.enter_context(ase.io.Trajectory(output, "w")).write
+                elif not write:
+                    file = closing.enter_context(output.open("x", encoding="utf-8"))
+                    write = partial(ase.io.write, file, format="extxyz")
+                for atoms in labeled_images(chunk, results, reading.model_names):
+                    write(atoms)
+
+
+def run(arguments: Sequence[str]) -> None:
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    if os.path.lexists(options.output):
+        raise ValueError(f"{options.output} exists, and labels are never overwritten")
+    reading = Reading(parser.load_model(options.model, options), options.type_map)
+    systems = systems_at(options.system, options, reading)
+    write = _write_file if options.output.suffix in ASE_SUFFIXES else _write_folders
+    write(options.output, systems, reading, options.atomic)
