@@ -11,5 +11,11 @@ file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python
 foreach(source IN LISTS sources)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/${source} ${package}/../${source} SYMBOLIC)
 endforeach()
+# What pip would record, so that dpdata finds the driver.
+set(metadata ${package}-${PROJECT_VERSION}.dist-info)
+file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: dpforce\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${metadata}/entry_points.txt "[dpdata.plugins]\ndpforce = dpforce.driver\n")
+
+install(DIRECTORY ${metadata} DESTINATION lib/python)
 install(FILES python/__main__.py DESTINATION lib/python)
 install(DIRECTORY python/dpforce DESTINATION lib/python PATTERN __pycache__ EXCLUDE)

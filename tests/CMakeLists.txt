@@ -10,6 +10,7 @@ endif()
 
 add_subdirectory(lib)
 add_subdirectory(package)
+add_subdirectory(python)
 add_subdirectory(scripts)
 if(DPFORCE_PLUGIN)
   add_subdirectory(lammps)

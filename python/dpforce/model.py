@@ -16,6 +16,8 @@ from . import c_api
 from .engine import Engine, LoadedFile, OnProgress
 from .frames import PADDING, FrameError, Frames, Results, spread
 
+TRANSPOSED = np.arange(9).reshape(3, 3).T.ravel()
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -52,6 +54,14 @@ def choose_settings(
         gpu,
         threads,
     )
+
+
+def _with_deepmd_virials(results: Results) -> Results:
+    """DeePMD-kit's are the transposes of the library's."""
+    results.virials = results.virials.take(TRANSPOSED, axis=1)
+    if results.atom_virials is not None:
+        results.atom_virials = results.atom_virials.take(TRANSPOSED, axis=1)
+    return results
 
 
 class Model:
@@ -137,7 +147,7 @@ class Model:
         while True:
             try:
                 self._run(rest, unfilled, skin, on_progress)
-                return results
+                return _with_deepmd_virials(results)
             except FrameError as error:
                 if not on_bad_frame:
                     raise

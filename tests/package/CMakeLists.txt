@@ -1,7 +1,7 @@
 # The products as a user meets them: the tool, the archive, loading the plugin, and the examples.
 set(environment BUILD=${PROJECT_BINARY_DIR} VERSION=${PROJECT_VERSION} CC=${CMAKE_C_COMPILER}
   CMAKE=${CMAKE_COMMAND} CPACK=${CMAKE_CPACK_COMMAND} TOOL=$<TARGET_FILE:dpforce_tool>
-  LMP=${LAMMPS_EXECUTABLE} RELEASE=${lammps_release} DPFORCE_DEVICE=cpu)
+  LMP=${LAMMPS_EXECUTABLE} RELEASE=${lammps_release} PYTHON=${DPFORCE_TEST_PYTHON} DPFORCE_DEVICE=cpu)
 set(scripts tool archive links)
 if(DPFORCE_PLUGIN)
   list(APPEND environment PLUGIN=$<TARGET_FILE:dpforceplugin>)

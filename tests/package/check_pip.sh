@@ -11,6 +11,7 @@ trap 'rm -rf "$SCRATCH"' EXIT
 # shellcheck source=tests/package/support.sh
 source tests/package/support.sh
 bin=$SCRATCH/env/bin
+energy=-466.298504
 
 exits 0 python3 -m venv "$SCRATCH/env"
 [[ -z ${LAMMPS:-} ]] || exits 0 "$bin/pip" install "lammps==$LAMMPS"
@@ -47,6 +48,24 @@ runs_dpforce() {
 }
 runs_dpforce lmp -in in.nve -var steps 10
 runs_dpforce python from_python.py
+
+# With NumPy alone, and then with the extra. The energy is DeePMD-kit 3.2.0's.
+mkdir molecule
+echo 0 1 1 >molecule/type.raw
+echo 0 0 0 0.96 0 0 -0.24 0.9 0 >molecule/coord.raw
+touch molecule/nopbc
+exits 0 as_user dpforce label -m water.pb -s molecule -o labeled
+exits 0 as_user python -c 'import numpy; print(*numpy.load("labeled/set.000/energy.npy"))'
+shows "^$energy"
+exits 1 as_user dpforce label -m water.pb -s molecule -o labeled.xyz
+shows 'pip install ase$'
+exits 0 "$bin/pip" install 'dpforce[all]'
+exits 0 as_user dpforce test -m water.pb -s labeled --plot parity.png
+exits 0 as_user python -c 'import dpdata, dpforce.calculator
+atoms, = dpdata.System("molecule", "deepmd/raw", type_map=["O", "H"]).predict(
+    "water.pb", driver="dpforce").to("ase/structure")
+print(atoms.get_potential_energy(), dpforce.calculator.DP("water.pb").get_potential_energy(atoms))'
+shows "^${energy}[0-9]* $energy"
 
 if [[ ${PEER:-} ]]; then
   "$PEER/bin/python" -c 'import sysconfig; print(sysconfig.get_path("platlib"))' >"$site/peer.pth"

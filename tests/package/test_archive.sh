@@ -16,6 +16,14 @@ exits 1 grep -rlF -e "$BUILD" -e "$root" "$prefix/lib/cmake" "$prefix/lib/pkgcon
 exits 0 ldd "$prefix/bin/dpforce"
 shows "libdpforce.* => $prefix/"
 exits 0 "$prefix/bin/dpforce" info "$examples/water/water.pb"
+if [[ $PYTHON ]]; then
+  exits 1 env PATH="${PYTHON%/*}" "$prefix/bin/dpforce" test -m "$examples/water/water.pb" -s absent
+  shows '^dpforce: absent: there is no such file'
+fi
+exits 1 env PATH=/absent "$prefix/bin/dpforce" test
+shows 'test needs python3 on the path'
+exits 2 "$prefix/bin/dpforce" --head A test
+shows 'test must come before its options'
 
 exported() { nm --dynamic --defined-only --format=just-symbols "$1" | sort; }
 declared() { grep -oP '^\w.* \**\Kdpf_\w+(?=\()' "$prefix/include/dpforce.h" | sort; }

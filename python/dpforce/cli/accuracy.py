@@ -171,6 +171,6 @@ def run(arguments: Sequence[str]) -> None:
     if not overall and (plot or not details):
         raise ValueError("the data has no energies, forces or virials to compare with")
     print("# ----------weighted average of errors-----------")
-    print(f"# number of systems : {len(systems)}", *overall.lines(), RULE, sep="\n")
+    print(f"# number of systems : {len(systems)}", *overall.lines(without="e_atom"), RULE, sep="\n")
     if plot:
         plot.save(overall)

@@ -77,8 +77,8 @@ class Errors:
         weight, sizes, squares = self._sums[name]
         return (sizes / weight, math.sqrt(squares / weight)) if weight else (0.0, 0.0)
 
-    def lines(self) -> Iterator[str]:
+    def lines(self, without: str = "") -> Iterator[str]:
         for name, (title, unit) in QUANTITIES.items():
-            if name in self._sums:
+            if name in self._sums and name != without:
                 for kind, error in zip(("MAE", "RMSE"), self.mae_and_rmse(name), strict=True):
                     yield f"{title.format(kind):19}: {error:e} {unit}"

@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
-from functools import partial
+from contextlib import closing
 from pathlib import Path
 
 from ..data import Reading, System
@@ -42,24 +41,14 @@ def _write_folders(output: Path, systems: Sequence[System], reading: Reading, at
 
 
 def _write_file(output: Path, systems: Sequence[System], reading: Reading, atomic: bool) -> None:
-    import ase.io
-
-    from ..data.write_ase import labeled_images
+    from ..data.write_ase import AseWriter
 
     reading.require_model_names()
-    job, write = Job(systems), None
-    with ExitStack() as closing:
+    job = Job(systems)
+    with closing(AseWriter(output, reading.model_names)) as writer:
         for system in systems:
             for chunk in job.chunks(system):
-                results = job.evaluate(reading.model, chunk, atomic)
-                # Only now, so that a job which fails at once leaves no file in the way of the next.
-                if not write and output.suffix == ".traj":
-                    write = closing.enter_context(ase.io.Trajectory(output, "w")).write
-                elif not write:
-                    file = closing.enter_context(output.open("x", encoding="utf-8"))
-                    write = partial(ase.io.write, file, format="extxyz")
-                for atoms in labeled_images(chunk, results, reading.model_names):
-                    write(atoms)
+                writer.write(chunk, job.evaluate(reading.model, chunk, atomic))
 
 
 def run(arguments: Sequence[str]) -> None:

@@ -32,7 +32,7 @@ def _draw(axes: Axes, points: Floats) -> None:
         axes.plot(*points, ".", markersize=4, alpha=0.6)
     axes.plot(limits, limits, color="gray", linewidth=0.8)
     axes.set(xlim=limits, ylim=limits, aspect="equal")
-    axes.locator_params(nbins=5)
+    axes.locator_params(nbins=3)  # energies have many digits
     axes.ticklabel_format(useOffset=False)
 
 

@@ -56,6 +56,9 @@ class Job:
             )
         except FrameError as error:
             raise ValueError(describe(error)) from error
+        except ValueError as error:
+            self.clear_line()
+            raise ValueError(f"{self._system.name}: {error}") from error
         except BaseException:
             self.clear_line()
             raise

@@ -1,7 +1,10 @@
-"""Makes ASE's objects from frames and their results."""
+"""Writes frames and their results as extended XYZ, or as ASE's trajectory."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
+import ase.io
 import numpy as np
 from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
@@ -31,7 +34,7 @@ def _without_labels(atoms: Atoms) -> Atoms:
     return atoms
 
 
-def labeled_images(chunk: Chunk, results: Results, names: Sequence[str]) -> Iterator[Atoms]:
+def _labeled_images(chunk: Chunk, results: Results, names: Sequence[str]) -> Iterator[Atoms]:
     """Frames that ASE read keep all else that they held."""
     frames = chunk.frames
     for index, span in enumerate(frames.spans()):
@@ -48,3 +51,29 @@ def labeled_images(chunk: Chunk, results: Results, names: Sequence[str]) -> Iter
             values["energies"] = result.atom_energies
         atoms.calc = SinglePointCalculator(atoms, **values)
         yield atoms
+
+
+class AseWriter:
+    """The file is made by the first write, so a job that fails at once leaves none."""
+
+    def __init__(self, path: Path, names: Sequence[str]) -> None:
+        self._path, self._names = path, names
+        self._file: Any = None
+
+    def write(self, chunk: Chunk, results: Results) -> None:
+        images = _labeled_images(chunk, results, self._names)
+        if self._path.suffix != ".traj":
+            if self._file is None:
+                self._file = self._path.open("x", encoding="utf-8")
+            ase.io.write(self._file, list(images), format="extxyz")
+            return
+        if self._file is None:
+            self._file = ase.io.Trajectory(self._path, "w")
+        for atoms in images:
+            if atoms.has("aparam"):  # a trajectory would drop the array
+                atoms.info["aparam"] = ase_frames.parameter(atoms, "aparam")
+            self._file.write(atoms)
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
