@@ -204,6 +204,11 @@ static void reverse_exchange(adjoint *self, const dpf_op *op) {
   add_op_into(self, backward, op->in[DPF_X].array);
 }
 
+static void reverse_sum_onto_owners(adjoint *self, const dpf_op *op) {
+  add_gradient(self, op->in[DPF_GRADIENT],
+               dpf_exchange_features(self->b, self->gradients[op->out[0]]));
+}
+
 static void reverse(adjoint *self, const dpf_op *op) {
   bool has_gradient = false;
   for (int o = 0; o < DPF_OP_SLOTS; o++) {
@@ -235,6 +240,7 @@ static void reverse(adjoint *self, const dpf_op *op) {
     add_backward(self, backward_of(self, op, DPF_RADIAL_SUM_BACKWARD), DPF_VECTOR);
   if (op->kind == DPF_CONVOLUTION) reverse_by_source(self, op, DPF_CONVOLUTION_BACKWARD);
   if (op->kind == DPF_TURNED_SCALARS) reverse_by_source(self, op, DPF_TURNED_SCALARS_BACKWARD);
+  if (op->kind == DPF_EXCHANGE_BACKWARD) reverse_sum_onto_owners(self, op);
 }
 
 void dpf_add_adjoint(dpf_builder *b, const double *seed) {

@@ -294,3 +294,10 @@ dpf_array dpf_exchange_features(dpf_builder *b, dpf_array x) {
   const dpf_op op = {.kind = DPF_EXCHANGE, .rows = DPF_SOURCES, .in[DPF_X] = dpf_as_is(x)};
   return finish(b, op, DPF_SOURCES, dpf_width_of(b, x));
 }
+
+dpf_array dpf_sum_onto_owners(dpf_builder *b, dpf_array x) {
+  if (!b->program->options.exchanges) return x;
+  const dpf_op op = {
+      .kind = DPF_EXCHANGE_BACKWARD, .rows = DPF_SOURCES, .in[DPF_GRADIENT] = dpf_as_is(x)};
+  return finish(b, op, DPF_OWNED, dpf_width_of(b, x));
+}

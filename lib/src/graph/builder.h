@@ -109,6 +109,8 @@ dpf_array dpf_apply(dpf_builder *b, dpf_array x, dpf_function_terms function);
 dpf_array dpf_frame_along(dpf_builder *b, dpf_array vector);
 dpf_array dpf_softmax(dpf_builder *b, dpf_array logits, dpf_array weights, const double *rest);
 dpf_array dpf_exchange_features(dpf_builder *b, dpf_array x);
+/* From sources to owned atoms: each ghost's row is added to its owner's. */
+dpf_array dpf_sum_onto_owners(dpf_builder *b, dpf_array x);
 
 /* ---- For the passes that follow the forward program ---- */
 

@@ -201,6 +201,7 @@ static dpf_array first_features(dpf_dpa4_program *self, const start *first) {
 
 /* ---- The bridge to ZBL ---- */
 
+/* A sum by center would give the same gates, but not DeePMD-kit's per-atom virials. */
 static void clamp_close_pairs(dpf_dpa4_program *self, start *first) {
   dpf_builder *b = self->b;
   const dpf_dpa4_bridge *bridge = &self->model->bridge;
@@ -210,8 +211,9 @@ static void clamp_close_pairs(dpf_dpa4_program *self, start *first) {
   const dpf_array logs =
       dpf_product(b, (dpf_product_terms){.rows = DPF_EDGES,
                                          .x = dpf_as_is(dpf_apply(b, self->distance, function)),
-                                         .sum_by = DPF_TO_CENTER});
-  const dpf_array gates = dpf_apply(b, logs, (dpf_function_terms){.kind = DPF_EXP});
+                                         .sum_by = DPF_TO_SOURCE});
+  const dpf_array gates =
+      dpf_apply(b, dpf_sum_onto_owners(b, logs), (dpf_function_terms){.kind = DPF_EXP});
   first->gate =
       dpf_product(b, (dpf_product_terms){.rows = DPF_EDGES,
                                          .x = {dpf_exchange_features(b, gates), DPF_TO_SOURCE}});
