@@ -13,6 +13,7 @@ add_executable(lammps_tests main.c support/session.c test_bonds.c test_checkpoin
   test_deviation.c test_endurance.c test_extremes.c test_identities.c test_lifecycle.c
   test_list_users.c test_message_passing.c test_messages.c test_monte_carlo.c test_neighbors.c
   test_parameters.c test_paths.c test_references.c test_types.c)
+target_sources(lammps_tests PRIVATE test_fixtures.c)
 target_link_libraries(lammps_tests PRIVATE lammps_test_support lammps_headers ${lammps_library}
   ${CMAKE_DL_LIBS})
 

@@ -11,6 +11,7 @@ SUITE_EXTERN(types);
 SUITE_EXTERN(identities);
 SUITE_EXTERN(monte_carlo);
 SUITE_EXTERN(message_passing);
+SUITE_EXTERN(message_passing_fixtures);
 SUITE_EXTERN(checkpoints);
 SUITE_EXTERN(parameters);
 SUITE_EXTERN(deviation);
@@ -37,6 +38,7 @@ static int run_suites(int argc, char **argv) {
   RUN_SUITE(identities);
   RUN_SUITE(monte_carlo);
   RUN_SUITE(message_passing);
+  RUN_SUITE(message_passing_fixtures);
   RUN_SUITE(checkpoints);
   RUN_SUITE(parameters);
   RUN_SUITE(deviation);

@@ -133,7 +133,7 @@ SUITE(tests) {
   RUN_TEST(older_file_takes_them_as_fparam);
   const char *const names[] = {"dpa2",          "dpa2-overflow", "dpa2-graph",          "dpa3",
                                "dpa3-overflow", "dpa3-charge",   "dpa3-expt-no-angles", "dpa4",
-                               "dpa4-zbl"};
+                               "dpa4-zbl",      "dpa4-expt-zbl", "dpa4-one-envelope"};
   for (int n = 0; n < COUNT_OF(names); n++) {
     const bool overflows = strstr(names[n], "overflow") != NULL;
     RUN_NAMED(lone_atom_and_none, names[n]);

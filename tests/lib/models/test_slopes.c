@@ -67,8 +67,8 @@ TEST force_and_atom_virial_are_slopes(const char *name) {
 }
 
 /* Under message passing a ghost has its owner's features, so only the two together have a slope. */
-TEST force_is_the_slope_as_images_move_together(const char *name) {
-  const test_case loaded = load_case(name);
+TEST force_is_the_slope_as_images_move_together(const char *name, case_loader *load) {
+  const test_case loaded = load(name);
   const sample *atoms = &loaded.atoms;
   dpf_engine *engine = tested_engine(loaded.model);
   const outcome unfolded = evaluate(engine, atoms, NULL), got = fold_ghosts(atoms, &unfolded);
@@ -112,7 +112,14 @@ SUITE(tests) {
                                  "passing/dpa2-graph", "passing/dpa3-charge",
                                  "passing/dpa4-axes",  "passing/dpa4-streams"};
   for (int n = 0; n < COUNT_OF(passing); n++) {
-    RUN_NAMED(force_is_the_slope_as_images_move_together, passing[n]);
-    RUN_TEST1(virial_is_the_slope_under_strain, passing[n]);
+    RUN_NAMED(virial_is_the_slope_under_strain, passing[n]);
+    RUN_TESTp(force_is_the_slope_as_images_move_together, passing[n], load_case);
   }
+  for (const char *const *name = dpa4_cases; *name; name++) {
+    printf("\n%s ", *name);
+    RUN_TESTp(force_is_the_slope_as_images_move_together, *name, load_on_axes);
+  }
+  /* The bridge to ZBL is too steep for the steps that mixed needs. */
+  if (tested_precision != DPF_PRECISION_MIXED)
+    RUN_TESTp(force_is_the_slope_as_images_move_together, "passing/dpa4-expt-zbl", load_case);
 }

@@ -16,8 +16,8 @@ static void rotate_tensor(double *w) {
   for (int column = 0; column < 3; column++) rotate(&w[column], 3);
 }
 
-TEST rotation(const char *name) {
-  const test_case loaded = load_case(name);
+TEST rotation(const char *name, case_loader *load) {
+  const test_case loaded = load(name);
   outcome expected = reference_outcome(loaded.model, &loaded.atoms);
   rotate_tensor((double *)expected.result.virial);
   for (int i = 0; i < loaded.atoms.count; i++) {
@@ -104,13 +104,16 @@ SUITE(tests) {
                                "passing/dpa3",  "passing/dpa2-overflow", "passing/dpa3-overflow",
                                "dpa4c-float32", "dpa4c-options"};
   for (int n = 0; n < COUNT_OF(names); n++) {
-    RUN_NAMED(rotation, names[n]);
-    RUN_TEST1(translation, names[n]);
+    RUN_NAMED(translation, names[n]);
+    RUN_TESTp(rotation, names[n], load_case);
     RUN_TEST1(permutation, names[n]);
   }
-  RUN_NAMED(rotation, "trained");
-  RUN_NAMED(rotation, "passing/dpa4-axes");
-  RUN_NAMED(rotation, "passing/dpa4-streams");
+  RUN_TESTp(rotation, "trained", load_case);
+  for (const char *const *name = dpa4_cases; *name; name++) {
+    printf("\n%s ", *name);
+    RUN_TESTp(rotation, *name, load_case);
+    RUN_TESTp(rotation, *name, load_on_axes);
+  }
   for (int copies = 1; copies <= 3; copies += 2) {
     RUN_TESTp(permutation_of_a_perfect_crystal_that_overflows, "overflow.pb", copies);
     RUN_TESTp(permutation_of_a_perfect_crystal_that_overflows, "pth-overflow.pth", copies);

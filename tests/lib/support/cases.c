@@ -52,6 +52,32 @@ static test_case read_case(const char *path) {
 
 test_case load_case(const char *name) { return read_case(text(FIXTURES "cases/%s.txt", name)); }
 
+const char *const dpa4_cases[] = {"passing/dpa4",
+                                  "passing/dpa4-streams",
+                                  "passing/dpa4-scalar",
+                                  "passing/dpa4-charge",
+                                  "passing/dpa4-degree-6",
+                                  "passing/dpa4-parameters",
+                                  "passing/dpa4-one-envelope",
+                                  "passing/dpa4-expt-standard",
+                                  "passing/dpa4-expt-zbl",
+                                  "dpa4c-options",
+                                  NULL};
+
+test_case load_on_axes(const char *name) {
+  enum { SIDE = 3 };
+  const vector spacings = {2.2, 2.3, 2.4};
+  const test_case loaded = load_case(name);
+  const int count = SIDE * SIDE * SIDE;
+  sample cell = pick_atoms(&loaded.cell, random_order(count), count);
+  memset(cell.cell, 0, sizeof cell.cell);
+  for (int c = 0, stride = 1; c < 3; c++, stride *= SIDE) {
+    cell.cell[c][c] = SIDE * spacings[c] + 0.3;
+    for (int i = 0; i < count; i++) cell.x[i][c] = spacings[c] * (int)(i / stride % SIDE);
+  }
+  return (test_case){loaded.model, cell, .atoms = with_ghosts(&cell, reach_of(loaded.model))};
+}
+
 void for_each_case(void (*run)(const char *name)) {
   glob_t found;
   if (glob(FIXTURES "cases/*.txt", 0, NULL, &found) != 0) give_up("no cases in " FIXTURES);

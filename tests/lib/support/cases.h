@@ -15,6 +15,11 @@ typedef struct {
 
 /* One of the fixtures. */
 test_case load_case(const char *name);
+/* Its model and types on a lattice, so that edges lie along every axis. It has no `deepmd`. */
+test_case load_on_axes(const char *name);
+typedef test_case case_loader(const char *name);
+/* The cases of DPA-4 and DPA4C that differ in what is computed. NULL is last. */
+extern const char *const dpa4_cases[];
 /* Calls `run` with the name of each of the fixtures. */
 void for_each_case(void (*run)(const char *name));
 
