@@ -4,7 +4,8 @@
 #     tests/fuzz/fuzz.sh pb|pth|pt2|pt SECONDS [libFuzzer's options]
 #
 # It needs clang and its libFuzzer, and the packages of `./run build`. The corpus and any findings stay
-# in build/fuzz, or in $FUZZ_FOLDER. A finding is a model file.
+# in build/fuzz, or in $FUZZ_FOLDER. A finding is a model file. $FUZZ_SEEDS, such as "dpa4*", picks the
+# fixtures by name.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 format=${1:?give a format: pb, pth, pt2 or pt} seconds=${2:?give a number of seconds}
@@ -18,6 +19,6 @@ cmake --build "$folder" --target fuzz_model
 
 corpus=$folder/corpus-$format
 mkdir -p "$corpus"
-find tests/fixtures/{models,refused} -name "*.$format" -exec cp -t "$corpus" {} +
+find tests/fixtures/{models,refused} -name "${FUZZ_SEEDS:-*}.$format" -exec cp -t "$corpus" {} +
 "$folder/bin/fuzz_model" "$corpus" -max_total_time="$seconds" -max_len=1000000 -timeout=60 \
   -artifact_prefix="$folder/" "$@"
