@@ -53,7 +53,18 @@ typedef struct {
   uint64_t reserved[8];
 } dpf_part_info;
 
+/* What a DPLR model adds to its short-range energy: the reciprocal part of an Ewald sum over the
+ * atoms, and over a Wannier site for each atom that `dipole` selects, at its position + its dipole.
+ */
+typedef struct {
+  const dpf_model *dipole;
+  const double *atom_charges, *site_charges; /* [type_count], in e */
+  double ewald_beta, ewald_h;                /* 1/A, and the grid's spacing in A */
+  uint64_t reserved[8];
+} dpf_long_range;
+
 /* The pointers live as long as the model. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): released fields cannot move */
 typedef struct {
   const char *kind; /* such as "se_e2_a", or "se_e2_a + se_e3 + short-range table" */
   int type_count;
@@ -70,7 +81,10 @@ typedef struct {
   bool takes_charge_spin;
   bool passes_messages; /* as DPA-2 and DPA-3 do: ghosts then need `owners` or `exchange` */
   const char *head;     /* the one that was read from a multi-task checkpoint, or NULL */
-  uint64_t reserved[13];
+  int tensor_size;      /* 3 for dipoles and 9 for polarizabilities; 0 for an energy model */
+  const bool *sel_type; /* [type_count]: the types that have such a tensor; or NULL */
+  const dpf_long_range *long_range; /* NULL unless it is a DPLR model */
+  uint64_t reserved[10];
 } dpf_model_info;
 
 typedef struct {
@@ -78,7 +92,9 @@ typedef struct {
   const void *bytes; /* NULL, or the file's `size` bytes */
   size_t size;
   const char *head; /* of a multi-task checkpoint, or NULL; other files ignore it */
-  uint64_t reserved[15];
+  /* Without this a DPLR model is refused, since dpf_evaluate gives only its short-range part. */
+  bool allow_long_range;
+  uint64_t reserved[14];
 } dpf_load_options;
 
 dpf_status dpf_model_load(const char *path, dpf_model **model, dpf_error *error);
@@ -160,7 +176,8 @@ typedef struct {
   int closest_centre;      /* then that center's index */
 
   bool allow_zero_scale; /* an input. Without it, a force_scale of 0 counts as one left unset. */
-  uint64_t reserved[16];
+  double *atom_tensors;  /* [owned_count][tensor_size] or NULL; overwritten */
+  uint64_t reserved[15];
 } dpf_result;
 
 /* ---- Energies and forces, from positions and a cell ---- */
@@ -183,7 +200,10 @@ typedef struct {
   const double *fparam;      /* [fparam_count]; NULL for the default */
   const double *aparam;      /* [count][aparam_count] */
   const double *charge_spin; /* as fparam: the total charge and the spin multiplicity */
-  uint64_t reserved[15];
+  /* [count][tensor_size] or NULL. A tensor model's "energy" is the sum of these times its tensors,
+   * and has forces and virials like any other. Without them, that is zero and takes no time. */
+  const double *tensor_weights;
+  uint64_t reserved[14];
 } dpf_cell;
 
 /* Makes the periodic images, and adds their forces and virials to their atoms': the result's arrays
@@ -301,7 +321,8 @@ typedef struct {
    * atom is, or is an image of. Only DPF_ATOMS_NEW may change it. */
   const int *owners;
   const dpf_exchange *exchange;
-  uint64_t reserved[13];
+  const double *tensor_weights; /* [owned_count][tensor_size], as in dpf_cell */
+  uint64_t reserved[12];
 } dpf_frame;
 
 /* As dpf_evaluate_cell, but the ghosts' forces and virials stay in their own rows. */

@@ -66,7 +66,7 @@ static dpf_status check_options(const dpf_engine_options *options, dpf_error *er
 }
 
 static dpf_precision choose_precision(const dpf_model *model, const dpf_engine_options *options) {
-  if (options->device == DPF_DEVICE_REFERENCE) return DPF_PRECISION_DOUBLE;
+  if (options->device == DPF_DEVICE_REFERENCE || model->tensor.form) return DPF_PRECISION_DOUBLE;
   if (options->precision != DPF_PRECISION_MODEL) return options->precision;
   return model->float32 ? DPF_PRECISION_MIXED : DPF_PRECISION_DOUBLE;
 }
@@ -217,6 +217,20 @@ static dpf_status check_parameters(const dpf_model *model, const dpf_frame *fram
   return DPF_OK;
 }
 
+/* A program that knows only energies must not take zeros for them. */
+static dpf_status check_tensors(const dpf_model *model, const dpf_frame *frame,
+                                const dpf_result *result, dpf_error *error) {
+  const size_t size = dpf_tensor_size(model->tensor.form), count = frame->atoms.owned_count;
+  const bool asks = frame->tensor_weights || result->atom_tensors;
+  DPF_REQUIRE(size || !asks, error, "%s is an energy model, and has no tensors", model->name);
+  DPF_REQUIRE(!size || asks || count == 0, error, "%s gives %s, not energies", model->name,
+              size == 3 ? "dipoles" : "polarizabilities");
+  if (frame->tensor_weights && !frame->atoms.on_device &&
+      !all_finite(frame->tensor_weights, count * size))
+    return DPF_FAIL(error, DPF_ERROR_NUMERIC, "tensor_weights holds a number that is not finite");
+  return DPF_OK;
+}
+
 static bool is_whole_within(double value, int least, int count) {
   return value >= least && value < least + count && value == floor(value);
 }
@@ -332,6 +346,9 @@ static dpf_status evaluate(dpf_engine *engine, int model, const dpf_frame *frame
   DPF_TRY(check_charge_spin(engine->setup.models[model], &completed, error));
   frame = &completed;
   DPF_TRY(check_parameters(engine->setup.models[model], frame, error));
+  if (engine->device == DPF_DEVICE_GPU && engine->setup.models[model]->tensor.form)
+    return DPF_FAIL(error, DPF_ERROR_UNSUPPORTED, "tensor models run only on the CPU");
+  DPF_TRY(check_tensors(engine->setup.models[model], frame, result, error));
   DPF_TRY(check_result(result, frame->atoms.count, error));
   result->energy = 0;
   memset(result->virial, 0, sizeof result->virial);
@@ -376,7 +393,8 @@ static dpf_status evaluate_cell(dpf_engine *engine, int model, const dpf_cell *c
                      .skin = cell->skin,
                      .fparam = cell->fparam,
                      .aparam = cell->aparam,
-                     .charge_spin = cell->charge_spin};
+                     .charge_spin = cell->charge_spin,
+                     .tensor_weights = cell->tensor_weights};
   DPF_TRY(check_frame(engine, &frame, error));
   DPF_TRY(check_result(result, cell->count, error));
   DPF_REQUIRE(cell->change == DPF_ATOMS_NEW || engine->knows_cell, error,

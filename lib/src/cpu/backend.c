@@ -101,13 +101,14 @@ static dpf_status add_batches(cpu *self, const evaluator *with, dpf_batch rest, 
   return DPF_OK;
 }
 
-static dpf_status make_batches(cpu *self, const evaluator *with, const dpf_frame *frame,
-                               const int *centers, int count, bool want_virial, int *batch_count,
-                               dpf_error *error) {
+static dpf_status make_batches(cpu *self, const dpf_model *model, const evaluator *with,
+                               const dpf_frame *frame, const int *centers, int count,
+                               bool want_virial, int *batch_count, dpf_error *error) {
   DPF_TRY(dpf_reserve(&self->sorted_centers, (size_t)count, sizeof(int), error));
   int *sorted = self->sorted_centers.data;
   *batch_count = 0;
   for (int active_type = 0; active_type < self->setup->active_types.active_count; active_type++) {
+    if (!dpf_selects(model, self->setup->active_types.model_type_of[active_type])) continue;
     dpf_batch all = {&self->host_frame, frame, active_type, 0, sorted, want_virial};
     for (int c = 0; c < count; c++)
       if (self->host_frame.sites[centers[c]].type == active_type) sorted[all.count++] = centers[c];
@@ -144,8 +145,8 @@ static dpf_status run_pass(cpu *self, int model, dpf_precision precision, const 
   const evaluator *with = evaluator_of(self, model, precision);
   int batch_count;
   DPF_TRY(prepare(self, model, precision, error));
-  DPF_TRY(make_batches(self, with, frame, centers->centers, centers->count, result->want_virial,
-                       &batch_count, error));
+  DPF_TRY(make_batches(self, self->setup->models[model], with, frame, centers->centers,
+                       centers->count, result->want_virial, &batch_count, error));
   *centers = (dpf_centers){.centers = self->fallbacks.data};
   return run_batches(self, with, batch_count, result, centers, error);
 }
@@ -174,6 +175,7 @@ static dpf_status evaluate(dpf_backend *base, int model, const dpf_frame *frame,
   cpu *self = (cpu *)base;
   DPF_TRY(dpf_host_frame_update(&self->host_frame, self->setup, frame, result, error));
   dpf_tally_begin(result, &frame->atoms);
+  dpf_clear_tensors(result, self->setup->models[model], frame->atoms.owned_count);
   if (self->setup->models[model]->message_passing)
     return dpf_run_graph(&self->graphs, model, &self->host_frame, frame, result, error);
   dpf_centers left = {self->host_frame.list.centre_count, (int *)self->host_frame.list.centres};

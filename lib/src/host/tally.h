@@ -4,8 +4,7 @@
 
 #include <string.h>
 
-#include "base/portable.h"
-#include "dpforce.h"
+#include "model/model.h"
 
 /* Zeroes the arrays that a call overwrites. */
 static inline void dpf_tally_begin(dpf_result *result, const dpf_atoms *atoms) {
@@ -13,6 +12,23 @@ static inline void dpf_tally_begin(dpf_result *result, const dpf_atoms *atoms) {
     memset(result->atom_energies, 0, (size_t)atoms->owned_count * sizeof(double));
   if (result->atom_virials)
     memset(result->atom_virials, 0, (size_t)atoms->count * 9 * sizeof(double));
+}
+
+static inline void dpf_clear_tensors(dpf_result *result, const dpf_model *model, int owned_count) {
+  if (result->atom_tensors)
+    memset(result->atom_tensors, 0,
+           (size_t)owned_count * dpf_tensor_size(model->tensor.form) * sizeof(double));
+}
+
+/* False if it is not finite. */
+static inline bool dpf_tally_tensor(dpf_result *result, const dpf_model *model, int center,
+                                    const double *tensor) {
+  const size_t size = dpf_tensor_size(model->tensor.form);
+  double sum = 0;
+  for (size_t i = 0; i < size; i++) sum += tensor[i];
+  if (result->atom_tensors)
+    memcpy(result->atom_tensors + center * size, tensor, size * sizeof *tensor);
+  return isfinite(sum);
 }
 
 /* A center's own sums over its pairs. They start at zero. */

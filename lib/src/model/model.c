@@ -110,11 +110,15 @@ dpf_model_info dpf_model_describe(const dpf_model *model) {
                                      : NULL,
       .takes_charge_spin = passing ? passing->takes_charge_spin && !passing->charge_spin_in_fparam
                                    : dpa4c && dpa4c->charge_vectors,
-      .passes_messages = passing != NULL};
+      .passes_messages = passing != NULL,
+      .tensor_size = dpf_tensor_size(model->tensor.form),
+      .sel_type = model->tensor.selected,
+      .long_range = model->long_range.dipole ? &model->long_range : NULL};
 }
 
 void dpf_model_free(dpf_model *model) {
   if (!model) return;
+  dpf_model_free((dpf_model *)model->long_range.dipole);
   dpf_pool_free(&model->memory);
   free(model);
 }

@@ -25,6 +25,7 @@
 #include "formulas/activation.h"
 #include "formulas/env_mat.h"
 #include "formulas/short_range.h"
+#include "formulas/tensor.h"
 #include "model/message_passing.h"
 
 /* y = activation(x weights + bias) * idt, and with `residual`, y[n] += x[n % inputs]. */
@@ -143,6 +144,15 @@ typedef struct {
   dpf_attention attention; /* DPF_ANGULAR only; applied to G after the gate */
 } dpf_descriptor;
 
+/* What a dipole or polarizability model gives in place of an energy. Its parts are all DPF_ANGULAR,
+ * and it has no short-range table. The last layer holds every scale. */
+typedef struct {
+  dpf_tensor_form form;
+  bool
+      *selected; /* [type_count]: sel_type. The others' tensors are zero, but they too have nets. */
+  double *shifts; /* [type_count][its size], added to the tensor */
+} dpf_tensor_fitting;
+
 struct dpf_model {
   dpf_pool memory; /* holds every array below, so nets may share theirs */
   char *name;      /* the file, for messages */
@@ -163,10 +173,12 @@ struct dpf_model {
   double *default_fparam; /* [fparam_count] or NULL */
   /* [type_count]. The inputs are each part's entries, fparam and aparam. The reader folds their
    * normalisation, and any constant input, into the first layer. That layer is never residual. The
-   * last is linear, gives the atom's energy, and holds every shift and scale. There is at least one
-   * before it, and all types' nets have one shape and the same activations. */
+   * last is linear, gives the atom's energy or a tensor's A, and holds every shift and scale. There
+   * is at least one before it, and all types' nets have one shape and the same activations. */
   dpf_net *fittings;
   dpf_short_range short_range; /* if it has cubics */
+  dpf_tensor_fitting tensor;   /* if it has a form */
+  dpf_long_range long_range;   /* if it has a dipole model, which this one owns */
 
   /* From dpf_model_complete. */
   double rcut;
@@ -183,6 +195,11 @@ void dpf_model_complete(dpf_model *model);
 DPF_INLINE dpf_type_pair *dpf_pair_of(const dpf_model *model, const dpf_descriptor *part,
                                       int center, int type) {
   return &part->pairs[center * (model->type_count + 1) + type];
+}
+
+/* Whether centers of this type add anything. */
+DPF_INLINE bool dpf_selects(const dpf_model *model, int type) {
+  return !model->tensor.form || model->tensor.selected[type];
 }
 
 DPF_INLINE int dpf_entry_count(const dpf_descriptor *part) {

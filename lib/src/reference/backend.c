@@ -68,7 +68,13 @@ static dpf_center center_at(const reference *self, const dpf_model *model, const
 
 static dpf_status evaluate_center(reference *self, const dpf_model *model, const dpf_frame *frame,
                                   int atom, dpf_result *result, dpf_error *error) {
+  static const double zeros[DPF_MOST_TENSOR_SIZE];
   dpf_center center = center_at(self, model, frame, atom);
+  if (!dpf_selects(model, center.type)) return DPF_OK;
+  center.tensor_weights =
+      frame->tensor_weights
+          ? frame->tensor_weights + (size_t)atom * dpf_tensor_size(model->tensor.form)
+          : zeros;
   dpf_pool_free(&self->work);
   for (int p = 0; p < model->part_count; p++)
     DPF_TRY(list_neighbors(self, &model->parts[p], 0, atom, &center.parts[p], result, error));
@@ -86,7 +92,9 @@ static dpf_status evaluate_center(reference *self, const dpf_model *model, const
       dpf_tally_pair(result, &sums, neighbor->atom, neighbor->d, neighbor->grad_d);
     }
   }
-  if (dpf_tally_center(result, &sums, atom, center.energy)) return DPF_OK;
+  if (dpf_tally_tensor(result, model, atom, center.tensor) &&
+      dpf_tally_center(result, &sums, atom, center.energy))
+    return DPF_OK;
   return dpf_host_frame_fault(&self->host_frame, DPF_FAULT_FORCE, atom, error);
 }
 
@@ -124,6 +132,7 @@ static dpf_status evaluate(dpf_backend *base, int model, const dpf_frame *frame,
   const dpf_host_frame *host_frame = &self->host_frame;
   DPF_TRY(dpf_host_frame_update(&self->host_frame, self->setup, frame, result, error));
   dpf_tally_begin(result, &frame->atoms);
+  dpf_clear_tensors(result, self->setup->models[model], frame->atoms.owned_count);
   if (self->setup->models[model]->message_passing)
     return dpf_run_graph(&self->graphs, model, host_frame, frame, result, error);
   if (self->setup->models[model]->dpa4c)

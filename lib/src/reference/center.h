@@ -8,10 +8,11 @@ typedef struct {
   const dpf_model *model;
   int type;
   const double *fparam, *aparam;            /* NULL stands for zeros */
+  const double *tensor_weights;             /* a tensor model's; NULL stands for ones */
   dpf_descriptor_work parts[DPF_MAX_PARTS]; /* the caller gives their neighbors; zeros mean none */
 
   double *inputs; /* of the fitting net */
-  double energy;
+  double energy, tensor[DPF_MOST_TENSOR_SIZE];
 } dpf_center;
 
 /* Finds the energy, and each part's grad_t. False if memory has run out. */

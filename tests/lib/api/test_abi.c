@@ -15,15 +15,21 @@ PIN(sizeof(T) == 512 && AT(message, 0));
 PIN(sizeof(T) == 112 && AT(kind, 0) && AT(sel, 8) && AT(shares_sel, 16) && AT(rcut, 24) &&
     AT(rcut_smth, 32) && AT(attention_layers, 40));
 #undef T
+#define T dpf_long_range
+PIN(sizeof(T) == 104 && AT(dipole, 0) && AT(atom_charges, 8) && AT(site_charges, 16) &&
+    AT(ewald_beta, 24) && AT(ewald_h, 32));
+#undef T
 #define T dpf_model_info
 PIN(sizeof(T) == 224 && AT(kind, 0) && AT(type_count, 8) && AT(type_names, 16) && AT(sel, 24) &&
     AT(rcut, 32) && AT(rcut_smth, 40) && AT(fparam_count, 48) && AT(aparam_count, 52) &&
     AT(float32, 56) && AT(default_fparam, 64) && AT(part_count, 72) && AT(parts, 80) &&
     AT(jumps_at_cutoff, 88) && AT(default_charge_spin, 96) && AT(takes_charge_spin, 104) &&
-    AT(passes_messages, 105) && AT(head, 112));
+    AT(passes_messages, 105) && AT(head, 112) && AT(tensor_size, 120) && AT(sel_type, 128) &&
+    AT(long_range, 136));
 #undef T
 #define T dpf_load_options
-PIN(sizeof(T) == 152 && AT(path, 0) && AT(bytes, 8) && AT(size, 16));
+PIN(sizeof(T) == 152 && AT(path, 0) && AT(bytes, 8) && AT(size, 16) && AT(head, 24) &&
+    AT(allow_long_range, 32));
 #undef T
 #define T dpf_engine_options
 PIN(sizeof(T) == 184 && AT(device, 0) && AT(precision, 4) && AT(gpu_slot, 8) && AT(stream, 16) &&
@@ -38,12 +44,13 @@ PIN(sizeof(T) == 88 && AT(device, 0) && AT(precision, 4) && AT(hardware, 8) && A
 PIN(sizeof(T) == 784 && AT(forces, 0) && AT(force_scale, 8) && AT(atom_energies, 16) &&
     AT(atom_virials, 24) && AT(want_virial, 32) && AT(energy, 40) && AT(virial, 48) &&
     AT(sel_needed, 120) && AT(moved_past_half_skin, 628) && AT(shared_sel_needed, 632) &&
-    AT(closest_distance, 640) && AT(closest_centre, 648) && AT(allow_zero_scale, 652));
+    AT(closest_distance, 640) && AT(closest_centre, 648) && AT(allow_zero_scale, 652) &&
+    AT(atom_tensors, 656));
 #undef T
 #define T dpf_cell
 PIN(sizeof(T) == 256 && AT(count, 0) && AT(positions, 8) && AT(types, 16) && AT(vectors, 24) &&
     AT(on_device, 96) && AT(change, 100) && AT(skin, 104) && AT(fparam, 112) && AT(aparam, 120) &&
-    AT(charge_spin, 128));
+    AT(charge_spin, 128) && AT(tensor_weights, 136));
 #undef T
 #define T dpf_frame_batch
 PIN(sizeof(T) == 216 && AT(frame_count, 0) && AT(counts, 8) && AT(positions, 16) && AT(types, 24) &&

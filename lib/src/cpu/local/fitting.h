@@ -31,7 +31,7 @@ typedef struct {
   const t_layout *layout;
   int slice_count;
   descriptor_slice *slices; /* the first layer */
-  linear_map *weights;      /* by layer, for those between the first and the last */
+  linear_map *weights;      /* by layer, for those after the first but an energy's last */
 } fitting_plan;
 
 typedef struct {
@@ -87,7 +87,7 @@ static bool plan_fitting(fitting_plan *plan, const fitting_plan *first, const dp
                          dpf_pool *pool) {
   const dpf_net *net = plan->net;
   const t_layout *layout = plan->layout;
-  if (plan != first && share_weights(net, first->net)) {
+  if (plan != first && !plan->model->tensor.form && share_weights(net, first->net)) {
     *plan = *first;
     plan->net = net;
     return true;
@@ -103,7 +103,7 @@ static bool plan_fitting(fitting_plan *plan, const fitting_plan *first, const dp
   if (ok && plan->model->dpa4c)
     ok = plan_linear_map(&plan->slices[plan->slice_count++].weights, net->layers[0].weights,
                          plan->model->dpa4c_entry_count, net->layers[0].outputs, pool);
-  for (int l = 1; ok && l < net->layer_count - 1; l++)
+  for (int l = 1; ok && l < net->layer_count - !plan->model->tensor.form; l++)
     ok = plan_layer(&plan->weights[l], &net->layers[l], pool);
   return ok;
 }
@@ -207,8 +207,9 @@ static line grad_log_t2(const t_layout *layout, const fitting_work *work, int pa
   return sum;
 }
 
+/* Leaves the last hidden layer's outputs as the state. */
 static void fit_forward(const fitting_plan *plan, fitting_work *work, const dpf_batch *batch) {
-  const dpf_layer *layers = plan->net->layers, *last = dpf_last_layer(plan->net);
+  const dpf_layer *layers = plan->net->layers;
   const int vectors = divide_up(batch->count, LANES);
   start_first_layer(plan, batch, work->act_slopes[0]);
   for (int s = 0; s < plan->slice_count; s++) {
@@ -224,16 +225,21 @@ static void fit_forward(const fitting_plan *plan, fitting_work *work, const dpf_
     multiply(&plan->weights[l].forward, work->state, work->act_slopes[l], batch->count, ADD);
     activate(&layers[l], work->act_slopes[l], work->state, vectors);
   }
+}
+
+/* Replaces that state by the gradient by it. */
+static void form_energies(const fitting_plan *plan, fitting_work *work) {
+  const dpf_layer *last = dpf_last_layer(plan->net);
   double sums[LINE_LANES] = {0};
   for (int n = 0; n < last->inputs; n++)
     for (int i = 0; i < LINE_LANES; i++) sums[i] += last->weights[n] * work->state[n].lanes[i];
   for (int i = 0; i < LINE_LANES; i++) work->energies[i] = sums[i] + last->bias[0];
+  for (int n = 0; n < last->inputs; n++) fill(&work->state[n], (real)last->weights[n]);
 }
 
 static void fit_backward(const fitting_plan *plan, fitting_work *work, const dpf_batch *batch) {
-  const dpf_layer *layers = plan->net->layers, *last = dpf_last_layer(plan->net);
+  const dpf_layer *layers = plan->net->layers;
   const int vectors = divide_up(batch->count, LANES);
-  for (int n = 0; n < last->inputs; n++) fill(&work->state[n], (real)last->weights[n]);
   for (int l = plan->net->layer_count - 2; l >= 0; l--) {
     for (int n = 0; n < layers[l].outputs; n++)
       for (int v = 0; v < vectors; v++)

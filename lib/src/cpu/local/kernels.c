@@ -4,6 +4,7 @@
 #include "cpu/local/dpa4c.h"
 #include "cpu/local/fitting.h"
 #include "cpu/local/part.h"
+#include "cpu/local/tensor.h"
 #include "formulas/fp64_fallback.h"
 #include "host/soft_min_switch.h"
 
@@ -26,6 +27,7 @@ struct dpf_workspace {
   dpf_soft_min soft_mins[LINE_LANES]; /* by center, with a short-range table */
   dpf_result overflow;                /* only what dpf_note_overflow sets is used */
   part_work *parts;
+  tensor_work tensor;
   dpa4c_work dpa4c;
   fitting_work fitting;
 };
@@ -75,6 +77,7 @@ static dpf_workspace *make_workspace(const dpf_plan *plan, dpf_pool *pool) {
     allocate_part_work(&parts[p], &plan->parts[p], pool);
   if (plan->model->dpa4c) allocate_dpa4c_work(&work->dpa4c, &plan->dpa4c, pool);
   allocate_fitting_work(&work->fitting, plan->fittings, pool);
+  if (plan->model->tensor.form) allocate_tensor_work(&work->tensor, plan->fittings, pool);
   return pool->exhausted ? NULL : work;
 }
 
@@ -108,6 +111,7 @@ static bool run_dpa4c(dpf_workspace *work, const dpf_batch *batch) {
   if (!dpa4c_forward(&plan->dpa4c, &work->dpa4c, batch, pairs, work->fitting.slice, work->pool))
     return false;
   fit_forward(&plan->fittings[batch->active_type], &work->fitting, batch);
+  form_energies(&plan->fittings[batch->active_type], &work->fitting);
   fit_backward(&plan->fittings[batch->active_type], &work->fitting, batch);
   dpa4c_backward(&plan->dpa4c, &work->dpa4c, batch, pairs, work->fitting.slice);
   /* Its moments are normalized, so crowding does not count. */
@@ -117,6 +121,10 @@ static bool run_dpa4c(dpf_workspace *work, const dpf_batch *batch) {
   return true;
 }
 
+static bool has_forces(const dpf_plan *plan, const dpf_batch *batch) {
+  return !plan->model->tensor.form || batch->frame->tensor_weights;
+}
+
 static bool run_nets(dpf_workspace *work, const dpf_batch *batch) {
   const dpf_plan *plan = work->plan;
   const int *first_columns = plan->layout.first_columns;
@@ -124,8 +132,16 @@ static bool run_nets(dpf_workspace *work, const dpf_batch *batch) {
     if (!part_forward(&plan->parts[p], &work->parts[p], batch, work->fitting.t + first_columns[p],
                       work->pool))
       return false;
-  fit_forward(&plan->fittings[batch->active_type], &work->fitting, batch);
-  fit_backward(&plan->fittings[batch->active_type], &work->fitting, batch);
+  const fitting_plan *fitting = &plan->fittings[batch->active_type];
+  const bool is_tensor = plan->model->tensor.form;
+  fit_forward(fitting, &work->fitting, batch);
+  if (!is_tensor) form_energies(fitting, &work->fitting);
+  else
+    form_tensors(fitting, &work->fitting, &work->tensor, batch,
+                 plan->active_types->model_type_of[batch->active_type]);
+  if (!has_forces(plan, batch)) return true;
+  fit_backward(fitting, &work->fitting, batch);
+  if (is_tensor) add_gradient_by_q(&work->tensor, &work->fitting, plan->layout.width, batch->count);
   for (int p = 0; p < plan->model->part_count; p++)
     if (!part_backward(&plan->parts[p], &work->parts[p], batch,
                        work->fitting.grad_t + first_columns[p], work->pool))
@@ -180,7 +196,7 @@ static dpf_status evaluate_batch(dpf_workspace *work, const dpf_batch *batch,
   DPF_TRY(list_batch(work, batch, neighbors, error));
   const bool is_dpa4c = work->plan->model->dpa4c;
   if (!(is_dpa4c ? run_dpa4c(work, batch) : run_nets(work, batch))) return DPF_OUT_OF_MEMORY(error);
-  for (int i = 0; i < batch->count; i++) {
+  for (int i = 0; has_forces(work->plan, batch) && i < batch->count; i++) {
     if (!work->falls_back[i] && work->plan->model->short_range.cubics)
       DPF_TRY(switch_center(work, batch, i, error));
     work->sums[i] = (dpf_center_sums){0};
@@ -204,6 +220,9 @@ static dpf_status tally_batch(const dpf_workspace *work, const dpf_batch *batch,
       fallbacks->centers[fallbacks->count++] = center;
       continue;
     }
+    if (model->tensor.form && !dpf_tally_tensor(result, model, center, work->tensor.values[i]))
+      return dpf_host_frame_fault(batch->host_frame, DPF_FAULT_FORCE, center, error);
+    if (!has_forces(work->plan, batch)) continue;
     dpf_center_sums sums = work->sums[i];
     if (model->short_range.cubics) {
       const dpf_close_range close = close_range_of(work, batch, i);

@@ -90,6 +90,19 @@ static bool are_alike(const dpf_layer *a, const dpf_layer *b) {
          a->activation.cubic_error == b->activation.cubic_error;
 }
 
+static int64_t output_count(const dpf_model *model) {
+  int64_t rows = 0;
+  for (int p = 0; p < model->part_count; p++) rows += model->parts[p].width;
+  return !model->tensor.form ? 1 : model->tensor.form == DPF_FULL_POLAR ? rows * rows : rows;
+}
+
+static bool check_tensor(dpf_reading *file, const dpf_model *model) {
+  bool is_angular = model->part_count > 0 && !model->short_range.cubics;
+  for (int p = 0; p < model->part_count; p++) is_angular &= model->parts[p].form == DPF_ANGULAR;
+  return !model->tensor.form || is_angular ||
+         DPF_UNSUPPORTED(file, "a tensor on a descriptor other than se_e2_a or DPA-1");
+}
+
 static bool check_fitting(dpf_reading *file, const dpf_model *model, const dpf_net *net) {
   if (net->layer_count < 2) return DPF_UNSUPPORTED(file, "a fitting net with no hidden layer");
   const int entries = model->message_passing ? model->message_passing->entry_count
@@ -97,8 +110,10 @@ static bool check_fitting(dpf_reading *file, const dpf_model *model, const dpf_n
   if (net->layers[0].inputs != entries + model->fparam_count + model->aparam_count)
     return DPF_CORRUPT(file, "a fitting net does not fit its descriptor, fparam and aparam");
   const dpf_layer *last = dpf_last_layer(net);
-  if (last->outputs != 1) return DPF_CORRUPT(file, "a fitting net has several outputs");
-  if (!is_linear(last, last->inputs, 1))
+  if (last->outputs != output_count(model))
+    return DPF_CORRUPT(file, "a fitting net has %s outputs",
+                       model->tensor.form ? "the wrong number of" : "several");
+  if (!is_linear(last, last->inputs, last->outputs))
     return DPF_UNSUPPORTED(file, "a fitting net whose last layer is not linear");
   for (int l = 0; l < net->layer_count; l++) {
     const dpf_layer *layer = &net->layers[l];
@@ -128,6 +143,7 @@ dpf_status dpf_check_model(dpf_model *model, dpf_error *error) {
   dpf_reading file = dpf_begin_reading(0, model, error);
   bool ok = model->part_count > 0 || model->message_passing || model->dpa4c ||
             DPF_CORRUPT(&file, "it has no descriptor");
+  ok = ok && check_tensor(&file, model);
   for (int p = 0; ok && p < model->part_count; p++) ok = check_part(&file, model, &model->parts[p]);
   for (int t = 0; ok && t < model->type_count; t++)
     ok = check_fitting(&file, model, &model->fittings[t]);
