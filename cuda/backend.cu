@@ -34,9 +34,10 @@ struct Variant {
   FallbackMode fallback_mode;
   bool find_candidates, group_centers;
   Virial virial;
+  bool weights_tensors = false;
 
   auto key() const {
-    return std::tie(model, fallback_mode, find_candidates, group_centers, virial);
+    return std::tie(model, fallback_mode, find_candidates, group_centers, virial, weights_tensors);
   }
   bool operator<(const Variant &other) const { return key() < other.key(); }
 };
@@ -185,7 +186,7 @@ class Backend : public dpf_backend {
     }
     pinned_.offer(frame.lockable);
     replan |= atoms_.stage(frame.atoms, frame.change, pinned_);
-    replan |= results_.stage(frame, result, pinned_, device_.stream());
+    replan |= results_.stage(*setup_.models[model], frame, result, pinned_, device_.stream());
     replan |= stage_parameters(*setup_.models[model], frame);
     // One close collision would otherwise slow the rest of a run.
     if (++calls_ % kCallsBetweenShrinks == 0) {
@@ -205,13 +206,21 @@ class Backend : public dpf_backend {
     const Virial virial = result.atom_virials  ? Virial::kPerAtom
                           : result.want_virial ? Virial::kTotal
                                                : Virial::kNone;
-    return {model, FallbackMode::kNone, new_atoms && own_candidates_,
-            step.types && has_local_model_, virial};
+    return {model,
+            FallbackMode::kNone,
+            new_atoms && own_candidates_,
+            step.types && has_local_model_,
+            virial,
+            frame.tensor_weights != nullptr};
   }
 
   bool stage_parameters(const dpf_model &model, const dpf_frame &frame) {
     const size_t aparam_count = model.aparam_count;
-    const bool moved = aparam_.reserve(aparam_count * atoms_.owned_capacity());
+    const size_t weight_count = frame.tensor_weights ? dpf_tensor_size(model.tensor.form) : 0;
+    bool moved = aparam_.reserve(aparam_count * atoms_.owned_capacity());
+    moved |= tensor_weights_.reserve(weight_count * atoms_.owned_capacity());
+    tensor_weights_.upload(frame.tensor_weights, weight_count * frame.atoms.owned_count,
+                           device_.stream());
     aparam_.upload(frame.aparam, aparam_count * frame.atoms.owned_count, device_.stream());
     return fparam_.upload(frame.fparam, model.fparam_count, device_.stream()) || moved;
   }
@@ -301,7 +310,8 @@ class Backend : public dpf_backend {
                  variant.virial,
                  nullptr,
                  stream,
-                 &clock_};
+                 &clock_,
+                 variant.weights_tensors ? tensor_weights_.get() : nullptr};
     const int fp64_pipeline = fallbacks_[variant.model].fp64_pipeline;
     if (variant.fallback_mode == FallbackMode::kSomeInDouble) {
       fallback_rows_.enqueue_clearing(stream);
@@ -379,7 +389,7 @@ class Backend : public dpf_backend {
   std::vector<std::unique_ptr<Pipeline>>
       pipelines_;                    // the local models', then their copies in double
   std::vector<Fallback> fallbacks_;  // by model
-  Buffer<double> fparam_, aparam_;
+  Buffer<double> fparam_, aparam_, tensor_weights_;
   Buffer<char> workspaces_[kStreams];
   Stream side_streams_[kStreams];  // but the first, which is the device's
   Event joined_ = make_event();

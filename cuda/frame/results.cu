@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "frame/results.cuh"
 
@@ -22,10 +23,15 @@ __global__ void store_results(const Step *device_step, Sums sums, Report *host_r
     const double force = take(sums.forces[i / 3 * Sums::kForceStride + i % 3], unit);
     if (valid) step.forces[i] = before + __dmul_rn(step.force_scale, force);
   }
-  for (size_t i = first; i < static_cast<size_t>(step.owned_count); i += stride) {
-    if (step.atom_energies) step.atom_energies[i] = sums.atom_energies[i];
-    sums.atom_energies[i] = 0;
-  }
+  double *const by_owned[kOwnedResults] = {sums.atom_energies, sums.atom_tensors,
+                                           sums.fparam_gradients};
+#pragma unroll
+  for (int r = 0; r < kOwnedResults; r++)
+    for (size_t i = first; i < static_cast<size_t>(step.owned_count) * step.by_owned[r].width;
+         i += stride) {
+      if (step.by_owned[r].values) step.by_owned[r].values[i] = by_owned[r][i];
+      by_owned[r][i] = 0;
+    }
   for (size_t i = first; step.atom_virials && i < size_t{9} * step.count; i += stride)
     step.atom_virials[i] = take(sums.atom_virials[i], unit);
   if (blockIdx.x == gridDim.x - 1) send_report(*step.tallies, host_report);
@@ -47,13 +53,16 @@ double *target_for(double *array, size_t count, size_t capacity, PinnedArrays &p
   return stand_in.get();
 }
 
+std::array<double *, kOwnedResults> arrays_by_owned(const dpf_result &result) {
+  return {result.atom_energies, result.atom_tensors, result.fparam_gradients};
+}
+
 }  // namespace
 
-bool Results::stage(const dpf_frame &frame, const dpf_result &result, PinnedArrays &pinned,
-                    cudaStream_t stream) {
+bool Results::stage(const dpf_model &model, const dpf_frame &frame, const dpf_result &result,
+                    PinnedArrays &pinned, cudaStream_t stream) {
   const size_t capacity = atoms_.capacity(), owned_capacity = atoms_.owned_capacity();
   bool moved = reserve_zeros(forces_, Sums::kForceStride * capacity, stream);
-  moved |= reserve_zeros(atom_energies_, owned_capacity, stream);
   if (result.atom_virials) moved |= reserve_zeros(atom_virials_, 9 * capacity, stream);
 
   Step &step = atoms_.step();
@@ -61,14 +70,21 @@ bool Results::stage(const dpf_frame &frame, const dpf_result &result, PinnedArra
   step.fixed_per_unit = kUsualFixedPerUnit;
   step.add_to_forces = true;
   step.forces = result.forces;
-  step.atom_energies = result.atom_energies;
   step.atom_virials = result.atom_virials;
+  const int widths[kOwnedResults] = {1, dpf_tensor_size(model.tensor.form), model.fparam_count};
+  for (int r = 0; r < kOwnedResults; r++) {
+    double *array = arrays_by_owned(result)[r];
+    const size_t width = array || r == kEnergies ? widths[r] : 0;
+    if (width) moved |= reserve_zeros(by_owned_[r], width * owned_capacity, stream);
+    if (!frame.atoms.on_device)
+      array = target_for(array, width * frame.atoms.owned_count, width * owned_capacity, pinned,
+                         host_by_owned_[r]);
+    step.by_owned[r] = {array, static_cast<int>(width)};
+  }
   if (frame.atoms.on_device) return moved;
 
-  const size_t count = frame.atoms.count, owned_count = frame.atoms.owned_count;
+  const size_t count = frame.atoms.count;
   step.forces = target_for(result.forces, 3 * count, 3 * capacity, pinned, host_forces_);
-  step.atom_energies =
-      target_for(result.atom_energies, owned_count, owned_capacity, pinned, host_energies_);
   step.atom_virials =
       target_for(result.atom_virials, 9 * count, 9 * capacity, pinned, host_virials_);
   step.add_to_forces = step.forces != host_forces_.get();
@@ -89,8 +105,12 @@ void Results::deliver(const dpf_frame &frame, const dpf_result &result) const {
   if (!step.add_to_forces)
     std::transform(result.forces, result.forces + 3 * count, host_forces_.get(), result.forces,
                    std::plus<>());
-  if (result.atom_energies && step.atom_energies == host_energies_.get())
-    std::copy_n(host_energies_.get(), frame.atoms.owned_count, result.atom_energies);
+  for (int r = 0; r < kOwnedResults; r++) {
+    const auto [values, width] = step.by_owned[r];
+    if (values && values == host_by_owned_[r].get())
+      std::copy_n(values, static_cast<size_t>(width) * frame.atoms.owned_count,
+                  arrays_by_owned(result)[r]);
+  }
   if (result.atom_virials && step.atom_virials == host_virials_.get())
     std::copy_n(host_virials_.get(), 9 * count, result.atom_virials);
 }

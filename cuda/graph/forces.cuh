@@ -12,8 +12,9 @@ struct Ending {
   const dpf_site *sites;
   const int *counts;
   dpf_edges edges;
-  const real *gradients;  // [edge][3] or NULL
-  const real *features;   // [owned][width]
+  const real *gradients;         // [edge][3] or NULL
+  const real *fparam_gradients;  // [owned][fparam_count] or NULL
+  const real *features;          // [owned][width]
   int width;
   const double *weights, *biases;  // of the last layer, by active type
   bool halves_virials;
@@ -52,6 +53,10 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp)
   __shared__ typename Adder::Shared shared;
   const int center = ending.center();
   if (center < 0) return;
+  const size_t fparam_count = ending.step->by_owned[kFparamGradients].width;
+  for (size_t p = lane_index(); ending.fparam_gradients && p < fparam_count; p += kWarp)
+    sums.fparam_gradients[center * fparam_count + p] =
+        ending.fparam_gradients[center * fparam_count + p];
   Adder tally(ending.step, sums, shared);
   const dpf_span edges = ending.edges.maps[DPF_TO_CENTER].spans[center];
   const dpf_site origin = load_site(ending.sites, center);

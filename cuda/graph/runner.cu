@@ -112,6 +112,7 @@ struct Runner::Prepared {
             edges->counts(),
             edges->sets()[0],
             static_cast<const real *>(dpf_address_of(&binding, sequence.gradient)),
+            static_cast<const real *>(dpf_address_of(&binding, sequence.fparam_gradient)),
             static_cast<const real *>(dpf_address_of(&binding, sequence.features)),
             sequence.shapes[sequence.features].width,
             output_weights.get(),

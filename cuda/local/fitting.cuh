@@ -3,6 +3,7 @@
 
 #include "formulas/activation.h"
 #include "gemm/weights.cuh"
+#include "runtime/sums.cuh"
 
 namespace dpf {
 
@@ -23,6 +24,25 @@ __global__ void add_parameters(const Row *rows, const double *weights, const dou
       sum += aparam[static_cast<size_t>(atom) * aparam_count + p] * *(weight += width);
     out.data[row * width + n] =
         static_cast<real>(isfinite(sum) ? sum : NAN);  // tanh hides infinity
+  }
+}
+
+// From the gradient by the first layer's sums, and the same weights. `shares` may be NULL.
+template <typename real>
+__global__ void find_fparam_gradients(const Step *step, const Row *rows, const double *weights,
+                                      int parameter_count, Dense<real> gradient, const real *shares,
+                                      Sums sums) {
+  const int row = blockIdx.x * kRowsPerBlock + warp_index(), width = gradient.row_stride;
+  const int fparam_count = step->by_owned[kFparamGradients].width;
+  const auto [atom, active_type] = rows[row];
+  for (int p = 0; atom >= 0 && p < fparam_count; p++) {
+    const double *own = weights + (active_type * (1 + parameter_count) + 1 + p) * width;
+    double sum = 0;
+    for (int n = lane_index(); n < width; n += kWarp)
+      sum += own[n] * gradient.data[row * width + n];
+    sum = warp_sum(sum) * (shares ? shares[row] : 1);
+    if (lane_index() == 0)
+      sums.fparam_gradients[static_cast<size_t>(atom) * fparam_count + p] = sum;
   }
 }
 
@@ -63,7 +83,7 @@ struct Fitting {
         stream_(stream) {
     const int last = static_cast<int>(layers.size()) - 1, active_count = active_types.active_count;
     for (int p = 0; p < model.part_count; p++) pack_inlet(tables.parts[p], inlets[p]);
-    for (int l = 0; l <= last; l++) pack_layer(l, l == last);
+    for (int l = 0; l <= last; l++) pack_layer(l, l == last && !model.tensor.form);
     const int width = layer(0, last).outputs, padded_width = layers[last].padded_width;
     const auto weight = [&](int active_type, int n) {
       return layer(active_type, last + 1).weights[n];

@@ -8,6 +8,7 @@
 #include "local/fitting.cuh"
 #include "local/pipeline.cuh"
 #include "local/short_range_arrays.cuh"
+#include "local/tensor_layer.cuh"
 
 namespace dpf {
 namespace {
@@ -38,6 +39,7 @@ class Carver {
 struct Arrays {
   std::vector<PartArrays<real>> parts;
   Dpa4cArrays<real> dpa4c = {};
+  TensorArrays<real> tensor = {};
   std::vector<Dense<real>> outputs, act_slopes;  // by hidden layer; each later holds a gradient
   Dense<real> grad_descriptor;                   // of one part at a time
   real *shares;                                  // by row: the nets' share of the energy
@@ -74,6 +76,8 @@ class ModelPipeline : public Pipeline {
         fitting_(model, active_types, tables_, device.stream()),
         short_range_(model, active_types, device.stream()) {
     if (model.dpa4c) dpa4c_ = make_dpa4c<real>(device, model, active_types, tables_);
+    if (model.tensor.form)
+      tensor_ = std::make_unique<TensorLayer<real>>(device, model, active_types);
     for (int p = 0; p < model.part_count; p++) {
       const bool by_moments = tables_.parts[p].method == DPF_SPLINE_MOMENTS;
       if (by_moments) parts_[p].method = std::make_unique<SplineMoments<real>>(device, tables_, p);
@@ -106,18 +110,24 @@ class ModelPipeline : public Pipeline {
     if (dpa4c_) dpa4c_->condition(charge_spin);
   }
 
-  void enqueue(const Chunk &chunk) const override {
-    Carver carver(chunk.workspace, chunk.row_count);
-    const Arrays arrays = carve(carver, chunk);
-    if (dpa4c_) return enqueue_dpa4c(chunk, arrays);
+  void enqueue(const Chunk &all) const override {
+    Carver carver(all.workspace, all.row_count);
+    const Arrays arrays = carve(carver, all);
+    if (dpa4c_) return enqueue_dpa4c(all, arrays);
+    const Chunk chunk = tensor_ ? tensor_->select(all, arrays.tensor) : all;
     for (int p = 0; p < model_.part_count; p++)
       parts_[p].method->descriptor_forward(chunk, arrays.parts[p]);
     fit(chunk, arrays);
+    if (tensor_) tensor_->forward(chunk, arrays.tensor, arrays.parts, arrays.outputs.back());
+    if (tensor_ && !chunk.tensor_weights) return;
     Chunk first = chunk;
     first.sums.dry_run = chunk.sums.marks != nullptr;
     add_energies(first, arrays);
     fit_backward(chunk, arrays);
-    for (int p = 0; p < model_.part_count; p++) descriptor_backward(chunk, arrays, p);
+    for (int p = 0; p < model_.part_count; p++) find_grad_t(chunk, arrays, p);
+    if (tensor_) tensor_->add_to_grad_t(chunk, arrays.tensor, arrays.parts);
+    for (int p = 0; p < model_.part_count; p++)
+      parts_[p].method->descriptor_backward(chunk, arrays.parts[p]);
     add_forces(first, arrays);
     if (!first.sums.dry_run) return;
     add_energies(chunk, arrays);
@@ -142,6 +152,7 @@ class ModelPipeline : public Pipeline {
   }
 
   OutputLayer<real> output_layer(const Arrays &arrays) const {
+    if (tensor_) return tensor_->output_layer(arrays.tensor);
     return {arrays.outputs.back(), fitting_.output_weights.get(), fitting_.output_biases.get()};
   }
 
@@ -182,10 +193,14 @@ class ModelPipeline : public Pipeline {
       arrays.act_slopes.push_back(carver.dense(layer.padded_width));
     }
     arrays.grad_descriptor = carver.dense(kBlock * most_blocks);
-    arrays.shares = energy_part_ < 0 ? carver.take<real>(1) : nullptr;
+    arrays.shares = energy_part_ < 0 && !dpa4c_ ? carver.take<real>(1) : nullptr;
     arrays.squares =
         kMixed && !dpa4c_ ? carver.take<float>(fitting_.layers[0].padded_width / 4) : nullptr;
     arrays.crowdings = kMixed ? carver.take<dpf_crowding>(1) : nullptr;
+    if (tensor_)
+      arrays.tensor = {carver.take<Row>(1), carver.dense(tensor_->padded_width),
+                       carver.dense(kBlock), carver.take<double>(3 * tensor_->rows),
+                       carver.take<double>(3 * tensor_->rows)};
     if (!dpa4c_) return arrays;
     const int most_kept = std::max(kTileKeys, spill_size_);
     arrays.dpa4c = {spill,
@@ -249,7 +264,8 @@ class ModelPipeline : public Pipeline {
   }
 
   void fit_backward(const Chunk &chunk, const Arrays &arrays) const {
-    Dense<real> grad_output = fitting_.output_gradient.dense();
+    Dense<real> grad_output = tensor_ ? arrays.outputs.back() : fitting_.output_gradient.dense();
+    if (tensor_) tensor_->backward(chunk, arrays.tensor, grad_output, arrays.act_slopes.back());
     for (size_t l = fitting_.layers.size() - 1; l > 0; l--) {
       const PassBackward<real> sink = {
           fitting_.layers[l].residual ? grad_output : Dense<real>{},
@@ -260,9 +276,13 @@ class ModelPipeline : public Pipeline {
                      fitting_.layers[l].weights.backward.matrix, sink);
       grad_output = sink.out;
     }
+    if (model_.fparam_count && chunk.sums.fparam_gradients)
+      launch_by_rows(chunk, "parameters", 1, find_fparam_gradients<real>, chunk.step, chunk.rows,
+                     fitting_.parameter_weights.get(), model_.fparam_count + model_.aparam_count,
+                     arrays.act_slopes[0], arrays.shares, chunk.sums);
   }
 
-  void descriptor_backward(const Chunk &chunk, const Arrays &arrays, int part) const {
+  void find_grad_t(const Chunk &chunk, const Arrays &arrays, int part) const {
     const auto &inlet = fitting_.inlets[part];
     const Dense<real> grad_entries = {arrays.grad_descriptor.data, kBlock * inlet.blocks.count(),
                                       0};
@@ -278,7 +298,6 @@ class ModelPipeline : public Pipeline {
     launch_by_rows(chunk, "descriptor, back", 1, descriptor_gradient<real>, chunk.rows,
                    arrays.parts[part].t, inlet.blocks, grad_entries, arrays.shares,
                    arrays.parts[part].grad_t, gauge);
-    parts_[part].method->descriptor_backward(chunk, arrays.parts[part]);
   }
 
   const Device &device_;
@@ -286,6 +305,7 @@ class ModelPipeline : public Pipeline {
   const OwnedTables tables_;
   std::vector<Part> parts_;
   std::unique_ptr<Dpa4c<real>> dpa4c_;  // in place of any parts
+  std::unique_ptr<TensorLayer<real>> tensor_;
   const Fitting<real> fitting_;
   const ShortRangeArrays short_range_;
   int energy_part_ = -1;  // whose kernel for forces adds the energy too, if any

@@ -20,6 +20,7 @@ struct Chunk {
   char *workspace;
   cudaStream_t stream;
   StageClock *clock;
+  const double *tensor_weights = nullptr;
 };
 
 }  // namespace dpf

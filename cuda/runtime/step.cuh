@@ -61,6 +61,9 @@ struct Total {
 // The energy, then the virial. Some models change under rotation, and theirs is not symmetric.
 constexpr int kTotalCount = 10;
 
+// The results that have a row for each owned atom.
+enum { kEnergies, kTensors, kFparamGradients, kOwnedResults };
+
 struct Report {
   unsigned long long fault;    // 0, or the complement of the least (dpf_fault << 32 | atom)
   unsigned long long closest;  // likewise of (the bits of a float r^2 << 32 | center)
@@ -107,7 +110,11 @@ struct alignas(16) Step {
   dpf_joined joined;
   double reach, half_skin;
   double force_scale, fixed_per_unit;
-  double *forces, *atom_energies, *atom_virials;
+  double *forces, *atom_virials;
+  struct {
+    double *values;
+    int width;  // 0 if nothing is to be stored for it
+  } by_owned[kOwnedResults];
   Tallies *tallies, *next_tallies;  // they alternate, and each call clears the other one
 
   __device__ int centers_in_frame(int center) const {

@@ -7,10 +7,11 @@
 namespace dpf {
 
 struct Sums {
-  static constexpr int kForceStride = 4;  // one 32-byte sector an atom
-  Fixed *forces;                          // [count][kForceStride]
-  double *atom_energies;                  // [owned_count]
-  Fixed *atom_virials;                    // [count][9], once a call has asked for them
+  static constexpr int kForceStride = 4;    // one 32-byte sector an atom
+  Fixed *forces;                            // [count][kForceStride]
+  double *atom_energies;                    // [owned_count]
+  Fixed *atom_virials;                      // [count][9], once a call has asked for them
+  double *atom_tensors, *fparam_gradients;  // by owned atom, likewise
   // With marks for the fallback to double, kernels run twice: first as a `dry_run` that adds
   // nothing and only sets marks, then without the marked centers.
   int *marks = nullptr;

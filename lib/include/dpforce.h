@@ -175,9 +175,10 @@ typedef struct {
   double closest_distance; /* from a center to a neighbor, if under DPF_CLOSE_DISTANCE; else 0 */
   int closest_centre;      /* then that center's index */
 
-  bool allow_zero_scale; /* an input. Without it, a force_scale of 0 counts as one left unset. */
-  double *atom_tensors;  /* [owned_count][tensor_size] or NULL; overwritten */
-  uint64_t reserved[15];
+  bool allow_zero_scale;    /* an input. Without it, a force_scale of 0 counts as one left unset. */
+  double *atom_tensors;     /* [owned_count][tensor_size] or NULL; overwritten */
+  double *fparam_gradients; /* [owned_count][fparam_count] or NULL: of each atom's energy */
+  uint64_t reserved[14];
 } dpf_result;
 
 /* ---- Energies and forces, from positions and a cell ---- */

@@ -244,10 +244,14 @@ static dpf_status check_message_passing(const dpf_model *model, const dpf_frame 
   return DPF_OK;
 }
 
+static bool has_charge_in_fparam(const dpf_model *model) {
+  const dpf_message_passing *passing = model->message_passing;
+  return passing && passing->takes_charge_spin && passing->charge_spin_in_fparam;
+}
+
 static dpf_status check_charge_spin(const dpf_model *model, dpf_frame *frame, dpf_error *error) {
   const dpf_model_info info = dpf_model_describe(model);
-  const bool in_fparam = model->message_passing && model->message_passing->takes_charge_spin &&
-                         model->message_passing->charge_spin_in_fparam;
+  const bool in_fparam = has_charge_in_fparam(model);
   if (!info.takes_charge_spin && !in_fparam) return DPF_OK;
   const char *input = in_fparam ? "fparam" : "charge_spin";
   if (in_fparam) frame->charge_spin = frame->fparam;
@@ -346,8 +350,9 @@ static dpf_status evaluate(dpf_engine *engine, int model, const dpf_frame *frame
   DPF_TRY(check_charge_spin(engine->setup.models[model], &completed, error));
   frame = &completed;
   DPF_TRY(check_parameters(engine->setup.models[model], frame, error));
-  if (engine->device == DPF_DEVICE_GPU && engine->setup.models[model]->tensor.form)
-    return DPF_FAIL(error, DPF_ERROR_UNSUPPORTED, "tensor models run only on the CPU");
+  DPF_REQUIRE(!result->fparam_gradients || !has_charge_in_fparam(engine->setup.models[model]),
+              error, "%s takes whole numbers as fparam, so it has no gradient by them",
+              engine->setup.models[model]->name);
   DPF_TRY(check_tensors(engine->setup.models[model], frame, result, error));
   DPF_TRY(check_result(result, frame->atoms.count, error));
   result->energy = 0;

@@ -175,7 +175,7 @@ static dpf_status evaluate(dpf_backend *base, int model, const dpf_frame *frame,
   cpu *self = (cpu *)base;
   DPF_TRY(dpf_host_frame_update(&self->host_frame, self->setup, frame, result, error));
   dpf_tally_begin(result, &frame->atoms);
-  dpf_clear_tensors(result, self->setup->models[model], frame->atoms.owned_count);
+  dpf_clear_model_arrays(result, self->setup->models[model], frame->atoms.owned_count);
   if (self->setup->models[model]->message_passing)
     return dpf_run_graph(&self->graphs, model, &self->host_frame, frame, result, error);
   dpf_centers left = {self->host_frame.list.centre_count, (int *)self->host_frame.list.centres};

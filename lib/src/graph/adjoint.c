@@ -5,18 +5,21 @@
 
 typedef struct {
   dpf_builder *b;
-  bool *moves;          /* by forward array: it depends on the positions */
+  bool *moves;          /* by forward array: it depends on the positions or on fparam */
   dpf_array *gradients; /* by forward array, so far */
+  dpf_array fparam;     /* stands for every look-up of it; only its gradient exists */
 } adjoint;
+
+static bool is_fparam(const dpf_op *op) { return op->kind == DPF_LOOKUP && op->key == DPF_FPARAM; }
 
 static void find_what_moves(adjoint *self, const dpf_sequence *forward) {
   for (const dpf_op *op = forward->ops; op < forward->ops + forward->op_count; op++) {
-    bool moves = op->kind == DPF_GEOMETRY;
+    bool moves = op->kind == DPF_GEOMETRY || is_fparam(op);
     for (int i = 0; i < DPF_OP_SLOTS; i++) moves |= self->moves[op->in[i].array];
     for (int o = 0; o < DPF_OP_SLOTS; o++)
       if (op->out[o]) self->moves[op->out[o]] = moves || self->moves[op->residuals[o]];
   }
-  self->moves[self->b->displacements] = true;
+  self->moves[self->b->displacements] = self->moves[self->fparam] = true;
 }
 
 /* Makes output `slot` the gradient by `array`. */
@@ -216,6 +219,7 @@ static void reverse(adjoint *self, const dpf_op *op) {
     add_gradient(self, dpf_as_is(op->residuals[o]), self->gradients[op->out[o]]);
   }
   if (!has_gradient) return;
+  if (is_fparam(op)) add_gradient(self, dpf_as_is(self->fparam), self->gradients[op->out[0]]);
   if (op->kind == DPF_GEOMETRY) reverse_geometry(self, op);
   if (op->kind == DPF_LINEAR_LAYER) reverse_linear(self, op);
   if (op->kind == DPF_PRODUCT) reverse_product(self, op);
@@ -244,8 +248,10 @@ static void reverse(adjoint *self, const dpf_op *op) {
 }
 
 void dpf_add_adjoint(dpf_builder *b, const double *seed) {
+  const dpf_array fparam = dpf_add_array(b, DPF_OWNED, b->model->fparam_count);
   const dpf_sequence forward = *b->sequence;
   adjoint self = {.b = b,
+                  .fparam = fparam,
                   .moves = dpf_take(b, forward.array_count, sizeof(bool)),
                   .gradients = dpf_take(b, forward.array_count, sizeof(dpf_array))};
   find_what_moves(&self, &forward);
@@ -257,4 +263,5 @@ void dpf_add_adjoint(dpf_builder *b, const double *seed) {
     reverse(&self, &forward.ops[o]);
   }
   b->sequence->gradient = self.gradients[b->displacements];
+  b->sequence->fparam_gradient = self.gradients[fparam];
 }

@@ -31,7 +31,8 @@ static void find_last_readers(const dpf_sequence *sequence, int *last_reader) {
   for (int o = 0; o < sequence->op_count; o++)
     for (int i = 0; i < DPF_OP_SLOTS; i++)
       last_reader[sequence->ops[o].in[i].array] = last_reader[sequence->ops[o].residuals[i]] = o;
-  last_reader[sequence->features] = last_reader[sequence->gradient] = sequence->op_count;
+  last_reader[sequence->features] = last_reader[sequence->gradient] =
+      last_reader[sequence->fparam_gradient] = sequence->op_count;
 }
 
 static int largest_first(const void *a, const void *b) {

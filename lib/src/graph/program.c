@@ -91,7 +91,7 @@ static bool reads_own_output(const dpf_op *op, int slot) {
 /* Drops the outputs that nothing reads, and the ops that then have none. */
 static void prune(dpf_builder *b, dpf_sequence *sequence) {
   bool *read = dpf_take(b, sequence->array_count, sizeof *read);
-  read[sequence->features] = read[sequence->gradient] = true;
+  read[sequence->features] = read[sequence->gradient] = read[sequence->fparam_gradient] = true;
   dpf_op *kept = sequence->ops + sequence->op_count;
   for (int o = sequence->op_count - 1; o >= 0; o--) {
     dpf_op op = sequence->ops[o];

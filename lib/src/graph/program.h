@@ -15,6 +15,7 @@ typedef struct {
   dpf_shape *shapes;  /* by array */
   dpf_array features; /* the input of the fitting net's last layer */
   dpf_array gradient; /* [edges of set 0][3], of the energy; none if that ignores the edges */
+  dpf_array fparam_gradient; /* on owned atoms, if the model takes fparam */
 } dpf_sequence;
 
 typedef struct {

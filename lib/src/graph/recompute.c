@@ -115,6 +115,7 @@ void dpf_add_with_recomputing(dpf_builder *b, const dpf_sequence *storing, int f
     dpf_add_array(b, storing->shapes[a].rows, storing->shapes[a].width);
   b->sequence->features = storing->features;
   b->sequence->gradient = storing->gradient;
+  b->sequence->fparam_gradient = storing->fparam_gradient;
   for (int o = 0; o < storing->op_count; o++) {
     const dpf_op *op = &storing->ops[o];
     if (o == first_backward || (o > first_backward && op->layer != b->layer))

@@ -210,6 +210,10 @@ static bool tally_center(const pass *self, int center, dpf_result *result) {
   for (size_t n = 0; n < width; n++)
     energy += binding->program->output_weights[active_type * width + n] *
               value_at(self, features, center * width + n);
+  const void *by_fparam = dpf_address_of(binding, sequence->fparam_gradient);
+  for (int p = 0, count = binding->model->fparam_count; by_fparam && p < count; p++)
+    dpf_tally_fparam_gradient(result, binding->model, center, p,
+                              value_at(self, by_fparam, (size_t)center * count + p));
   const dpf_span edges = binding->edge_sets->maps[DPF_TO_CENTER].spans[center];
   dpf_center_sums sums = {0};
   for (int edge = edges.first; gradients && edge < edges.first + edges.count; edge++) {

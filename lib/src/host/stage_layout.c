@@ -57,8 +57,9 @@ static void find_lifetimes(planner *self, bool *in_chunk) {
   const dpf_sequence *sequence = &staged->sequence;
   for (int s = 0; s < staged->stage_count; s++)
     for (int o = staged->stages[s].first_op; o < staged->stages[s].end_op; o++) note_op(self, o, s);
-  note_use(self, sequence->features, sequence->op_count - 1, staged->stage_count - 1, true);
-  note_use(self, sequence->gradient, sequence->op_count - 1, staged->stage_count - 1, true);
+  const dpf_array results[] = {sequence->features, sequence->gradient, sequence->fparam_gradient};
+  for (size_t r = 0; r < sizeof results / sizeof *results; r++)
+    note_use(self, results[r], sequence->op_count - 1, staged->stage_count - 1, true);
   for (dpf_array a = 1; a < sequence->array_count; a++) {
     const lifetime *life = &self->lifetimes[self->firsts[a]];
     in_chunk[a] = self->firsts[a] && life->first_stage == life->last_stage && !life->shared_until &&

@@ -14,10 +14,20 @@ static inline void dpf_tally_begin(dpf_result *result, const dpf_atoms *atoms) {
     memset(result->atom_virials, 0, (size_t)atoms->count * 9 * sizeof(double));
 }
 
-static inline void dpf_clear_tensors(dpf_result *result, const dpf_model *model, int owned_count) {
+/* Likewise those whose rows are as wide as the model makes them. */
+static inline void dpf_clear_model_arrays(dpf_result *result, const dpf_model *model,
+                                          size_t owned_count) {
   if (result->atom_tensors)
     memset(result->atom_tensors, 0,
-           (size_t)owned_count * dpf_tensor_size(model->tensor.form) * sizeof(double));
+           owned_count * dpf_tensor_size(model->tensor.form) * sizeof(double));
+  if (result->fparam_gradients)
+    memset(result->fparam_gradients, 0, owned_count * model->fparam_count * sizeof(double));
+}
+
+static inline void dpf_tally_fparam_gradient(dpf_result *result, const dpf_model *model, int center,
+                                             int p, double gradient) {
+  if (result->fparam_gradients)
+    result->fparam_gradients[(size_t)center * model->fparam_count + p] = gradient;
 }
 
 /* False if it is not finite. */

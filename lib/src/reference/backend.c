@@ -84,6 +84,8 @@ static dpf_status evaluate_center(reference *self, const dpf_model *model, const
   double nets_share = 1;
   if (model->short_range.cubics)
     DPF_TRY(soft_min(self, &center, atom, &nets_share, &sums, result, error));
+  for (int p = 0; p < model->fparam_count; p++)
+    dpf_tally_fparam_gradient(result, model, atom, p, nets_share * center.grad_fparam[p]);
   for (dpf_descriptor_work *part = center.parts; part < center.parts + model->part_count; part++) {
     dpf_find_neighbor_gradients(part);
     for (int i = 0; i < part->seen_count; i++) {
@@ -115,6 +117,8 @@ static dpf_status evaluate_dpa4c(reference *self, const dpf_model *model, const 
     DPF_TRY(list_neighbors(self, NULL, model->rcut, atom, center.parts, result, error));
     if (!dpf_evaluate_dpa4c_center(&center, &state, type, &self->work))
       return DPF_OUT_OF_MEMORY(error);
+    for (int p = 0; p < model->fparam_count; p++)
+      dpf_tally_fparam_gradient(result, model, atom, p, center.grad_fparam[p]);
     dpf_center_sums sums = {0};
     for (int n = 0; n < center.parts->count; n++) {
       const dpf_neighbor *neighbor = &center.parts->neighbors[n];
@@ -132,7 +136,7 @@ static dpf_status evaluate(dpf_backend *base, int model, const dpf_frame *frame,
   const dpf_host_frame *host_frame = &self->host_frame;
   DPF_TRY(dpf_host_frame_update(&self->host_frame, self->setup, frame, result, error));
   dpf_tally_begin(result, &frame->atoms);
-  dpf_clear_tensors(result, self->setup->models[model], frame->atoms.owned_count);
+  dpf_clear_model_arrays(result, self->setup->models[model], frame->atoms.owned_count);
   if (self->setup->models[model]->message_passing)
     return dpf_run_graph(&self->graphs, model, host_frame, frame, result, error);
   if (self->setup->models[model]->dpa4c)

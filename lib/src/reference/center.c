@@ -60,6 +60,7 @@ bool dpf_evaluate_center(dpf_center *center, dpf_pool *pool) {
       model->tensor.form ? form_tensor(center, outputs, pool) : &(double){1};
   if (!grad_outputs) return false;
   const double *grad_inputs = dpf_net_backward(net, grad_outputs, scratch);
+  center->grad_fparam = grad_inputs + dpf_first_entry(model, model->part_count);
   for (int p = 0; p < model->part_count; p++)
     dpf_descriptor_backward(&center->parts[p], grad_inputs + dpf_first_entry(model, p));
   return true;

@@ -12,6 +12,7 @@ typedef struct {
   dpf_descriptor_work parts[DPF_MAX_PARTS]; /* the caller gives their neighbors; zeros mean none */
 
   double *inputs; /* of the fitting net */
+  const double *grad_fparam;
   double energy, tensor[DPF_MOST_TENSOR_SIZE];
 } dpf_center;
 

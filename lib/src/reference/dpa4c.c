@@ -149,8 +149,9 @@ bool dpf_evaluate_dpa4c_center(dpf_center *center, const dpf_dpa4c_state *state,
   for (int p = 0; p < model->aparam_count; p++) *next++ = center->aparam[p];
   center->energy = *dpf_net_forward(net, inputs, scratch);
 
-  memcpy(self.gradients + first_entry, dpf_net_backward(net, &(double){1}, scratch),
-         count * sizeof(double));
+  const double *grad_inputs = dpf_net_backward(net, &(double){1}, scratch);
+  center->grad_fparam = grad_inputs + dpf_first_entry(model, 0);
+  memcpy(self.gradients + first_entry, grad_inputs, count * sizeof(double));
   read_out_backward(&self);
   for (int n = 0; n < list->count; n++) find_gradient(&self, &edges[n], list->neighbors[n].grad_d);
   return true;

@@ -45,7 +45,7 @@ PIN(sizeof(T) == 784 && AT(forces, 0) && AT(force_scale, 8) && AT(atom_energies,
     AT(atom_virials, 24) && AT(want_virial, 32) && AT(energy, 40) && AT(virial, 48) &&
     AT(sel_needed, 120) && AT(moved_past_half_skin, 628) && AT(shared_sel_needed, 632) &&
     AT(closest_distance, 640) && AT(closest_centre, 648) && AT(allow_zero_scale, 652) &&
-    AT(atom_tensors, 656));
+    AT(atom_tensors, 656) && AT(fparam_gradients, 664));
 #undef T
 #define T dpf_cell
 PIN(sizeof(T) == 256 && AT(count, 0) && AT(positions, 8) && AT(types, 16) && AT(vectors, 24) &&

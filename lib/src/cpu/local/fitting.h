@@ -187,6 +187,16 @@ static void start_first_layer(const fitting_plan *plan, const dpf_batch *batch, 
   }
 }
 
+/* Of one center, after the way back. */
+static double fparam_gradient(const fitting_plan *plan, const fitting_work *work, int lane, int p) {
+  const dpf_layer *first = &plan->net->layers[0];
+  const size_t input = dpf_first_entry(plan->model, plan->model->part_count) + p;
+  double sum = 0;
+  for (int n = 0; n < first->outputs; n++)
+    sum += first->weights[input * first->outputs + n] * work->act_slopes[0][n].lanes[lane];
+  return sum;
+}
+
 static line sum_of_squares(const line *lines, int count) {
   line sum = {0};
   for (int n = 0; n < count; n++)

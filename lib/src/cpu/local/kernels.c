@@ -223,6 +223,11 @@ static dpf_status tally_batch(const dpf_workspace *work, const dpf_batch *batch,
     if (model->tensor.form && !dpf_tally_tensor(result, model, center, work->tensor.values[i]))
       return dpf_host_frame_fault(batch->host_frame, DPF_FAULT_FORCE, center, error);
     if (!has_forces(work->plan, batch)) continue;
+    for (int p = 0; result->fparam_gradients && p < model->fparam_count; p++)
+      dpf_tally_fparam_gradient(
+          result, model, center, p,
+          (1 - work->soft_mins[i].share) *
+              fparam_gradient(&work->plan->fittings[batch->active_type], &work->fitting, i, p));
     dpf_center_sums sums = work->sums[i];
     if (model->short_range.cubics) {
       const dpf_close_range close = close_range_of(work, batch, i);
