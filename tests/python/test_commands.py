@@ -129,7 +129,7 @@ def test_chunks_change_nothing(dpforce, monkeypatch, source):
 
     def outputs(name):
         dpforce(f"model-devi -m {COMMITTEE} -s {source} --atomic -f 5 -o {name}")
-        options = "", "-n 2", "-n 2 --shuffle-test -r 3"
+        options = "", "-n 2", "-n 99999999999", "-n 2 --shuffle-test -r 3"
         errors = [average(dpforce(f"test -m {WATER} -s {source} {each}")) for each in options]
         return np.append(np.loadtxt(name), [list(each.values()) for each in errors])
 
@@ -191,6 +191,20 @@ def test_lammps_types_go_by_position(dpforce, folder, source, type_map):
     for name, text in lammps_files(case).items():
         (folder / name).write_text(text)
     dpforce(f"label -m {case.model} -s {source} {type_map} -o out.traj")
+    assert_close(ase.io.read("out.traj").get_forces(), case.forces)
+
+
+def test_lammps_types_that_cannot_be_named(dpforce, folder):
+    case = read_case("cases/resnet-dt")
+    files = lammps_files(case)
+    command = f"label -m {case.model} -o out.traj -s a.data --format lammps-data"
+    (folder / "a.data").write_text(files["a.data"] + "\nMasses\n\n1 1\n2 1\n")
+    assert "masses do not name its elements" in dpforce(command, 1)
+    assert "type 2 has no element" in dpforce(command + " --type-map H", 1)
+    (folder / "a.dump").write_text(files["a.dump"])
+    assert "has no element" in dpforce(f"test -m {case.model} -s a.dump --type-map H", 1)
+    (folder / "a.data").write_text(files["a.data"] + "\nMasses\n\n1 1.008\n2 16\n")
+    dpforce(command)
     assert_close(ase.io.read("out.traj").get_forces(), case.forces)
 
 

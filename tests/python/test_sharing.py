@@ -2,6 +2,7 @@
 
 import copy
 import multiprocessing
+import os
 import pickle
 import shutil
 import signal
@@ -14,9 +15,10 @@ from ase import Atoms
 from cases import assert_close, read_case
 from data_sets import MODELS, TYPES, waters
 from dpforce.calculator import DP
+from dpforce.engine import Engine
 from dpforce.infer import DeepPot, FrameError
 
-CASE = read_case("cases/trained")
+CASE = read_case("cases/resnet-dt")
 SHIFTS = range(8)
 
 
@@ -57,6 +59,13 @@ def test_a_forked_child_uses_the_engine_that_it_inherits():
     child.start()
     child.join()
     assert child.exitcode == 0
+
+
+def test_a_child_of_a_process_with_a_gpu_is_told_to_spawn(monkeypatch):
+    monkeypatch.setattr(Engine, "gpu_process", os.getppid())
+    with pytest.raises(RuntimeError, match="'spawn'"):
+        forces_of(DeepPot(CASE.model, device="auto"), 0)
+    assert_close(forces_of(DeepPot(CASE.model, device="cpu"), 0), CASE.forces)
 
 
 def test_a_pickle_keeps_the_options_and_finds_the_file(tmp_path, monkeypatch):

@@ -82,17 +82,19 @@ def _paths(options: argparse.Namespace) -> list[str]:
 
 def _sample(system: System, size: int, random: np.random.RandomState | None) -> System:
     """The first frames, or random ones in their own order."""
-    wanted = np.arange(size)
+    drawn = None
     if random:
         with blaming(system.name):
             total = system.frame_count or sum(len(chunk.frames) for chunk in system.read())
-        wanted = random.permutation(total)[:size]
+        drawn = random.permutation(total)[:size]
 
     def read() -> Iterator[Chunk]:
+        left = size
         for chunk in system.read():
-            if len((part := chunk.select(np.isin(chunk.numbers, wanted))).frames):
-                yield part
-            if chunk.numbers[-1] >= wanted.max():
+            wanted = chunk.numbers < size if drawn is None else np.isin(chunk.numbers, drawn)
+            if wanted.any():
+                yield chunk.select(wanted)
+            if not (left := left - int(wanted.sum())):
                 return
 
     return replace(system, read=read, frame_count=min(size, system.frame_count or 0) or None)

@@ -47,16 +47,30 @@ def _labels(atoms: Atoms) -> Labels:
     return labels
 
 
+def _name_lammps_types(atoms: Atoms, reading: Reading) -> None:
+    """ASE has taken a data file's elements from its masses or its labels, if it has either."""
+    types = atoms.arrays["type"]
+    if reading.type_map or (not atoms.has("masses") and np.array_equal(atoms.numbers, types)):
+        if types.max(initial=0) > len(reading.data_names):
+            raise ValueError(f"type {types.max()} has no element; give --type-map")
+        atoms.numbers = [atomic_numbers[reading.data_names[number - 1]] for number in types]
+    elif atoms.has("masses") and len(set(atoms.numbers) - {0}) < len(set(types)):
+        raise ValueError("its masses do not name its elements; give --type-map")
+
+
 def _images(path: str, file_format: str, reading: Reading) -> Iterator[Atoms]:
     """Left to itself, ASE would take LAMMPS's types 1 and 2 for hydrogen and helium."""
-    names = list(reading.data_names)
-    options = {"specorder": names} if file_format.startswith("lammps-dump") else {}
-    for atoms in ase.io.iread(path, format=file_format, do_not_split_by_at_sign=True, **options):
-        if file_format == "lammps-data":
-            types = atoms.arrays["type"]
-            if reading.type_map or not atoms.has("masses") and np.array_equal(atoms.numbers, types):
-                atoms.numbers = [atomic_numbers[names[number - 1]] for number in types]
-        yield atoms
+    is_dump = file_format.startswith("lammps-dump")
+    options = {"specorder": list(reading.data_names)} if is_dump else {}
+    try:
+        for atoms in ase.io.iread(path, None, file_format, do_not_split_by_at_sign=True, **options):
+            if file_format == "lammps-data":
+                _name_lammps_types(atoms, reading)
+            yield atoms
+    except IndexError as error:
+        if not is_dump:
+            raise
+        raise ValueError("it is cut off, or a type has no element; give --type-map") from error
 
 
 def _read(path: str, file_format: str, reading: Reading) -> Iterator[Chunk]:

@@ -99,8 +99,8 @@ class Arrays(Mapping[str, Any]):
 
 
 def _sets(store: Store) -> dict[str, Arrays]:
-    # By length first, so that set.1000 follows set.999.
-    names = sorted((n for n in store.names() if n.startswith("set.")), key=lambda n: (len(n), n))
+    # As text, so that frames have the numbers that DeePMD-kit and dpdata give them.
+    names = sorted(name for name in store.names() if name.startswith("set."))
     sets = {f"{name}/%s.npy": Arrays(store.child(name), ".npy") for name in names}
     return sets or {"%s.raw": Arrays(store, ".raw")}
 
