@@ -119,9 +119,11 @@ add_library(dpforce STATIC
   src/readers/tensorflow/pb_environment.c
   src/readers/tensorflow/pb_features.c
   src/readers/tensorflow/pb_fitting.c
+  src/readers/tensorflow/pb_long_range.c
   src/readers/tensorflow/pb_net.c
   src/readers/tensorflow/pb_short_range.c
   src/readers/tensorflow/pb_slices.c
+  src/readers/tensorflow/pb_tensor.c
   src/readers/tensorflow/pb_triplets.c
   src/readers/tensorflow/pb_types.c
   src/readers/tensorflow/tf_graph.c

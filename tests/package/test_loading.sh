@@ -57,11 +57,11 @@ deck 0 "$rival" "$load" "pair_style deepmd/kk $water" "$run" "$energy"
 ours_ran
 shows "^$plain\$"
 
-refused=tests/fixtures/refused/dipole.pb
+refused=tests/fixtures/refused/dos.pb
 deck 1 "$load" "pair_style deepmd $refused"
 shows 'set DPFORCE_CLAIM_DEEPMD=0'
 deck 1 "$load" "pair_style dpforce $refused"
-shows 'dipole'
+shows "'dos' model"
 lacks 'DPFORCE_CLAIM_DEEPMD'
 
 DPFORCE_CLAIM_DEEPMD=0 deck 1 "$load" "pair_style dpforce $water" "$run" "pair_style deepmd $water"

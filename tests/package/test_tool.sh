@@ -43,9 +43,9 @@ for command in info check; do
   DPFORCE_HEAD=Gas exits 0 "$TOOL" "$command" --head melt "$models/pt-heads.pt"
 done
 
-cp tests/fixtures/refused/dipole.pb "$SCRATCH/"$'\xff"'.pb
+cp tests/fixtures/refused/dos.pb "$SCRATCH/"$'\xff"'.pb
 exits 1 "$TOOL" info --json "$SCRATCH/"$'\xff"'.pb
-shows '^\{"supported": false, "reason": ".*/\?\\"\.pb: .*dipole.*"\}$'
+shows '^\{"supported": false, "reason": ".*/\?\\"\.pb: .*dos.*"\}$'
 for command in info check; do
   exits 1 "$TOOL" "$command" "$SCRATCH/absent.pb"
   shows '^dpforce: .*absent.pb: .*No such file'

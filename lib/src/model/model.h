@@ -178,7 +178,7 @@ struct dpf_model {
   dpf_net *fittings;
   dpf_short_range short_range; /* if it has cubics */
   dpf_tensor_fitting tensor;   /* if it has a form */
-  dpf_long_range long_range;   /* if it has a dipole model, which this one owns */
+  dpf_long_range long_range;   /* if it has a dipole model, which this one owns, with its arrays */
 
   /* From dpf_model_complete. */
   double rcut;

@@ -141,6 +141,16 @@ static dpf_status read_path(const dpf_load_options *given, dpf_model *model, dpf
   return status;
 }
 
+/* And the models that it holds. */
+static dpf_status finish_model(dpf_model *model, char *name, dpf_error *error) {
+  if (model->long_range.dipole)
+    DPF_TRY(finish_model((dpf_model *)model->long_range.dipole, name, error));
+  model->name = name;
+  DPF_TRY(dpf_check_model(model, error));
+  dpf_model_complete(model);
+  return DPF_OK;
+}
+
 static dpf_status fill_model(const dpf_load_options *given, dpf_model *model, dpf_error *error) {
   model->name = dpf_pool_take(&model->memory, strlen(given->path) + 1, 1);
   if (!model->name) return DPF_OUT_OF_MEMORY(error);
@@ -150,9 +160,10 @@ static dpf_status fill_model(const dpf_load_options *given, dpf_model *model, dp
       given->bytes ? read_bytes(given, model, error) : read_path(given, model, error);
   /* The libraries that unpack a file fail alike for a flaw in it and for lack of memory. */
   if (status != DPF_OK) return errno == ENOMEM ? DPF_OUT_OF_MEMORY(error) : status;
-  DPF_TRY(dpf_check_model(model, error));
-  dpf_model_complete(model);
-  return DPF_OK;
+  if (model->long_range.dipole && !given->allow_long_range)
+    return DPF_FAIL(error, DPF_ERROR_UNSUPPORTED,
+                    "the model has a long-range part (DPLR), which would be left out here");
+  return finish_model(model, model->name, error);
 }
 
 dpf_status dpf_model_load_with(const dpf_load_options *options, dpf_model **model,

@@ -59,8 +59,7 @@ TEST refuses_features_by_name(void) {
   const char *const features[][2] = {
       {"atom-ener-fparam", "atom_ener together with fparam"},
       {"attention-to-excluded", "attention to the excluded neighbors"},
-      {"dipole", "'dipole' model"},
-      {"dplr", "DPLR"},
+      {"dos", "'dos' model"},
       {"linear-combination", "linear_ener"},
       {"loc-frame", "loc_frame"},
       {"mixed-precision", "mixed_precision"},

@@ -34,6 +34,11 @@ static test_case read_case(const char *path) {
   cell->fparam = zeros(fparams, sizeof(double));
   cell->aparam = zeros((size_t)count * aparams, sizeof(double));
   cell->aparam_count = aparams;
+  const size_t size = dpf_model_describe(loaded.model).tensor_size;
+  if (size) {
+    loaded.tensor_weights = zeros(count * size, sizeof(double));
+    result->atom_tensors = zeros(count * size, sizeof(double));
+  }
   for (int v = 0; v < 3; v++) read_numbers(file, cell->cell[v], 3);
   read_numbers(file, cell->fparam, fparams);
   read_numbers(file, &result->energy, 1);
@@ -45,6 +50,9 @@ static test_case read_case(const char *path) {
     read_numbers(file, &result->atom_energies[i], 1);
     read_numbers(file, &result->forces[3 * i], 3);
     read_numbers(file, &result->atom_virials[9 * i], 9);
+    if (!size) continue;
+    read_numbers(file, &loaded.tensor_weights[size * i], (int)size);
+    read_numbers(file, &result->atom_tensors[size * i], (int)size);
   }
   loaded.atoms = with_ghosts(cell, reach_of(loaded.model));
   return loaded;
@@ -88,8 +96,40 @@ void for_each_case(void (*run)(const char *name)) {
   globfree(&found);
 }
 
+/* A tensor has the limit of a force. */
+static bool tensors_agree(const test_case *given, const double *got, double limit) {
+  const double *expected = given->deepmd.result.atom_tensors;
+  double largest = 0, worst = 0;
+  for (int i = 0; i < given->cell.count * dpf_model_describe(given->model).tensor_size; i++) {
+    const double error = fabs(got[i] - expected[i]) / fmax(1, fabs(expected[i]));
+    if (!(error <= worst) && !isnan(worst)) worst = error;
+    largest = fmax(largest, fabs(expected[i]));
+  }
+  printf(" tensor %.1e", worst);
+  return worst <= limit && largest > 1e-3;
+}
+
+greatest_test_res tensors_match_deepmd(const test_case *given) {
+  const int count = given->cell.count;
+  const size_t size = (size_t)count * dpf_model_describe(given->model).tensor_size;
+  const tolerance limit = tolerance_against_deepmd(given->model);
+  dpf_frame frame = frame_of(&given->atoms, NULL);
+  frame.tensor_weights = given->tensor_weights;
+  outcome got = new_outcome(count, given->atoms.count);
+  got.result.atom_tensors = zeros(size, sizeof(double));
+  dpf_error error;
+  ASSERT(
+      succeeded(dpf_evaluate(tested_engine(given->model), 0, &frame, &got.result, &error), &error));
+  const outcome folded = fold_ghosts(&given->atoms, &got);
+  printf("\n  against DeePMD-kit:   ");
+  ASSERT(tensors_agree(given, got.result.atom_tensors, limit.force));
+  ASSERT(agree_within(&given->deepmd, &folded, limit, true));
+  PASS();
+}
+
 TEST matches_deepmd_and_the_reference(const char *path) {
   const test_case loaded = read_case(path);
+  if (loaded.tensor_weights) return tensors_match_deepmd(&loaded);
   const outcome got = evaluate(tested_engine(loaded.model), &loaded.atoms, NULL);
   const outcome folded = fold_ghosts(&loaded.atoms, &got);
   printf("\n  against DeePMD-kit:   ");

@@ -8,9 +8,10 @@
 
 typedef struct {
   dpf_model *model;
-  sample cell;    /* with no ghosts */
-  sample atoms;   /* with ghosts out to the cutoff and the skin */
-  outcome deepmd; /* for `cell` */
+  sample cell;            /* with no ghosts */
+  sample atoms;           /* with ghosts out to the cutoff and the skin */
+  outcome deepmd;         /* for `cell` */
+  double *tensor_weights; /* NULL for an energy model */
 } test_case;
 
 /* One of the fixtures. */
@@ -23,6 +24,8 @@ extern const char *const dpa4_cases[];
 /* Calls `run` with the name of each of the fixtures. */
 void for_each_case(void (*run)(const char *name));
 
+/* Tests the back end on a case of a dipole or polarizability model. */
+greatest_test_res tensors_match_deepmd(const test_case *given);
 /* Tests the back end against DeePMD-kit on each case in a folder, and prints the errors. */
 void run_cases_in(const char *folder);
 

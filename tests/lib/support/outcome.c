@@ -6,7 +6,8 @@ static void release_engine(void *engine) { dpf_engine_free(engine); }
 dpf_model *load_model(const char *path) {
   dpf_model *model;
   dpf_error error;
-  if (dpf_model_load(path, &model, &error) != DPF_OK) give_up("%s", error.message);
+  const dpf_load_options options = {.path = path, .allow_long_range = true};
+  if (dpf_model_load_with(&options, &model, &error) != DPF_OK) give_up("%s", error.message);
   return own(model, release_model);
 }
 

@@ -141,6 +141,45 @@ bool dpf_subtract_energy_of(dpf_reading *file, dpf_net *net, const double *input
   return true;
 }
 
+bool dpf_scale_outputs(dpf_reading *file, dpf_net *net, double factor) {
+  if (factor == 1) return true;
+  dpf_layer *last = dpf_last_layer(net);
+  last->weights = repeat_columns(file, last->weights, last->inputs, last->inputs, last->outputs, 1);
+  if (!last->weights) return false;
+  for (size_t i = 0; i < (size_t)last->inputs * last->outputs; i++) last->weights[i] *= factor;
+  for (int n = 0; n < last->outputs; n++) last->bias[n] *= factor;
+  return true;
+}
+
+static void add_transpose(double *matrix, int side) {
+  for (int m = 0; m < side; m++)
+    for (int n = 0; n <= m; n++)
+      matrix[m * side + n] = matrix[n * side + m] = matrix[m * side + n] + matrix[n * side + m];
+}
+
+bool dpf_add_transpose(dpf_reading *file, dpf_net *net) {
+  const dpf_layer *last = dpf_last_layer(net);
+  const int side = (int)lround(sqrt(last->outputs));
+  if (side * side != last->outputs)
+    return DPF_CORRUPT(file, "a fitting net has the wrong number of outputs");
+  for (size_t i = 0; i < (size_t)last->inputs; i++)
+    add_transpose(last->weights + i * last->outputs, side);
+  add_transpose(last->bias, side);
+  return true;
+}
+
+bool dpf_begin_tensor(dpf_reading *file, dpf_tensor_form form, dpf_model *model) {
+  const size_t types = model->type_count;
+  model->tensor =
+      (dpf_tensor_fitting){form, dpf_keep(file, types, sizeof(bool)),
+                           dpf_keep(file, types * dpf_tensor_size(form), sizeof(double))};
+  return model->tensor.selected && model->tensor.shifts;
+}
+
+void dpf_shift_diagonal(dpf_model *model, int type, double shift) {
+  for (int c = 0; c < 3; c++) model->tensor.shifts[DPF_MOST_TENSOR_SIZE * type + 4 * c] += shift;
+}
+
 bool dpf_silence(dpf_reading *file, dpf_net *net) {
   dpf_layer *last = dpf_last_layer(net);
   last->bias[0] = 0;

@@ -30,6 +30,17 @@ void dpf_add_energy(dpf_net *net, double energy);
 /* What the net gives for `inputs`. */
 bool dpf_subtract_energy_of(dpf_reading *file, dpf_net *net, const double *inputs);
 
+/* Gives the net last weights of its own, unless the factor is 1. */
+bool dpf_scale_outputs(dpf_reading *file, dpf_net *net, double factor);
+
+/* Makes a net that gives a square matrix A give A + A'. It changes the last layer in place. */
+bool dpf_add_transpose(dpf_reading *file, dpf_net *net);
+
+/* Makes the model a tensor model, with no type selected and no shift. */
+bool dpf_begin_tensor(dpf_reading *file, dpf_tensor_form form, dpf_model *model);
+/* Adds a multiple of the unit matrix to a type's polarizability. */
+void dpf_shift_diagonal(dpf_model *model, int type, double shift);
+
 /* Makes the net give 0 whatever its inputs. */
 bool dpf_silence(dpf_reading *file, dpf_net *net);
 

@@ -2,19 +2,62 @@
 #include "readers/tensorflow/pb.h"
 
 #include <ctype.h>
+#include <string.h>
 
-enum { ENERGY, FORCE, VIRIAL, ATOM_VIRIAL, ATOM_ENERGY, OUTPUT_COUNT };
+enum { TOTAL, BY_ATOM, FORCE, VIRIAL, ATOM_VIRIAL, OUTPUT_COUNT };
 
-static const char *const output_names[OUTPUT_COUNT] = {"o_energy", "o_force", "o_virial",
-                                                       "o_atom_virial", "o_atom_energy"};
-static const char *const names_in_release_0[OUTPUT_COUNT] = {
-    "energy_test", "force_test", "virial_test", "atom_virial_test", "atom_energy_test"};
+#define DERIVATIVES "o_force", "o_virial", "o_atom_virial"
+
+typedef struct {
+  const char *type; /* DeePMD-kit's model_type */
+  const char *outputs[OUTPUT_COUNT];
+} model_kind;
+
+static const model_kind kinds[] = {{"ener", {"o_energy", "o_atom_energy", DERIVATIVES}},
+                                   {"dipole", {"o_global_dipole", "o_dipole", DERIVATIVES}},
+                                   {"polar", {"o_global_polar", "o_polar", DERIVATIVES}},
+                                   {"global_polar", {"o_global_polar", "o_polar", DERIVATIVES}}};
+static const model_kind release_0 = {
+    "ener", {"energy_test", "atom_energy_test", "force_test", "virial_test", "atom_virial_test"}};
+
+const dpf_node *dpf_pb_find(const dpf_pb *pb, const char *name) {
+  char whole[256];
+  (void)snprintf(whole, sizeof whole, "%s%s", pb->scope, name);
+  return dpf_tf_find(pb->graph, whole);
+}
+
+static bool refuse_for_lack(const dpf_pb *pb, const char *name) {
+  return DPF_REFUSE(pb->file, DPF_ERROR_FILE,
+                    "this graph is not a whole Deep Potential model: it has no %s%s", pb->scope,
+                    name);
+}
+
+static bool require(const dpf_pb *pb, const char *name) {
+  return dpf_node_exists(dpf_pb_find(pb, name)) || refuse_for_lack(pb, name);
+}
+
+/* NULL after a failure. */
+static const model_kind *kind_of(const dpf_pb *pb) {
+  if (dpf_node_exists(dpf_pb_find(pb, release_0.outputs[TOTAL]))) return &release_0;
+  const ProtobufCBinaryData type = dpf_constant_text(dpf_pb_find(pb, "model_attr/model_type"));
+  if (type.len == 0) return kinds;
+  for (size_t k = 0; k < sizeof kinds / sizeof *kinds; k++)
+    if (dpf_text_reads(type, kinds[k].type)) return &kinds[k];
+  (void)DPF_REFUSE(pb->file, DPF_ERROR_UNSUPPORTED,
+                   "this is a '%.*s' model, and only energies, dipoles and polarizabilities are "
+                   "supported",
+                   type.len < 40 ? (int)type.len : 40, (const char *)type.data);
+  return NULL;
+}
+
+static bool gives_energy(const model_kind *kind) { return strcmp(kind->type, "ener") == 0; }
 
 /* The map is names with spaces between. It may name more types than the nets were made for. */
-static bool read_type_names(dpf_tf_graph *graph, dpf_model *model) {
-  const ProtobufCBinaryData text = dpf_constant_text(dpf_tf_find(graph, "model_attr/tmap"));
+static bool read_type_names(const dpf_pb *pb) {
+  dpf_model *model = pb->model;
+  const ProtobufCBinaryData text = dpf_constant_text(dpf_pb_find(pb, "model_attr/tmap"));
   if (text.len == 0) return true;
-  model->type_names = dpf_keep(graph->file, (size_t)model->type_count, sizeof(char *));
+  model->type_names = dpf_keep(pb->file, (size_t)model->type_count, sizeof(char *));
   if (!model->type_names) return false;
   size_t end = 0;
   for (int t = 0; t < model->type_count; t++) {
@@ -22,66 +65,105 @@ static bool read_type_names(dpf_tf_graph *graph, dpf_model *model) {
     const size_t begin = end;
     while (end < text.len && text.data[end] > ' ') end++;
     if (end == begin)
-      return DPF_CORRUPT(graph->file, "its type map names %d of its %d types", t,
-                         model->type_count);
-    model->type_names[t] = dpf_copy_text(graph->file, text.data + begin, end - begin);
+      return DPF_CORRUPT(pb->file, "its type map names %d of its %d types", t, model->type_count);
+    model->type_names[t] = dpf_copy_text(pb->file, text.data + begin, end - begin);
     if (!model->type_names[t]) return false;
   }
   return true;
 }
 
-static bool has_float32_product(const dpf_tf_graph *graph) {
-  for (size_t n = 0; n < graph->message->n_nodes; n++) {
-    const dpf_node *node = graph->message->nodes[n];
-    if (dpf_node_is(node, "MatMul") && dpf_node_attribute(node, "T")->type == DPF_TF_FLOAT)
+/* A DPLR graph's two models may differ in this. */
+static bool has_float32_product(const dpf_pb *pb) {
+  const bool is_dipole = strcmp(pb->scope, DPF_DIPOLE_SCOPE) == 0;
+  for (size_t n = 0; n < pb->graph->message->n_nodes; n++) {
+    const dpf_node *node = pb->graph->message->nodes[n];
+    if (dpf_node_is(node, "MatMul") && dpf_node_attribute(node, "T")->type == DPF_TF_FLOAT &&
+        is_dipole == (strstr(node->name, DPF_DIPOLE_SCOPE) != NULL))
       return true;
   }
   return false;
 }
 
-static bool require(dpf_tf_graph *graph, const dpf_node *node, const char *name) {
-  return dpf_node_exists(node) ||
-         DPF_REFUSE(graph->file, DPF_ERROR_FILE,
-                    "this graph is not a whole Deep Potential model: it has no %s", name);
-}
-
 /* The statistics have a row for each type. */
 static bool read_type_count(dpf_pb *pb) {
-  const dpf_node *environment = dpf_tf_find_op(pb->graph, DPF_ENVIRONMENT_OPS);
+  const dpf_node *environment = dpf_tf_find_op(pb->graph, pb->scope, DPF_ENVIRONMENT_OPS);
   dpf_match match = {.graph = pb->graph};
   const dpf_node *avg = dpf_tf_operand(pb->graph, environment, DPF_AVG_INPUT);
-  return require(pb->graph, environment, "ProdEnvMatA") &&
+  return (dpf_node_exists(environment) || refuse_for_lack(pb, "ProdEnvMatA")) &&
          dpf_expect(&match, avg, "Const", "constant statistics") &&
          dpf_set_type_count(pb->file, dpf_constant_size(avg) / dpf_constant_columns(avg),
                             pb->model);
 }
 
-static bool read_energy(dpf_pb *pb, const dpf_node *total, const dpf_node *by_atom) {
-  const dpf_node *energies =
-      dpf_node_is(by_atom, "Reshape Identity") ? dpf_tf_operand(pb->graph, by_atom, 0) : by_atom;
+static const dpf_node *value_of(const dpf_pb *pb, const char *output) {
+  const dpf_node *node = dpf_pb_find(pb, output);
+  return dpf_node_is(node, "Reshape Identity") ? dpf_tf_operand(pb->graph, node, 0) : node;
+}
+
+static bool read_energy(dpf_pb *pb, const model_kind *kind) {
+  const dpf_node *energies = value_of(pb, kind->outputs[BY_ATOM]);
   dpf_match match = {.graph = pb->graph};
   dpf_bind(&match, "energies", energies);
-  return dpf_expect(&match, total, "Sum(energies, 1)", "the sum of the atomic energies") &&
+  return require(pb, kind->outputs[TOTAL]) && require(pb, kind->outputs[BY_ATOM]) &&
+         dpf_expect(&match, value_of(pb, kind->outputs[TOTAL]), "Sum(energies, 1)",
+                    "the sum of the atomic energies") &&
          dpf_pb_match_soft_min(pb, &energies) && dpf_pb_read_fittings(pb, energies) &&
          dpf_pb_read_short_range(pb);
 }
 
-static bool read_graph(dpf_tf_graph *graph, dpf_model *model) {
-  dpf_pb pb = {.graph = graph, .file = graph->file, .model = model, .soft_min = {.graph = graph}};
-  const bool is_release_0 = dpf_node_exists(dpf_tf_find(graph, names_in_release_0[ENERGY]));
-  const char *const *names = is_release_0 ? names_in_release_0 : output_names;
-  const dpf_node *outputs[OUTPUT_COUNT];
-  for (int o = 0; o < OUTPUT_COUNT; o++) outputs[o] = dpf_tf_find(graph, names[o]);
-  if (!dpf_pb_check_features(graph) || !read_type_count(&pb) ||
-      !require(graph, outputs[ENERGY], names[ENERGY]) ||
-      !require(graph, outputs[ATOM_ENERGY], names[ATOM_ENERGY]) ||
-      !read_energy(&pb, outputs[ENERGY], outputs[ATOM_ENERGY]))
+/* A graph from 1.x has either the atoms' tensors or their sum. */
+static bool read_tensor(dpf_pb *pb, const model_kind *kind) {
+  const dpf_node *total = value_of(pb, kind->outputs[TOTAL]);
+  dpf_match match = {.graph = pb->graph};
+  if (!require(pb, kind->outputs[strcmp(kind->type, "global_polar") ? BY_ATOM : TOTAL]))
     return false;
-  for (int o = 0; o < OUTPUT_COUNT; o++)
-    if (!require(graph, outputs[o], names[o])) return false;
-  model->float32 |= has_float32_product(graph);
-  return dpf_pb_check_derivatives(&pb, outputs[FORCE], outputs[VIRIAL], outputs[ATOM_VIRIAL]) &&
-         read_type_names(graph, model) && dpf_tf_check_all_feed(graph, names, OUTPUT_COUNT);
+  if (dpf_node_exists(dpf_pb_find(pb, kind->outputs[BY_ATOM])))
+    dpf_bind(&match, "tensors", value_of(pb, kind->outputs[BY_ATOM]));
+  return (!dpf_node_exists(dpf_pb_find(pb, kind->outputs[TOTAL])) ||
+          dpf_expect(&match, total, "Sum(tensors, 1)", "the sum of the atomic tensors")) &&
+         dpf_pb_read_tensors(pb, dpf_bound(&match, "tensors"), strcmp(kind->type, "dipole") == 0);
+}
+
+bool dpf_pb_read_model(dpf_pb *pb) {
+  const model_kind *kind = kind_of(pb);
+  pb->soft_min = (dpf_match){.graph = pb->graph};
+  pb->model->float32 = has_float32_product(pb);
+  return kind && read_type_count(pb) &&
+         (gives_energy(kind) ? read_energy(pb, kind) : read_tensor(pb, kind)) &&
+         read_type_names(pb);
+}
+
+static bool check_derivatives(const dpf_pb *pb, const model_kind *kind) {
+  const dpf_node *outputs[OUTPUT_COUNT];
+  bool has_any = gives_energy(kind);
+  for (int o = FORCE; o < OUTPUT_COUNT; o++) {
+    outputs[o] = dpf_pb_find(pb, kind->outputs[o]);
+    has_any |= dpf_node_exists(outputs[o]);
+  }
+  for (int o = FORCE; has_any && o < OUTPUT_COUNT; o++)
+    if (!require(pb, kind->outputs[o])) return false;
+  return !has_any ||
+         dpf_pb_check_derivatives(pb, outputs[FORCE], outputs[VIRIAL], outputs[ATOM_VIRIAL]);
+}
+
+static bool check_all_feed(const dpf_pb *pb, const model_kind *kind) {
+  static const char *const of_long_range[] = {DPF_DIPOLE_SCOPE "o_dipole", "o_dm_force",
+                                              "o_dm_virial", "o_dm_av"};
+  enum { MORE = sizeof of_long_range / sizeof *of_long_range };
+  const char *names[OUTPUT_COUNT + MORE];
+  int count = 0;
+  for (int o = 0; o < OUTPUT_COUNT + (pb->model->long_range.dipole ? MORE : 0); o++) {
+    names[count] = o < OUTPUT_COUNT ? kind->outputs[o] : of_long_range[o - OUTPUT_COUNT];
+    count += dpf_node_exists(dpf_pb_find(pb, names[count]));
+  }
+  return dpf_tf_check_all_feed(pb->graph, names, count);
+}
+
+static bool read_graph(dpf_tf_graph *graph, dpf_model *model) {
+  dpf_pb pb = {.graph = graph, .file = graph->file, .model = model, .scope = ""};
+  const model_kind *kind = kind_of(&pb);
+  return kind && dpf_pb_check_features(graph) && dpf_pb_read_model(&pb) &&
+         check_derivatives(&pb, kind) && dpf_pb_read_long_range(&pb) && check_all_feed(&pb, kind);
 }
 
 dpf_status dpf_read_pb(const uint8_t *bytes, size_t size, dpf_model *model, dpf_error *error) {

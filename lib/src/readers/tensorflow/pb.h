@@ -1,7 +1,8 @@
 /* The parts of the .pb reader.
  *
- * It follows the data flow back from the atomic energies to the environment ops, and takes each
- * weight from the place where the graph uses it. Any other node on the way is a refusal. */
+ * It follows the data flow back from the atomic energies or tensors to the environment ops, and
+ * takes each weight from the place where the graph uses it. Any other node on the way is a refusal.
+ */
 #ifndef DPF_READERS_TENSORFLOW_PB_H
 #define DPF_READERS_TENSORFLOW_PB_H
 
@@ -19,10 +20,23 @@ typedef struct {
   dpf_tf_graph *graph;
   dpf_reading *file;
   dpf_model *model;
+  const char *scope; /* before its nodes' names, where a graph holds several models; or "" */
   const dpf_node *environments[DPF_MAX_PARTS]; /* the op of each part */
+  /* Each angular part's T, for each type of center or for all. NULL where it is zeros. */
+  struct {
+    int count;
+    const dpf_node *of[DPF_MAX_TYPES];
+  } means[DPF_MAX_PARTS];
   /* With a short-range table, binds share, table, table_energy, nets and environment. */
   dpf_match soft_min;
 } dpf_pb;
+
+#define DPF_DIPOLE_SCOPE "dipole_charge/"
+
+/* pb.c. One of the model's nodes, by the name that it would have alone in a graph. */
+const dpf_node *dpf_pb_find(const dpf_pb *pb, const char *name);
+/* Reads the model but for its derivatives. */
+bool dpf_pb_read_model(dpf_pb *pb);
 
 /* pb_features.c: refuses, by name, the features that can be told from single nodes. */
 bool dpf_pb_check_features(dpf_tf_graph *graph);
@@ -44,6 +58,10 @@ int dpf_pb_leading_columns(const dpf_tf_graph *graph, const dpf_node *node);
 
 /* pb_types.c. Whether the node is the owned atoms' types. */
 bool dpf_pb_is_types(const dpf_pb *pb, const dpf_node *node);
+/* The constant with a value for each type, if the node gives each atom its type's; else absent. */
+const dpf_node *dpf_pb_repeated_by_type(const dpf_pb *pb, const dpf_node *node);
+/* If the node picks the rows of a tensor model's sel_type, what it picks from; else the node. */
+const dpf_node *dpf_pb_before_selection(const dpf_pb *pb, const dpf_node *node);
 /* Whether it is `type >= 0`, which holds for every atom that a back end evaluates. */
 bool dpf_pb_is_real_atom_mask(const dpf_pb *pb, const dpf_node *node);
 /* The table whose rows `node` looks up by the center's type; absent if it does no such thing. */
@@ -68,6 +86,7 @@ typedef struct {
   const dpf_node *environment;
   int center;
   const dpf_node *rows;       /* the centers' environment matrix, once it has been met */
+  const dpf_node *mean;       /* their T, in an angular part */
   const dpf_node *exclusions; /* the mask in `rows`, or NULL */
   bool excludes_by_mean;      /* a masked row is the mean of s, and not 0 */
 } dpf_pb_block;
@@ -88,10 +107,17 @@ bool dpf_pb_looks_up_statistics(const dpf_pb_block *block, const dpf_node *node,
 bool dpf_pb_read_exclusions(const dpf_pb_block *block);
 
 /* pb_descriptor.c. Reads all parts from the nodes that a fitting net's input joins. Each type
- * embedding among those goes into `constants`, which has room for DPF_MAX_CONSTANTS. */
-enum { DPF_MAX_CONSTANTS = DPF_MAX_PARTS + 1 };
+ * embedding among those goes into the layout's constants. */
+enum {
+  DPF_MAX_CONSTANTS = DPF_MAX_PARTS + 1,
+  DPF_MAX_PIECES = DPF_MAX_PARTS * DPF_MAX_TYPES + DPF_MAX_CONSTANTS
+};
+typedef struct {
+  dpf_constant_inputs constants[DPF_MAX_CONSTANTS];
+  int constant_count, width; /* of all that a net takes before fparam */
+} dpf_pb_layout;
 bool dpf_pb_read_descriptor(dpf_pb *pb, const dpf_node *const *pieces, int count,
-                            dpf_constant_inputs *constants, int *constant_count);
+                            dpf_pb_layout *layout);
 /* Reads the net or the op with a stored table that ends at `output`, and finds its input. */
 bool dpf_pb_read_embedding(const dpf_pb_block *block, const dpf_node *output,
                            dpf_embedding *embedding, const dpf_node **input);
@@ -114,12 +140,21 @@ bool dpf_pb_read_smoothing(const dpf_pb_block *block, const dpf_node *weight);
 /* pb_fitting.c: reads the nets that give `energies`, and all before them. */
 bool dpf_pb_read_fittings(dpf_pb *pb, const dpf_node *energies);
 
+/* pb_tensor.c: the same for a dipole or polarizability model. */
+bool dpf_pb_read_tensors(dpf_pb *pb, const dpf_node *tensors, bool is_dipole);
+/* Lists sel_type in the file's order. Returns its length, or 0 after a failure. */
+int dpf_pb_read_sel_type(const dpf_pb *pb, int types[DPF_MAX_TYPES]);
+
+/* pb_long_range.c: once a DPLR graph's energy model is read, reads its charges and dipole model. */
+bool dpf_pb_read_long_range(const dpf_pb *pb);
+
 /* pb_short_range.c. Moves `energies` back past any switch to a short-range table. */
 bool dpf_pb_match_soft_min(dpf_pb *pb, const dpf_node **energies);
 /* Once the parts are read. */
 bool dpf_pb_read_short_range(const dpf_pb *pb);
 
-/* pb_derivatives.c: checks that these outputs are the slopes of the energy, with nothing added. */
+/* pb_derivatives.c: checks that these outputs are the slopes of the energy, or of each component
+ * of the tensors' sum, with nothing added. */
 bool dpf_pb_check_derivatives(const dpf_pb *pb, const dpf_node *force, const dpf_node *virial,
                               const dpf_node *atom_virial);
 

@@ -192,6 +192,7 @@ bool dpf_pb_read_angular(dpf_pb_block *block, const dpf_node *entries) {
                   "a product of the se_e2_a descriptor"))
     return false;
   const dpf_node *mean = dpf_bound(&match, "mean"), *leading = dpf_bound(&match, "leading");
+  block->mean = mean;
   const int axis = dpf_pb_leading_columns(graph, leading);
   if (axis == 0) return DPF_UNEXPECTED(graph, leading, "the first axis_neuron columns");
   return read_divisor(block, mean) && read_slot_sum(block, dpf_tf_operand(graph, mean, 0)) &&

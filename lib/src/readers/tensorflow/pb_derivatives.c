@@ -59,10 +59,26 @@ static bool check_short_range(const outputs *all, int index) {
           DPF_UNEXPECTED(pb->graph, all->force, "the forces of the short-range table"));
 }
 
+static bool check_outputs(const outputs *all) {
+  const dpf_model *model = all->pb->model;
+  for (int p = 0; p < model->part_count; p++)
+    if (!check_part(all, p)) return false;
+  return !model->short_range.cubics || check_short_range(all, model->part_count);
+}
+
+/* A tensor model joins the outputs for its components. */
+static const dpf_node *component_of(const dpf_pb *pb, const dpf_node *output, int component) {
+  const int size = dpf_tensor_size(pb->model->tensor.form);
+  return dpf_node_is(output, "ConcatV2") && dpf_node_input_count(output) == size + 1
+             ? dpf_tf_find(pb->graph, output->inputs[component])
+             : output;
+}
+
 bool dpf_pb_check_derivatives(const dpf_pb *pb, const dpf_node *force, const dpf_node *virial,
                               const dpf_node *atom_virial) {
-  const outputs all = {pb, force, virial, atom_virial};
-  for (int p = 0; p < pb->model->part_count; p++)
-    if (!check_part(&all, p)) return false;
-  return !pb->model->short_range.cubics || check_short_range(&all, pb->model->part_count);
+  for (int c = 0; c < dpf_tensor_size(pb->model->tensor.form); c++)
+    if (!check_outputs(&(outputs){pb, component_of(pb, force, c), component_of(pb, virial, c),
+                                  component_of(pb, atom_virial, c)}))
+      return false;
+  return pb->model->tensor.form || check_outputs(&(outputs){pb, force, virial, atom_virial});
 }

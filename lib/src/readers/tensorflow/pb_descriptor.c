@@ -95,7 +95,10 @@ static dpf_form form_of(const dpf_node *environment, const dpf_node *entries) {
                                                                                     : DPF_ANGULAR;
 }
 
+/* A tensor model never trains the embeddings of centers outside sel_type. They may hold NaN. */
 static bool read_block(dpf_pb_block *block, const dpf_node *entries) {
+  if (block->center != DPF_ALL_TYPES && !dpf_selects(block->pb->model, block->center))
+    return dpf_pb_read_exclusions(block);
   if (block->part->form == DPF_TRIPLETS) return dpf_pb_read_triplets(block, entries);
   return (block->part->form == DPF_RADIAL ? read_radial(block, entries)
                                           : dpf_pb_read_angular(block, entries)) &&
@@ -120,19 +123,21 @@ static int read_part(dpf_pb *pb, const dpf_node *const *pieces, int available) {
                           .environment = environment,
                           .center = count > 1 ? b : DPF_ALL_TYPES};
     if (!read_block(&block, pieces[b])) return 0;
+    pb->means[part - pb->model->parts].of[b] = block.mean;
   }
+  pb->means[part - pb->model->parts].count = count;
   return part->width > 0 || DPF_UNSUPPORTED(pb->file, "a descriptor that excludes every pair")
              ? count
              : 0;
 }
 
 bool dpf_pb_read_descriptor(dpf_pb *pb, const dpf_node *const *pieces, int count,
-                            dpf_constant_inputs *constants, int *constant_count) {
+                            dpf_pb_layout *layout) {
   int constant_size = 0;
-  *constant_count = 0;
+  layout->constant_count = 0;
   for (int next = 0; next < count;) {
     const dpf_node *table = dpf_pb_center_table(pb, pieces[next]);
-    if (!dpf_node_exists(table) || *constant_count == DPF_MAX_CONSTANTS) {
+    if (!dpf_node_exists(table) || layout->constant_count == DPF_MAX_CONSTANTS) {
       const int used = read_part(pb, pieces + next, count - next);
       if (used == 0) return false;
       next += used;
@@ -140,7 +145,7 @@ bool dpf_pb_read_descriptor(dpf_pb *pb, const dpf_node *const *pieces, int count
     }
     dpf_matrix vectors;
     if (!dpf_pb_evaluate_table(pb, table, pb->model->type_count, &vectors)) return false;
-    constants[(*constant_count)++] = (dpf_constant_inputs){
+    layout->constants[layout->constant_count++] = (dpf_constant_inputs){
         .first = dpf_first_entry(pb->model, pb->model->part_count) + constant_size,
         .count = vectors.columns,
         .values = vectors.values,
@@ -148,5 +153,6 @@ bool dpf_pb_read_descriptor(dpf_pb *pb, const dpf_node *const *pieces, int count
     constant_size += vectors.columns;
     next++;
   }
+  layout->width = dpf_first_entry(pb->model, pb->model->part_count) + constant_size;
   return true;
 }

@@ -8,7 +8,6 @@
 static const struct {
   const char *ops, *name_part, *feature;
 } marks[] = {
-    {"", "modifier_attr/", "a long-range part (DPLR, dipole_charge)"},
     {"", "spin_attr/", "spin"},
     {"DprcPairwiseIdx", NULL, "pairwise DPRc (pairwise_dprc)"},
     {"", "_model0", "a linear combination of models (linear_ener)"},
@@ -27,16 +26,7 @@ static bool has_mark(const dpf_tf_graph *graph, const char *ops, const char *nam
   return false;
 }
 
-static bool check_model_type(dpf_tf_graph *graph) {
-  const ProtobufCBinaryData type = dpf_constant_text(dpf_tf_find(graph, "model_attr/model_type"));
-  if (type.len == 0 || (type.len == 4 && memcmp(type.data, "ener", 4) == 0)) return true;
-  return DPF_REFUSE(graph->file, DPF_ERROR_UNSUPPORTED,
-                    "this is a '%.*s' model, and only energy models are supported",
-                    type.len < 40 ? (int)type.len : 40, (const char *)type.data);
-}
-
 bool dpf_pb_check_features(dpf_tf_graph *graph) {
-  if (!check_model_type(graph)) return false;
   bool half_precision = false;
   for (size_t n = 0; n < graph->message->n_nodes; n++) {
     const dpf_node *node = graph->message->nodes[n];

@@ -5,7 +5,7 @@
 #include "model/net.h"
 #include "readers/tensorflow/pb.h"
 
-enum { MAX_WRAPPERS = 16, MAX_PIECES = DPF_MAX_PARTS * DPF_MAX_TYPES + DPF_MAX_CONSTANTS };
+enum { MAX_WRAPPERS = 16 };
 
 /* An atom's energy is scale * net + shift, by its type. */
 typedef struct {
@@ -70,25 +70,16 @@ static bool slices_atoms(const dpf_pb *pb, const dpf_node *node, int type, int w
          (pb->model->type_count == 1 && dpf_pb_slices_type(pb->graph, node, 0, width));
 }
 
-/* What each net takes before fparam. */
-typedef struct {
-  dpf_constant_inputs constants[DPF_MAX_CONSTANTS];
-  int constant_count, width;
-} descriptor_layout;
-
 /* In a graph from 0.x, each type's entries feed its net directly. Later ones join the entries, and
  * each net slices its atoms out again. */
-static bool read_descriptor(dpf_pb *pb, const fitting *fittings, int count,
-                            descriptor_layout *layout) {
+static bool read_descriptor(dpf_pb *pb, const fitting *fittings, int count, dpf_pb_layout *layout) {
   const bool direct = dpf_node_is(fittings->inputs[0], "BatchMatMul");
-  const dpf_node *joined = dpf_tf_operand(pb->graph, fittings->inputs[0], 0), *pieces[MAX_PIECES];
+  const dpf_node *joined = dpf_tf_operand(pb->graph, fittings->inputs[0], 0),
+                 *pieces[DPF_MAX_PIECES];
   for (int n = 0; n < count; n++) pieces[n] = fittings[n].inputs[0];
-  const int piece_count = direct ? count : dpf_tf_parts(pb->graph, joined, pieces, MAX_PIECES);
+  const int piece_count = direct ? count : dpf_tf_parts(pb->graph, joined, pieces, DPF_MAX_PIECES);
   if (piece_count == 0) return DPF_UNEXPECTED(pb->graph, joined, "the descriptors of all types");
-  if (!dpf_pb_read_descriptor(pb, pieces, piece_count, layout->constants, &layout->constant_count))
-    return false;
-  layout->width = dpf_first_entry(pb->model, pb->model->part_count);
-  for (int c = 0; c < layout->constant_count; c++) layout->width += layout->constants[c].count;
+  if (!dpf_pb_read_descriptor(pb, pieces, piece_count, layout)) return false;
   for (int n = 0; n < count; n++) {
     const dpf_node *input = fittings[n].inputs[0];
     if (direct ? pb->model->part_count != 1
@@ -131,7 +122,7 @@ static bool read_parameters(const dpf_pb *pb, const fitting *nodes, int first, d
 }
 
 static bool read_parameter_count(const dpf_pb *pb, const char *name, int *count) {
-  const dpf_node *node = dpf_tf_find(pb->graph, name);
+  const dpf_node *node = dpf_pb_find(pb, name);
   double value = 0;
   if (dpf_node_exists(node) &&
       !(dpf_constant_values(node, &value, 1) && value >= 0 && value <= DPF_MAX_LAYER_WIDTH))
@@ -180,14 +171,8 @@ static bool read_second_pass(const dpf_pb *pb, const fitting *nodes, output_map 
 
 static bool fold_output_map(const dpf_pb *pb, const output_map *map) {
   for (int t = 0; t < pb->model->type_count; t++) {
-    const dpf_net *net = &pb->model->fittings[t];
-    dpf_layer *last = dpf_last_layer(net);
-    const size_t size = (size_t)last->inputs * last->outputs;
-    double *scaled = dpf_keep(pb->file, size, sizeof *scaled);
-    if (!scaled) return false;
-    for (size_t i = 0; i < size; i++) scaled[i] = last->weights[i] * map->scale[t];
-    last->weights = scaled;
-    last->bias[0] = last->bias[0] * map->scale[t] + map->shift[t];
+    if (!dpf_scale_outputs(pb->file, &pb->model->fittings[t], map->scale[t])) return false;
+    dpf_add_energy(&pb->model->fittings[t], map->shift[t]);
   }
   return true;
 }
@@ -210,7 +195,7 @@ bool dpf_pb_read_fittings(dpf_pb *pb, const dpf_node *energies) {
     fittings[n].type = count > 1 ? n : DPF_ALL_TYPES;
     if (!read_fitting(pb, outputs[n], &fittings[n], &nets[n])) return false;
   }
-  descriptor_layout layout;
+  dpf_pb_layout layout;
   if (!read_descriptor(pb, fittings, count, &layout)) return false;
   for (int n = 0; n < count; n++)
     if (!read_parameters(pb, &fittings[n], layout.width, nets[n].layers) ||

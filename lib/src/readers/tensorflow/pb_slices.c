@@ -1,7 +1,5 @@
 /* What a Slice node cuts out. Bounds are arithmetic on the atom counts, which are sorted by type,
  * so they are evaluated for one made-up set of counts. */
-#include <string.h>
-
 #include "readers/tensorflow/pb.h"
 
 enum { MAX_RANK = 3, MAX_STEPS = 8 * DPF_MAX_TYPES };
@@ -18,7 +16,7 @@ static double evaluate(const dpf_tf_graph *graph, const dpf_node *node, int *ste
   const dpf_node *right = dpf_tf_operand(graph, node, 1);
   if (dpf_node_is(node, "StridedSlice")) {
     /* t_natoms holds the owned atoms, all atoms, and then the owned atoms of each type. */
-    const bool is_count = strcmp(left->name, "t_natoms") == 0 &&
+    const bool is_count = dpf_fits(graph, left, "#t_natoms") &&
                           dpf_node_attribute(node, "shrink_axis_mask")->integer == 1 &&
                           dpf_constant_values(right, &value, 1) && (value == 0 || value >= 2);
     return is_count ? atoms_of_type(value == 0 ? DPF_ALL_TYPES : value - 2) : NAN;

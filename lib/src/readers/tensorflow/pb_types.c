@@ -22,8 +22,44 @@ static bool is_made_from_counts(const dpf_pb *pb, const dpf_node *node) {
   return true;
 }
 
+static bool is_counts_by_type(const dpf_tf_graph *graph, const dpf_node *node) {
+  for (int step = 0; step < MAX_WRAPPERS && dpf_node_is(node, "Cast BroadcastTo"); step++)
+    node = dpf_tf_operand(graph, node, 0);
+  return dpf_fits(graph, node, "StridedSlice(#t_natoms, 2, 0, 1)") &&
+         dpf_node_attribute(node, "end_mask")->integer == 1 &&
+         dpf_node_attribute(node, "begin_mask")->integer == 0;
+}
+
+/* This is tf.repeat, tiled over the frames. It is shorter for one type. */
+const dpf_node *dpf_pb_repeated_by_type(const dpf_pb *pb, const dpf_node *node) {
+  dpf_match match = {.graph = pb->graph};
+  const bool repeats =
+      dpf_matches(&match, node,
+                  "Tile(GatherV2(Tile(values, _), Squeeze(Where(Less(Range(0, _, 1), counts))), 0),"
+                  "     Pack(_))") ||
+      (pb->model->type_count == 1 &&
+       dpf_matches(&match, node, "Tile(Tile(values, Pack(1, counts)), Pack(_))"));
+  return repeats && is_counts_by_type(pb->graph, dpf_bound(&match, "counts"))
+             ? dpf_bound(&match, "values")
+             : dpf_absent_node();
+}
+
+const dpf_node *dpf_pb_before_selection(const dpf_pb *pb, const dpf_node *node) {
+  const dpf_model *model = pb->model;
+  dpf_match match = {.graph = pb->graph};
+  double flags[DPF_MAX_TYPES];
+  bool selects = model->tensor.selected &&
+                 dpf_matches(&match, node, "GatherV2(all, Squeeze(Where(mask)), 0)") &&
+                 dpf_constant_values(dpf_pb_repeated_by_type(pb, dpf_bound(&match, "mask")), flags,
+                                     model->type_count);
+  for (int t = 0; selects && t < model->type_count; t++)
+    selects = flags[t] == model->tensor.selected[t];
+  return selects ? dpf_bound(&match, "all") : node;
+}
+
 /* Negative types may have been made safe to look up. */
 bool dpf_pb_is_types(const dpf_pb *pb, const dpf_node *node) {
+  node = dpf_pb_before_selection(pb, node);
   for (int step = 0; step < MAX_WRAPPERS; step++) {
     dpf_match match = {.graph = pb->graph};
     const bool takes_all = dpf_node_attribute(node, "begin_mask")->integer == 3;

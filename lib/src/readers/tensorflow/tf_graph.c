@@ -49,7 +49,7 @@ static bool rename_op(dpf_reading *file, dpf_node *node) {
 }
 
 bool dpf_tf_open(dpf_tf_graph *graph, const uint8_t *bytes, size_t size, dpf_reading *file) {
-  *graph = (dpf_tf_graph){.file = file};
+  *graph = (dpf_tf_graph){.file = file, .input_scope = ""};
   ProtobufCAllocator allocator = {allocate_for_parser, free_for_parser, graph->file};
   graph->message = dpf__pb__graph__unpack(&allocator, size, bytes);
   if (!graph->message || graph->message->n_nodes == 0)
@@ -91,10 +91,16 @@ const dpf_node *dpf_tf_find(const dpf_tf_graph *graph, const char *name) {
   return index < 0 ? &absent : graph->message->nodes[index];
 }
 
-const dpf_node *dpf_tf_find_op(const dpf_tf_graph *graph, const char *ops) {
-  for (size_t n = 0; n < graph->message->n_nodes; n++)
-    if (dpf_node_is(graph->message->nodes[n], ops)) return graph->message->nodes[n];
+const dpf_node *dpf_tf_find_op(const dpf_tf_graph *graph, const char *scope, const char *ops) {
+  for (size_t n = 0; n < graph->message->n_nodes; n++) {
+    const dpf_node *node = graph->message->nodes[n];
+    if (dpf_node_is(node, ops) && dpf_node_name_in(node, scope)) return node;
+  }
   return &absent;
+}
+
+const char *dpf_node_name_in(const dpf_node *node, const char *scope) {
+  return strncmp(node->name, scope, strlen(scope)) == 0 ? node->name + strlen(scope) : NULL;
 }
 
 const dpf_node *dpf_absent_node(void) { return &absent; }
@@ -115,7 +121,10 @@ bool dpf_node_has_attribute(const dpf_node *node, const char *key) {
 }
 
 bool dpf_attribute_reads(const dpf_node *node, const char *key, const char *text) {
-  const ProtobufCBinaryData found = dpf_node_attribute(node, key)->text;
+  return dpf_text_reads(dpf_node_attribute(node, key)->text, text);
+}
+
+bool dpf_text_reads(ProtobufCBinaryData found, const char *text) {
   return found.len == strlen(text) && memcmp(found.data, text, found.len) == 0;
 }
 
@@ -191,7 +200,7 @@ int dpf_tf_parts(const dpf_tf_graph *graph, const dpf_node *node, const dpf_node
 }
 
 bool dpf_node_is_gradient(const dpf_node *node) {
-  return strncmp(node->name, "gradients", strlen("gradients")) == 0;
+  return dpf_node_name_in(node, "gradients") || strstr(node->name, "/gradients");
 }
 
 bool dpf_tf_gradient_uses(const dpf_tf_graph *graph, const dpf_node *node) {
@@ -233,7 +242,7 @@ bool dpf_tf_check_all_feed(dpf_tf_graph *graph, const char *const *outputs, int 
     if (!state.reached[n] && !dpf_node_is(node, "Const Identity NoOp Placeholder"))
       ok = DPF_REFUSE(graph->file, DPF_ERROR_UNSUPPORTED,
                       "the graph is not supported: node '%.120s' (%.40s) computes something "
-                      "other than the energy and its derivatives",
+                      "other than the model's outputs and their derivatives",
                       node->name, node->op);
   }
   free(state.reached);
@@ -277,9 +286,21 @@ static double widen(int type, const uint8_t *stored) {
   return type == DPF_TF_INT32 ? value.as_int32 : (double)value.as_int64;
 }
 
+static bool flag_values(const Dpf__Pb__Tensor *tensor, double *values, size_t count) {
+  const bool packed = tensor->content.len > 0;
+  if (packed ? tensor->content.len != count : tensor->n_flags > count) return false;
+  bool flag = false;
+  for (size_t v = 0; v < count; v++) {
+    if (packed || v < tensor->n_flags) flag = packed ? tensor->content.data[v] : tensor->flags[v];
+    values[v] = flag;
+  }
+  return true;
+}
+
 bool dpf_constant_values(const dpf_node *node, double *values, int64_t count) {
   if (count < 1 || dpf_constant_size(node) != count) return false;
   const Dpf__Pb__Tensor *tensor = tensor_of(node);
+  if (tensor->type == DPF_TF_BOOL) return flag_values(tensor, values, (size_t)count);
   struct {
     const void *data;
     size_t count, width;

@@ -13,6 +13,7 @@ typedef Dpf__Pb__Node dpf_node;
 typedef struct {
   Dpf__Pb__Graph *message; /* nodes sorted by name */
   dpf_reading *file;
+  const char *input_scope; /* what stands before the names of the inputs, such as t_coord */
 } dpf_tf_graph;
 
 /* TensorFlow's numbers for data types. */
@@ -21,6 +22,7 @@ enum {
   DPF_TF_DOUBLE = 2,
   DPF_TF_INT32 = 3,
   DPF_TF_INT64 = 9,
+  DPF_TF_BOOL = 10,
   DPF_TF_BFLOAT16 = 14,
   DPF_TF_HALF = 19
 };
@@ -39,8 +41,10 @@ void dpf_tf_close(dpf_tf_graph *graph);
 /* ---- Nodes ---- */
 
 const dpf_node *dpf_tf_find(const dpf_tf_graph *graph, const char *name);
-/* The first node with one of `ops`, which are separated by spaces. */
-const dpf_node *dpf_tf_find_op(const dpf_tf_graph *graph, const char *ops);
+/* The first node in `scope` with one of `ops`, which are separated by spaces. */
+const dpf_node *dpf_tf_find_op(const dpf_tf_graph *graph, const char *scope, const char *ops);
+/* What follows `scope` in the node's name; NULL if that starts otherwise. */
+const char *dpf_node_name_in(const dpf_node *node, const char *scope);
 const dpf_node *dpf_absent_node(void);
 bool dpf_node_exists(const dpf_node *node);
 bool dpf_node_is(const dpf_node *node, const char *ops);
@@ -48,6 +52,7 @@ bool dpf_node_is(const dpf_node *node, const char *ops);
 const Dpf__Pb__Value *dpf_node_attribute(const dpf_node *node, const char *key);
 bool dpf_node_has_attribute(const dpf_node *node, const char *key);
 bool dpf_attribute_reads(const dpf_node *node, const char *key, const char *text);
+bool dpf_text_reads(ProtobufCBinaryData found, const char *text);
 /* Not counting control inputs. */
 int dpf_node_input_count(const dpf_node *node);
 

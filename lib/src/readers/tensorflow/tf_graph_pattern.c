@@ -98,7 +98,10 @@ static bool fits_one(dpf_match *match, place at, const char *text) {
   const char *rest = text + word_length(text);
   const dpf_node *node = node_at(match, at, *rest == ':' ? rest[1] - '0' : 0);
   if (*text == '[' || *text == '-' || is_digit(*text)) return fits_numbers(node, text);
-  if (*text == '#') return is_word(text + 1, node->name, strlen(node->name));
+  if (*text == '#') {
+    const char *name = dpf_node_name_in(node, match->graph->input_scope);
+    return name && is_word(text + 1, name, strlen(name));
+  }
   if (*text >= 'A' && *text <= 'Z')
     return is_word(text, node->op, strlen(node->op)) &&
            (*rest != '(' || fits_operands(match, node, at.depth, rest));

@@ -6,7 +6,7 @@
  *   name         any node, but the same one wherever the name comes
  *   name:4       that node's fifth output
  *   name=a       a node that also fits a
- *   #t_type      the node with this name in the graph
+ *   #t_type      the graph's input of this name
  *   1.5  [0, 1]  a constant, in float32 or float64
  *   a|b  (a|b)   the first that fits
  *   _            anything
