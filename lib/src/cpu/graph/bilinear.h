@@ -68,8 +68,9 @@ static void bilinear_numbers(term_list list, const real *x, const real *y, outpu
   }
 }
 
-static void run_bilinear(const dpf_bound_op *op, range targets) {
-  const int form = op->op.variant, channels = op->op.count, width = op->out[0].width;
+ALWAYS_INLINE void bilinear_rows(const dpf_bound_op *op, range targets, dpf_bilinear_form form,
+                                 int channels) {
+  const int width = op->out[0].width;
   const term_list list = {op->constants[DPF_TERM_STARTS], op->constants[DPF_TERM_BLOCKS],
                           op->constants[DPF_TERM_FACTORS], channels,
                           form == DPF_CONTRACTING ? width : width / channels};
@@ -80,15 +81,29 @@ static void run_bilinear(const dpf_bound_op *op, range targets) {
     const size_t start = (size_t)target * width;
     output_rows out = {all.data + start, all.residual ? all.residual + start : NULL, width};
     if (span.count == 0) begin_rows(op, 0, target, 1);
+    prefetch_later(out.data, width);
     for (int row = span.first; row < span.first + span.count; row++, out.residual = out.data) {
       const real *x = row_at(xs, row), *y = ys.data ? row_at(ys, row) : NULL;
+      if (!xs.map) prefetch_later(x, xs.width);
+      if (y && !ys.map) prefetch_later(y, ys.width);
       if (channels == 1) bilinear_numbers(list, x, y, out);
-      else if (y && form == DPF_SCALING) bilinear_row(list, DPF_SCALING, x, y, out);
-      else if (y && form == DPF_CONTRACTING) bilinear_row(list, DPF_CONTRACTING, x, y, out);
-      else if (y) bilinear_row(list, DPF_BY_CHANNEL, x, y, out);
+      else if (y) bilinear_row(list, form, x, y, out);
       else bilinear_row(list, DPF_BY_CHANNEL, x, NULL, out);
     }
   }
+}
+
+/* DPA-4's usual width is compiled in, which leaves a block no loop over its channels. */
+ALWAYS_INLINE void bilinear_in_form(const dpf_bound_op *op, range targets, dpf_bilinear_form form) {
+  enum { USUAL_CHANNELS = 32 };
+  if (op->op.count == USUAL_CHANNELS) bilinear_rows(op, targets, form, USUAL_CHANNELS);
+  else bilinear_rows(op, targets, form, op->op.count);
+}
+
+static void run_bilinear(const dpf_bound_op *op, range targets) {
+  if (op->op.variant == DPF_SCALING) bilinear_in_form(op, targets, DPF_SCALING);
+  else if (op->op.variant == DPF_CONTRACTING) bilinear_in_form(op, targets, DPF_CONTRACTING);
+  else bilinear_in_form(op, targets, DPF_BY_CHANNEL);
 }
 
 #endif
