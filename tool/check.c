@@ -15,6 +15,7 @@ enum { SMALL_COUNT = CRYSTAL_COUNT(SMALL_SIDE) };
 typedef struct {
   const dpf_model *model;
   type_list types;
+  int precision_count;
   dpf_cell small, large; /* a GPU is timed on the large one, and all else uses the small */
   double reference_energy, reference_forces[SMALL_COUNT][3];
   double *forces; /* for either */
@@ -98,7 +99,7 @@ static bool print_row(check *self, dpf_engine *engine, int p, dpf_error *error) 
 /* `auto` stands for the GPU: it takes the CPU only where there is none, and then says why. */
 static void check_device(check *self, dpf_device device) {
   bool absent = false;
-  for (int p = 0; p < 2 && !absent; p++) {
+  for (int p = 0; p < self->precision_count && !absent; p++) {
     dpf_engine *engine;
     dpf_error error;
     bool ok = start_engine(self, device, precisions[p].precision, &engine, &error);
@@ -156,6 +157,8 @@ static int choose_types(const dpf_model_info *model, const char *elements, type_
 
 static int check_on_crystals(check *self, const dpf_model_info *info, double spacing,
                              dpf_engine *reference) {
+  if (info->tensor_size)
+    printf("A sum of the tensors, with random weights, stands for the energy.\n");
   printf("Errors against the reference, on a shaken crystal of %d atoms", SMALL_COUNT);
   for (int t = 0; info->type_names && t < self->types.count; t++)
     printf("%s%s", t ? ", " : " of ", info->type_names[self->types.model_types[t]]);
@@ -175,7 +178,7 @@ static int check_on_crystals(check *self, const dpf_model_info *info, double spa
 
 static int check_model(const dpf_model *model, const char *elements) {
   const dpf_model_info info = dpf_model_describe(model);
-  check self = {.model = model};
+  check self = {.model = model, .precision_count = info.tensor_size ? 1 : 2};
   int status = choose_types(&info, elements, &self.types);
   if (status != EXIT_SUCCESS) return status;
   dpf_engine *reference;
@@ -194,7 +197,14 @@ int check_command(const dpf_load_options *source, const char *elements) {
   dpf_error error;
   const dpf_status loaded = dpf_model_load_with(source, &model, &error);
   if (loaded != DPF_OK) return complain_of_loading(loaded, &error);
-  const int status = check_model(model, elements);
+  const dpf_long_range *long_range = dpf_model_describe(model).long_range;
+  if (long_range) printf("The short-range model:\n");
+  int status = check_model(model, elements);
+  if (long_range && status != EXIT_USAGE) {
+    printf("\nThe dipole model:\n");
+    const int of_dipole = check_model(long_range->dipole, elements);
+    if (of_dipole != EXIT_SUCCESS) status = of_dipole;
+  }
   dpf_model_free(model);
   return status;
 }

@@ -46,6 +46,8 @@ bool make_crystal(const dpf_model_info *model, const type_list *types, double sp
   int *atom_types = calloc(count, sizeof(int));
   double *zeros =
       calloc(1 + model->fparam_count + (size_t)count * model->aparam_count, sizeof(double));
+  const size_t weight_count = (size_t)count * model->tensor_size;
+  double *weights = weight_count ? calloc(weight_count, sizeof(double)) : NULL;
   *crystal = (dpf_cell){
       .count = count,
       .positions = positions,
@@ -53,8 +55,9 @@ bool make_crystal(const dpf_model_info *model, const type_list *types, double sp
       .vectors = {{side * edge}, {0, side * edge}, {0, 0, side * edge}},
       .fparam = model->default_fparam ? model->default_fparam : zeros,
       .aparam = zeros,
+      .tensor_weights = weights,
       .charge_spin = model->default_charge_spin ? model->default_charge_spin : neutral_singlet};
-  if (!positions || !atom_types || !zeros) return false;
+  if (!positions || !atom_types || !zeros || (weight_count && !weights)) return false;
 
   unsigned short seed[3] = {1, 2, 3};
   for (int i = 0; i < count; i++) {
@@ -65,6 +68,7 @@ bool make_crystal(const dpf_model_info *model, const type_list *types, double sp
     }
     atom_types[i] = draw_type(model, types, erand48(seed));
   }
+  for (size_t v = 0; v < weight_count; v++) weights[v] = 2 * erand48(seed) - 1;
   return true;
 }
 
@@ -72,6 +76,7 @@ void free_crystal(const dpf_cell *crystal) {
   free((void *)crystal->positions);
   free((void *)crystal->types);
   free((void *)crystal->aparam);
+  free((void *)crystal->tensor_weights);
 }
 
 typedef struct {

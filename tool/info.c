@@ -47,6 +47,31 @@ static json_t *numbers_of(const double *values, int count) {
   return numbers;
 }
 
+/* By name, or else by number. */
+static json_t *selected_types_of(const dpf_model_info *model) {
+  json_t *types = json_array();
+  for (int t = 0; t < model->type_count; t++)
+    if (model->sel_type[t])
+      json_array_append_new(types,
+                            model->type_names ? text_of(model->type_names[t]) : json_integer(t));
+  return types;
+}
+
+/* What only tensor models and DPLR models have. */
+static json_t *describe_outputs(const dpf_model_info *model) {
+  if (model->tensor_size)
+    return json_pack("{ss so}", "output", model->tensor_size == 3 ? "dipole" : "polarizability",
+                     "sel_type", selected_types_of(model));
+  const dpf_long_range *part = model->long_range;
+  if (!part) return json_object();
+  const dpf_model_info dipole = dpf_model_describe(part->dipole);
+  return json_pack("{ss so so so sf sf sf}", "long_range", "dipole_charge", "site_types",
+                   selected_types_of(&dipole), "atom_charges",
+                   numbers_of(part->atom_charges, model->type_count), "site_charges",
+                   numbers_of(part->site_charges, model->type_count), "dipole_rcut", dipole.rcut,
+                   "ewald_beta", part->ewald_beta, "ewald_h", part->ewald_h);
+}
+
 static json_t *describe(const dpf_model_info *model) {
   json_t *parts = json_array();
   for (int p = 0; p < model->part_count; p++)
@@ -103,6 +128,7 @@ int info_command(const dpf_load_options *source, bool as_json) {
   if (model) {
     const dpf_model_info info = dpf_model_describe(model);
     facts = describe(&info);
+    json_object_update_new(facts, describe_outputs(&info));
     dpf_model_free(model);
   } else {
     facts = json_pack("{sb so}", "supported", false, "reason", text_of(error.message));

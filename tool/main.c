@@ -62,7 +62,8 @@ static int run_command(char **words, int count, const char *head, bool as_json,
   if (info ? elements != NULL : as_json)
     return complain(EXIT_USAGE, "%s does not take %s" SEE_HELP, words[0],
                     info ? "--elements" : "--json");
-  const dpf_load_options source = {.path = words[1], .head = head && head[0] ? head : NULL};
+  const dpf_load_options source = {
+      .path = words[1], .head = head && head[0] ? head : NULL, .allow_long_range = true};
   return info ? info_command(&source, as_json) : check_command(&source, elements);
 }
 

@@ -19,6 +19,7 @@ from enum import IntEnum
 from .native import LIBRARY
 
 MAX_TYPES = 127
+ATOMS_MOVED = 1
 DEVICES = ("auto", "cpu", "gpu", "reference")
 PRECISIONS = ("model", "double", "mixed")
 
@@ -72,7 +73,9 @@ class ModelInfo(Structure):
         ("takes_charge_spin", c_bool),
         ("passes_messages", c_bool),
         ("head", c_char_p),
-        ("reserved", c_uint64 * 13),
+        ("tensor_size", c_int),
+        ("sel_type", POINTER(c_bool)),
+        ("reserved", c_uint64 * 11),
     ]
 
 
@@ -110,6 +113,43 @@ class EngineInfo(Structure):
         ("gpu_count", c_int),
         ("fp32_to_fp64_ratio", c_int),
         ("reserved", c_uint64 * 7),
+    ]
+
+
+class Cell(Structure):
+    _fields_ = [
+        ("count", c_int),
+        ("positions", c_void_p),
+        ("types", c_void_p),
+        ("vectors", c_double * 9),
+        ("on_device", c_bool),
+        ("change", c_int),
+        ("skin", c_double),
+        ("fparam", c_void_p),
+        ("aparam", c_void_p),
+        ("charge_spin", c_void_p),
+        ("tensor_weights", c_void_p),
+        ("reserved", c_uint64 * 14),
+    ]
+
+
+class Result(Structure):
+    _fields_ = [
+        ("forces", c_void_p),
+        ("force_scale", c_double),
+        ("atom_energies", c_void_p),
+        ("atom_virials", c_void_p),
+        ("want_virial", c_bool),
+        ("energy", c_double),
+        ("virial", c_double * 9),
+        ("sel_needed", c_int * MAX_TYPES),
+        ("moved_past_half_skin", c_bool),
+        ("shared_sel_needed", c_int),
+        ("closest_distance", c_double),
+        ("closest_centre", c_int),
+        ("allow_zero_scale", c_bool),
+        ("atom_tensors", c_void_p),
+        ("reserved", c_uint64 * 15),
     ]
 
 
@@ -172,3 +212,4 @@ _declare(
 _declare("dpf_engine_describe", EngineInfo, c_void_p, c_int)
 _declare("dpf_engine_free", None, c_void_p)
 _declare("dpf_evaluate_batch", c_int, c_void_p, POINTER(FrameBatch), POINTER(BatchResult), _error)
+_declare("dpf_evaluate_cell", c_int, c_void_p, c_int, POINTER(Cell), POINTER(Result), _error)

@@ -23,6 +23,7 @@ def check_committee(models: Sequence[Model]) -> None:
         raise ValueError("a committee needs a model")
     first = models[0]
     for model in models:
+        model.require_output(0)
         named = model.type_names and first.type_names
         if model.type_count != first.type_count or (named and model.type_names != first.type_names):
             raise ValueError(f"the type maps of {first.path} and {model.path} differ")

@@ -1,4 +1,4 @@
-"""Owners of the library's handles, and the one call that evaluates frames."""
+"""Owners of the library's handles, and the calls that evaluate frames."""
 
 import os
 import threading
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from . import c_api
 from .c_api import Status, library
-from .frames import FrameError, Frames, Results
+from .frames import Floats, FrameError, Frames, Results
 
 OnProgress = Callable[[int], None]
 
@@ -77,6 +77,11 @@ def _contiguous(array: NDArray[Any] | None, size: int, dtype: type = np.float64)
     return array if array.flags.aligned else array.copy()
 
 
+def _sel_needed(result: c_api.Result | c_api.BatchResult) -> int:
+    by_type = result.sel_needed if bytes(result.sel_needed) != _NO_OVERFLOW else [0]
+    return int(max(result.shared_sel_needed, *by_type))
+
+
 class Engine:
     """A dpf_engine. It serves one thread at a time. Type `type_count` is for padding."""
 
@@ -125,18 +130,7 @@ class Engine:
 
         Returns the most neighbors that an atom had, if that is past the model's sel, or else 0.
         """
-        if self.on_gpu:
-            self._refuse_forked_gpu()
-        info, count, atoms = self._file.info, len(frames), len(results.forces)
-        inputs = (
-            _contiguous(frames.counts, count, np.int32),
-            _contiguous(frames.positions, atoms * 3),
-            _contiguous(frames.types, atoms, np.int32),
-            _contiguous(frames.vectors, count * 9),
-            _contiguous(frames.fparam, count * info.fparam_count),
-            _contiguous(frames.aparam, atoms * info.aparam_count),
-            _contiguous(frames.charge_spin, count * 2),
-        )
+        count, inputs = len(frames), self._inputs(frames)
         batch = c_api.FrameBatch(count, *map(_address, inputs), skin)
         result = c_api.BatchResult(*map(_address, vars(results).values()))
         raised: list[BaseException] = []
@@ -149,8 +143,59 @@ class Engine:
             raise raised.pop()
         if status != Status.OK:
             self._raise(status, result.frames_done)
-        by_type = result.sel_needed if bytes(result.sel_needed) != _NO_OVERFLOW else [0]
-        return int(max(result.shared_sel_needed, *by_type))
+        return _sel_needed(result)
+
+    def evaluate_tensors(self, frames: Frames, tensors: Floats, components: list[Results]) -> int:
+        """As `evaluate`, for a tensor model. Fills `tensors`, which is [atoms][tensor_size].
+
+        `components` is empty, or has zeroed results for each component of the summed tensor, which
+        stands for the energy in them.
+        """
+        _, positions, types, vectors, fparam, aparam, _ = self._inputs(frames)
+        sel_needed = 0
+        for frame, span in enumerate(frames.spans()):
+            cell = c_api.Cell(
+                count=span.stop - span.start,
+                positions=_address(positions[span]),
+                types=_address(types[span]),
+                vectors=tuple(vectors[frame].flat),
+                fparam=None if fparam is None else _address(fparam[frame]),
+                aparam=None if aparam is None else _address(aparam[span]),
+            )
+            unused_forces = np.zeros((cell.count, 3))
+            result = c_api.Result(_address(unused_forces), 1, atom_tensors=_address(tensors[span]))
+            self._evaluate_cell(frame, cell, result)
+            sel_needed = max(sel_needed, _sel_needed(result))
+            for unit, results in zip(np.eye(len(components)), components, strict=True):
+                weights = np.tile(unit, (cell.count, 1))
+                cell.change, cell.tensor_weights = c_api.ATOMS_MOVED, _address(weights)
+                result = c_api.Result(_address(results.forces[span]), 1, want_virial=True)
+                if results.atom_virials is not None:
+                    result.atom_virials = _address(results.atom_virials[span])
+                self._evaluate_cell(frame, cell, result)
+                results.energies[frame], results.virials[frame] = result.energy, result.virial
+        return sel_needed
+
+    def _inputs(self, frames: Frames) -> tuple[Any, ...]:
+        """In the order of dpf_frame_batch."""
+        if self.on_gpu:
+            self._refuse_forked_gpu()
+        info, count, atoms = self._file.info, len(frames), len(frames.types)
+        return (
+            _contiguous(frames.counts, count, np.int32),
+            _contiguous(frames.positions, atoms * 3),
+            _contiguous(frames.types, atoms, np.int32),
+            _contiguous(frames.vectors, count * 9),
+            _contiguous(frames.fparam, count * info.fparam_count),
+            _contiguous(frames.aparam, atoms * info.aparam_count),
+            _contiguous(frames.charge_spin, count * 2),
+        )
+
+    def _evaluate_cell(self, frame: int, cell: c_api.Cell, result: c_api.Result) -> None:
+        status = library.dpf_evaluate_cell(self._handle, 0, cell, result, self._error)
+        if status in (Status.ARGUMENT, Status.NUMERIC):
+            raise FrameError(frame, self._error.text())
+        self._error.check(status)
 
     def _raise(self, status: int, frames_done: int) -> None:
         message, prefix = self._error.text(), f"frame {frames_done}: "

@@ -14,8 +14,9 @@ from numpy.typing import ArrayLike
 
 from . import c_api
 from .engine import Engine, LoadedFile, OnProgress
-from .frames import PADDING, FrameError, Frames, Results, spread
+from .frames import PADDING, Floats, FrameError, Frames, Results, spread
 
+OUTPUTS = {0: "energies", 3: "dipoles", 9: "polarizabilities"}  # by tensor_size
 TRANSPOSED = np.arange(9).reshape(3, 3).T.ravel()
 
 
@@ -83,6 +84,9 @@ class Model:
         self.has_default_fparam = bool(info.default_fparam)
         self.takes_charge_spin: bool = info.takes_charge_spin
         self.has_default_charge_spin = bool(info.default_charge_spin)
+        self.tensor_size: int = info.tensor_size  # 0 for an energy model
+        selected = info.sel_type[: info.type_count] if info.sel_type else []
+        self.selected_types = [kind for kind, is_selected in enumerate(selected) if is_selected]
         self._idle_engines: list[Engine] = []
         self._on_gpu: bool | None = None  # until there is an engine
         self._has_warned_of_sel = False
@@ -92,6 +96,12 @@ class Model:
 
     def __deepcopy__(self, _memo: object) -> "Model":
         return self
+
+    def require_output(self, tensor_size: int) -> None:
+        if self.tensor_size != tensor_size:
+            raise ValueError(
+                f"{self.path.name} gives {OUTPUTS[self.tensor_size]}, not {OUTPUTS[tensor_size]}"
+            )
 
     def release_engines(self) -> None:
         self._idle_engines.clear()
@@ -146,7 +156,7 @@ class Model:
         rest, unfilled, first = frames, results, 0
         while True:
             try:
-                self._run(rest, unfilled, skin, on_progress)
+                self._run(Engine.evaluate, rest, unfilled, skin, on_progress)
                 return _with_deepmd_virials(results)
             except FrameError as error:
                 if not on_bad_frame:
@@ -158,6 +168,19 @@ class Model:
                 rows.fill(np.nan)
             after = slice(bad + 1, None), slice(end, None)
             rest, unfilled = rest.rows(*after), unfilled.rows(*after)
+
+    def evaluate_tensors(
+        self, frames: Frames, *, derivatives: bool = False, atomic: bool = False
+    ) -> tuple[Floats, list[Results]]:
+        """Each atom's tensor. With `derivatives`, also results for each component of their sum."""
+        count, atoms = len(frames), len(frames.types)
+        tensors, components = np.zeros((atoms, self.tensor_size)), []
+        for _ in range(self.tensor_size if derivatives else 0):
+            results = Results(np.zeros(count), np.zeros((atoms, 3)), np.zeros((count, 9)))
+            results.atom_virials = np.zeros((atoms, 9)) if atomic else None
+            components.append(results)
+        self._run(Engine.evaluate_tensors, self._with_engine_types(frames), tensors, components)
+        return tensors, [_with_deepmd_virials(results) for results in components]
 
     def _with_engine_types(self, frames: Frames) -> Frames:
         types = frames.types
@@ -188,15 +211,13 @@ class Model:
         )
         return Engine(self._file, options)
 
-    def _run(
-        self, frames: Frames, results: Results, skin: float, on_progress: OnProgress | None
-    ) -> None:
+    def _run(self, call: Callable[..., int], *arguments: object) -> None:
         if self._on_gpu is None:
             self.describe_engine()
         with Engine.gpu_turn if self._on_gpu else nullcontext():
             engine = self._take_engine()
             try:
-                sel_needed = engine.evaluate(frames, results, skin, on_progress)
+                sel_needed = call(engine, *arguments)
             finally:
                 self._idle_engines.append(engine)
         if sel_needed and not self._has_warned_of_sel:

@@ -72,6 +72,19 @@ shows 'atoms of H, [0-9.]+ A apart:$'
 # Solid krypton's atoms are 4 A apart, and this model's sel has room for them at 2.7 A.
 exits 0 "$TOOL" check "$models/krypton.pt"
 shows 'atoms of Kr, (3\.[5-9]|4\.0) A apart:$'
+tensors=tests/fixtures/tensors
+exits 0 "$TOOL" info --json "$tensors/dipole.pb"
+shows '"output": "dipole", "sel_type": \["O"\]'
+exits 0 "$TOOL" check "$tensors/polar.pb"
+shows '^double +[1-9]\.[0-9]e-(09|1.) .* ok .* CPU'
+lacks '^mixed'
+# The values are those of make_tensors.py.
+exits 0 "$TOOL" info "$tensors/dplr.pb"
+for line in 'site_types O' 'atom_charges 6 1' 'site_charges -8 0' 'ewald_beta 0.4' 'ewald_h +1'; do
+  shows "^$line\$"
+done
+exits 0 "$TOOL" check "$tensors/dplr.pb"
+shows '^The dipole model:$'
 exits 1 "$TOOL" check "$models/pth-steep.pth"
 shows ' FAILED '
 DPFORCE_INSTRUCTIONS=none exits 1 "$TOOL" check "$models/water-0.pb"

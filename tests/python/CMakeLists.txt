@@ -14,7 +14,7 @@ if(DPFORCE_PLUGIN AND LAMMPS_EXECUTABLE AND EXISTS ${LAMMPS_SOURCE_DIR}/../pytho
     LAMMPS_PLUGIN_PATH=set:$<TARGET_FILE_DIR:dpforceplugin>)
 endif()
 
-foreach(name c_api calculator commands deep_pot like_deepmd manual sharing)
+foreach(name c_api calculator commands deep_pot like_deepmd manual sharing tensors)
   if(DPFORCE_TEST_PYTHON)
     add_test(NAME python.${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
       COMMAND ${DPFORCE_TEST_PYTHON} -m pytest -q -rs -p no:cacheprovider test_${name}.py

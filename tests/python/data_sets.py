@@ -56,6 +56,7 @@ def copy_to_hdf5(folder, path):
 def lay_out(folder):
     """What the files in scripts/ find in their folder."""
     (folder / "models").symlink_to(MODELS)
+    (folder / "tensors").symlink_to(FIXTURES / "tensors")
     shutil.copy(__file__, folder)
     data = folder / "data"
     write_system(data / "plain", [2, 1], 1 - TYPES, "HO", virial=9, atom_pref=6, atom_ener=6)

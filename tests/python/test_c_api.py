@@ -15,6 +15,8 @@ STRUCTS = {
     "dpf_load_options": c_api.LoadOptions,
     "dpf_engine_options": c_api.EngineOptions,
     "dpf_engine_info": c_api.EngineInfo,
+    "dpf_cell": c_api.Cell,
+    "dpf_result": c_api.Result,
     "dpf_frame_batch": c_api.FrameBatch,
     "dpf_batch_result": c_api.BatchResult,
 }
@@ -29,6 +31,7 @@ def facts():
             yield f"sizeof((({name} *)0)->{field}) == {getattr(struct, field).size}"
     for kind, words in (("DEVICE", c_api.DEVICES), ("PRECISION", c_api.PRECISIONS)):
         yield from (f"DPF_{kind}_{word.upper()} == {index}" for index, word in enumerate(words))
+    yield f"DPF_ATOMS_MOVED == {c_api.ATOMS_MOVED}"
     for status in c_api.Status:
         yield f"DPF_{'ERROR_' * bool(status)}{status.name} == {status.value}"
 

@@ -332,6 +332,7 @@ def test_progress(dpforce, monkeypatch):
         ("truncate -s 150 data/plain/set.000/force.npy", "test -s data", "set.000/force.npy"),
         ("", "test -s data/clusters --atomic", "needs the atoms' energies"),
         ("", "test -s data -m models/fparam.pb", "fparam"),
+        ("", "test -s data -m tensors/dipole.pb", "gives dipoles, not energies"),
         ("", "test -s data -m absent.pb", "absent.pb: cannot read"),
         ("", "test --valid-data input.json", "input.json: it has no training.validation_data"),
         ("", "test -s data --plot a.doc", "must end in .png"),

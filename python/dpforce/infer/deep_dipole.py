@@ -1,0 +1,5 @@
+"""Where DeePMD-kit has this class."""
+
+from .deep_tensor import DeepDipole
+
+__all__ = ["DeepDipole"]
