@@ -15,7 +15,7 @@ add_cuda_objects(cuda_common backend.cu frame/atoms.cu frame/centers_by_type.cu 
   frame/results.cu graph/edge_finder.cu graph/embedding.cu graph/runner.cu local/fallback_rows.cu runtime/runtime.cu)
 add_cuda_objects(cuda_equivariant graph/equivariant/convolution.cu graph/equivariant/grid_product.cu
   graph/equivariant/radial_sum.cu graph/equivariant/turned_scalars.cu)
-add_cuda_objects(cuda_cell frame/cell_space.cu)
+add_cuda_objects(cuda_cell frame/cell_space.cu frame/joined_candidates.cu)
 foreach(real IN ITEMS double float)
   add_cuda_objects(cuda_${real} graph/attention.cu graph/bilinear.cu graph/by_row.cu graph/functions.cu
     graph/kernels.cu graph/linear.cu graph/message.cu graph/symmetrize.cu local/descriptor/poly_methods.cu local/pipeline.cu

@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "formulas/fp64_fallback.h"
+#include "frame/joined_candidates.cuh"
 #include "frame/results.cuh"
 #include "graph/runner.cuh"
 #include "local/fallback_rows.cuh"
@@ -28,16 +29,19 @@ constexpr int kMostTileRows = 128;
 // What is done about centers that fp64_fallback.h hands over to double.
 enum class FallbackMode { kNone, kSomeInDouble, kAllInDouble };
 
+enum class Search { kNone, kInColumns, kInJoinedFrames };  // for candidates
+
 // What a call's kernels do. Each variant has its own graph.
 struct Variant {
   int model;
   FallbackMode fallback_mode;
-  bool find_candidates, group_centers;
+  Search search;
+  bool group_centers;
   Virial virial;
   bool weights_tensors = false;
 
   auto key() const {
-    return std::tie(model, fallback_mode, find_candidates, group_centers, virial, weights_tensors);
+    return std::tie(model, fallback_mode, search, group_centers, virial, weights_tensors);
   }
   bool operator<(const Variant &other) const { return key() < other.key(); }
 };
@@ -59,6 +63,7 @@ class Backend : public dpf_backend {
                 setup.active_types.active_of_caller_type + setup.active_types.map_size},
                false, false),
         centers_by_type_(atoms_, setup.active_types.active_count),
+        joined_candidates_(atoms_),
         fallback_rows_(atoms_, centers_by_type_, setup.active_types.active_count),
         results_(atoms_),
         clock_(setup.stage_times),
@@ -114,7 +119,7 @@ class Backend : public dpf_backend {
       device_.synchronise();
       clock_.collect();
       if (atoms_.report().sound()) break;
-      if (fixed_per_unit <= kLeastFixedPerUnit) atoms_.throw_any_fault(frame.atoms);
+      if (!can_coarsen()) atoms_.throw_any_fault(frame.atoms);
     }
     std::copy_n(atoms_.report().totals, kTotalCount, report.totals);
     return report;
@@ -128,14 +133,13 @@ class Backend : public dpf_backend {
     else if (fallback.dry_runs_left > 0) variant.fallback_mode = FallbackMode::kSomeInDouble;
     for (attempt(variant, frame); !atoms_.report().sound(); attempt(variant, frame)) {
       const Report &report = atoms_.report();
-      double &fixed_per_unit = atoms_.step().fixed_per_unit;
-      if (report.fault_kind() != DPF_FAULT_FORCE || fixed_per_unit <= kLeastFixedPerUnit)
-        atoms_.throw_any_fault(frame.atoms);
       const bool mixed = setup_.precisions[model] == DPF_PRECISION_MIXED &&
                          variant.fallback_mode != FallbackMode::kAllInDouble;
+      if (report.fault_kind() != DPF_FAULT_FORCE || !(mixed || can_coarsen()))
+        atoms_.throw_any_fault(frame.atoms);
       if (report.retry) grow(variant, report);
       else if (mixed) variant.fallback_mode = next_fallback_mode(variant);
-      else fixed_per_unit /= 16;
+      else atoms_.step().fixed_per_unit /= 16;
     }
     if (!skips_mixed)
       dpf_note_mixed_pass(&fallback.streak, variant.fallback_mode == FallbackMode::kAllInDouble);
@@ -145,10 +149,18 @@ class Backend : public dpf_backend {
     return atoms_.report();
   }
 
+  bool joins_frames() const { return setup_.joined.frame_count > 1; }
+
+  // One frame's huge forces must not cost the others their digits: the engine takes it alone.
+  bool can_coarsen() const {
+    return !joins_frames() && atoms_.step().fixed_per_unit > kLeastFixedPerUnit;
+  }
+
   void grow(const Variant &variant, const Report &report) {
     planned_ = false;
     fallback_rows_.ensure_capacity(report.most_fallbacks);
-    centers_by_type_.ensure_candidate_capacity(report.longest_candidates);
+    if (joins_frames()) joined_candidates_.ensure_capacity(report.longest_candidates);
+    else centers_by_type_.ensure_candidate_capacity(report.longest_candidates);
     if (variant.fallback_mode != FallbackMode::kAllInDouble && pipelines_[variant.model])
       pipelines_[variant.model]->grow(report);
     if (variant.fallback_mode != FallbackMode::kNone)
@@ -182,6 +194,7 @@ class Backend : public dpf_backend {
     if (new_atoms) {
       replan |= own_candidates_ != !frame.atoms.list;
       own_candidates_ = !frame.atoms.list;
+      replan |= joins_frames() && !std::exchange(has_joined_frames_, true);
       message_passing_.forget_owners();
     }
     pinned_.offer(frame.lockable);
@@ -201,17 +214,18 @@ class Backend : public dpf_backend {
     }
     planned_ = true;
     Step &step = atoms_.step();
+    step.joined = setup_.joined;
     step.reach = setup_.rcut + frame.skin;
     step.half_skin = frame.skin / 2;
     const Virial virial = result.atom_virials  ? Virial::kPerAtom
                           : result.want_virial ? Virial::kTotal
                                                : Virial::kNone;
-    return {model,
-            FallbackMode::kNone,
-            new_atoms && own_candidates_,
-            step.types && has_local_model_,
-            virial,
-            frame.tensor_weights != nullptr};
+    const Search search = !new_atoms || !own_candidates_ ? Search::kNone
+                          : joins_frames()               ? Search::kInJoinedFrames
+                                                         : Search::kInColumns;
+    return {model,  FallbackMode::kNone,
+            search, step.types && has_local_model_,
+            virial, frame.tensor_weights != nullptr};
   }
 
   bool stage_parameters(const dpf_model &model, const dpf_frame &frame) {
@@ -231,6 +245,7 @@ class Backend : public dpf_backend {
     const int sms = device_.properties.multiProcessorCount, owned = atoms_.owned_capacity();
     tile_rows_ = owned < 4 * sms ? 16 : owned < 32 * sms ? 64 : kMostTileRows;
     centers_by_type_.reserve(tile_rows_, own_candidates_);
+    if (has_joined_frames_) joined_candidates_.reserve();
     if (pipelines_.size() > fallbacks_.size()) fallback_rows_.reserve();
     const int row_count = centers_by_type_.row_count();
     size_t workspace_bytes = 0;
@@ -260,7 +275,8 @@ class Backend : public dpf_backend {
   }
 
   void use_own_candidates(const dpf_frame &frame) {
-    if (own_candidates_)
+    if (joins_frames()) atoms_.step().list = joined_candidates_.list(frame.atoms.owned_count);
+    else if (own_candidates_)
       atoms_.step().list = centers_by_type_.candidate_list(frame.atoms.owned_count);
   }
 
@@ -283,7 +299,8 @@ class Backend : public dpf_backend {
     clock_.mark(nullptr, stream);
     atoms_.enqueue_load(stream);
     clock_.mark("positions in", stream);
-    if (variant.find_candidates) centers_by_type_.enqueue_candidates(stream);
+    if (variant.search == Search::kInColumns) centers_by_type_.enqueue_candidates(stream);
+    if (variant.search == Search::kInJoinedFrames) joined_candidates_.enqueue(stream);
     if (variant.group_centers) centers_by_type_.enqueue_rows(stream);
     clock_.mark("candidates and rows", stream);
   }
@@ -382,6 +399,7 @@ class Backend : public dpf_backend {
   PinnedArrays pinned_;
   Atoms atoms_;
   CentersByType centers_by_type_;
+  JoinedCandidates joined_candidates_;
   FallbackRows fallback_rows_;
   Results results_;
   StageClock clock_;
@@ -399,6 +417,7 @@ class Backend : public dpf_backend {
   long calls_ = 0;
   bool planned_ = false;  // false while buffers may be half made, in case getting memory fails
   bool own_candidates_ = false, use_graphs_ = false, has_local_model_ = false;
+  bool has_joined_frames_ = false;  // in any call so far
 };
 
 }  // namespace

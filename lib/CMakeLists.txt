@@ -29,7 +29,8 @@ add_library(dpforce STATIC
   src/api/cell.c
   src/api/engine.c
   src/api/formatter.c
-  src/api/images.c
+  src/api/group.c
+  src/api/lattice.c
   src/api/type_tracker.c
   src/api/watch.c
   src/backend/cell_space.c

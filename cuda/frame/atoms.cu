@@ -7,6 +7,7 @@ namespace dpf {
 namespace {
 
 constexpr int kLoadThreads = 256;
+constexpr int kCallsBeforeShrinking = 32;
 
 struct LoadArguments {
   const Step *host_step;
@@ -97,6 +98,13 @@ Atoms::Atoms(const Device &device, const std::vector<int> &active_of_type, bool 
   step().next_tallies = tallies_.get() + 1;
 }
 
+// Launches for a large system, such as a batch, would slow a small one that follows it.
+void Atoms::shrink_if_idle(const dpf_atoms &atoms, bool new_atoms) {
+  const bool mostly_idle = owned_capacity_ / 4 > atoms.owned_count + 64;
+  idle_calls_ = mostly_idle ? std::min(idle_calls_ + 1, kCallsBeforeShrinking) : 0;
+  if (new_atoms && idle_calls_ == kCallsBeforeShrinking) capacity_ = owned_capacity_ = 0;
+}
+
 bool Atoms::reserve(const dpf_atoms &atoms) {
   if (capacity_ > 0 && atoms.count <= capacity_ && atoms.owned_count <= owned_capacity_)
     return false;
@@ -150,7 +158,9 @@ void Atoms::stage_list(const dpf_atoms &atoms) {
 }
 
 bool Atoms::stage(const dpf_atoms &atoms, dpf_change change, PinnedArrays &pinned) {
-  const bool moved = reserve(atoms), new_atoms = change == DPF_ATOMS_NEW;
+  const bool new_atoms = change == DPF_ATOMS_NEW;
+  shrink_if_idle(atoms, new_atoms);
+  const bool moved = reserve(atoms);
   Step &step = this->step();
   step.owned_count = atoms.owned_count;
   step.count = atoms.count;

@@ -33,6 +33,7 @@ class Atoms {
   int owned_capacity() const { return owned_capacity_; }
 
  private:
+  void shrink_if_idle(const dpf_atoms &atoms, bool new_atoms);
   bool reserve(const dpf_atoms &atoms);
   void stage_list(const dpf_atoms &atoms);
 
@@ -40,6 +41,7 @@ class Atoms {
   const bool negative_types_hide_, float32_;
   const int type_count_;
   int capacity_ = 0, owned_capacity_ = 0;
+  int idle_calls_ = 0;  // in a row, that have used little of the capacity
   bool types_staged_ = false;
   Buffer<int> active_of_type_;
   Buffer<dpf_site> sites_;

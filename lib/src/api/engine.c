@@ -22,6 +22,7 @@ typedef struct {
 } renewal;
 
 struct dpf_engine {
+  dpf_engine_options options; /* with the tracker's copy of the type map */
   dpf_setup setup;
   dpf_device device;
   char hardware[256];
@@ -32,8 +33,10 @@ struct dpf_engine {
 
   bool knows_atoms; /* the last call succeeded */
   renewal last_new;
-  dpf_expansion expansion;
+  dpf_single_cell cell;
   bool knows_cell; /* the last call was one of dpf_evaluate_cell, and succeeded */
+  dpf_batch_state *batch_state;
+  bool knows_joined; /* likewise of dpf_evaluate_joined; then knows_atoms is false between calls */
 };
 
 static dpf_status check_models(const dpf_model *const *models, int count, dpf_error *error) {
@@ -125,6 +128,9 @@ static dpf_status start(dpf_engine *engine, const dpf_model *const *models, int 
   engine->watch.setup = &engine->setup;
   DPF_TRY(fill_setup(models, model_count, options, &engine->setup, error));
   DPF_TRY(dpf_type_tracker_start(&engine->types, options, models[0]->type_count, error));
+  engine->options = *options;
+  engine->options.type_map = engine->types.map;
+  engine->options.type_map_size = engine->types.map_size;
   active_types->active_of_caller_type = calloc(engine->types.map_size, sizeof(int));
   if (!active_types->active_of_caller_type) return DPF_OUT_OF_MEMORY(error);
   dpf_number_active_types(&engine->types, active_types);
@@ -161,6 +167,15 @@ dpf_engine_info dpf_engine_describe(const dpf_engine *engine, int model) {
                            .fp32_to_fp64_ratio = engine->fp32_to_fp64_ratio};
 }
 
+dpf_status dpf_engine_create_like(const dpf_engine *engine, const dpf_model *const *models,
+                                  dpf_engine **other, dpf_error *error) {
+  dpf_engine_options options = engine->options;
+  options.threads = engine->setup.thread_count;
+  return dpf_engine_create(models, engine->setup.model_count, &options, other, error);
+}
+
+dpf_batch_state **dpf_engine_batch_state(dpf_engine *engine) { return &engine->batch_state; }
+
 const dpf_setup *dpf_engine_setup(const dpf_engine *engine) { return &engine->setup; }
 
 static dpf_status build_backend(dpf_engine *engine, dpf_error *error) {
@@ -173,6 +188,7 @@ static dpf_status build_backend(dpf_engine *engine, dpf_error *error) {
 static void drop_backend(dpf_engine *engine) {
   if (engine->backend) engine->backend->destroy(engine->backend);
   engine->backend = NULL;
+  engine->knows_joined = false;
 }
 
 /* The caller's types. A new one outdates the back end. */
@@ -180,6 +196,11 @@ static void meet_types(dpf_engine *engine, const int *types, int count) {
   if (!dpf_meet_types(&engine->types, types, count)) return;
   drop_backend(engine);
   dpf_number_active_types(&engine->types, &engine->setup.active_types);
+}
+
+void dpf_engine_meet_types(dpf_engine *engine, const int *types, int count) {
+  engine->knows_atoms = engine->knows_cell = false;
+  if (engine->types.unmet_count > 0) meet_types(engine, types, count);
 }
 
 dpf_status dpf_engine_use_types(dpf_engine *engine, const bool *used, dpf_error *error) {
@@ -268,6 +289,12 @@ static dpf_status check_charge_spin(const dpf_model *model, dpf_frame *frame, dp
   return DPF_OK;
 }
 
+dpf_status dpf_complete_parameters(const dpf_model *model, dpf_frame *frame, dpf_error *error) {
+  if (!frame->fparam) frame->fparam = model->default_fparam;
+  DPF_TRY(check_charge_spin(model, frame, error));
+  return check_parameters(model, frame, error);
+}
+
 static dpf_status check_frame(const dpf_engine *engine, const dpf_frame *frame, dpf_error *error) {
   const dpf_atoms *atoms = &frame->atoms;
   DPF_REQUIRE_KNOWN_FIELDS(dpf_frame, frame, error);
@@ -300,7 +327,8 @@ static dpf_status check_result(const dpf_result *result, int atom_count, dpf_err
 }
 
 static dpf_status watch_for_types(dpf_engine *engine, const dpf_frame *frame, dpf_error *error) {
-  if (engine->types.unmet_count == 0 || frame->change == DPF_ATOMS_SAME) return DPF_OK;
+  const bool has_met_them = engine->types.unmet_count == 0 || engine->setup.joined.frame_count > 0;
+  if (has_met_them || frame->change == DPF_ATOMS_SAME) return DPF_OK;
   const int *types;
   DPF_TRY(dpf_types_on_host(&engine->watch, &frame->atoms, &types, error));
   meet_types(engine, types, frame->atoms.count);
@@ -344,12 +372,9 @@ static dpf_status evaluate(dpf_engine *engine, int model, const dpf_frame *frame
               "there is no model %d in an engine of %d", model, engine->setup.model_count);
   DPF_TRY(check_frame(engine, frame, error));
   dpf_frame completed = *frame;
-  if (!frame->fparam) completed.fparam = engine->setup.models[model]->default_fparam;
   if (engine->setup.models[model]->message_passing)
     DPF_TRY(check_message_passing(engine->setup.models[model], &completed, error));
-  DPF_TRY(check_charge_spin(engine->setup.models[model], &completed, error));
-  frame = &completed;
-  DPF_TRY(check_parameters(engine->setup.models[model], frame, error));
+  DPF_TRY(dpf_complete_parameters(engine->setup.models[model], &completed, error));
   DPF_REQUIRE(!result->fparam_gradients || !has_charge_in_fparam(engine->setup.models[model]),
               error, "%s takes whole numbers as fparam, so it has no gradient by them",
               engine->setup.models[model]->name);
@@ -382,9 +407,23 @@ dpf_status dpf_evaluate(dpf_engine *engine, int model, const dpf_frame *frame, d
       dpf_end_together(exchange, evaluate(engine, model, frame, result, error), error);
   dpf_restore_traps(&traps);
   engine->knows_atoms = status == DPF_OK;
-  engine->knows_cell = false;
+  engine->knows_cell = engine->knows_joined = false;
   return status;
 }
+
+dpf_status dpf_evaluate_joined(dpf_engine *engine, int model, const dpf_frame *frame,
+                               dpf_joined joined, dpf_result *result, dpf_error *error) {
+  engine->setup.joined = joined;
+  engine->knows_atoms = engine->knows_joined;
+  const dpf_status status = evaluate(engine, model, frame, result, error);
+  engine->setup.joined = (dpf_joined){0};
+  engine->knows_atoms = engine->knows_cell = false;
+  engine->knows_joined = status == DPF_OK;
+  if (status == DPF_ERROR_MEMORY) drop_backend(engine); /* it would ask for as much again */
+  return status;
+}
+
+bool dpf_engine_knows_joined(const dpf_engine *engine) { return engine->knows_joined; }
 
 static dpf_status evaluate_cell(dpf_engine *engine, int model, const dpf_cell *cell,
                                 dpf_result *result, dpf_error *error) {
@@ -407,11 +446,9 @@ static dpf_status evaluate_cell(dpf_engine *engine, int model, const dpf_cell *c
               "dpf_engine_use_types has added a type, must be DPF_ATOMS_NEW");
   frame.change = cell->change;
   dpf_result with_images = *result;
-  DPF_TRY(
-      dpf_expand_cell(&engine->expansion, &engine->setup, cell, &frame.atoms, &with_images, error));
-  frame.owners = engine->expansion.arrays.owners;
+  DPF_TRY(dpf_expand_cell(&engine->cell, &engine->setup, cell, &frame, &with_images, error));
   DPF_TRY(evaluate(engine, model, &frame, &with_images, error));
-  return dpf_fold_cell(&engine->expansion, &with_images, result, error);
+  return dpf_fold_cell(&engine->cell, &with_images, result, error);
 }
 
 dpf_status dpf_evaluate_cell(dpf_engine *engine, int model, const dpf_cell *cell,
@@ -421,6 +458,7 @@ dpf_status dpf_evaluate_cell(dpf_engine *engine, int model, const dpf_cell *cell
   const dpf_status status = evaluate_cell(engine, model, cell, result, error);
   dpf_restore_traps(&traps);
   engine->knows_atoms = engine->knows_cell = status == DPF_OK;
+  engine->knows_joined = false;
   return status;
 }
 
@@ -434,7 +472,8 @@ void dpf_engine_free(dpf_engine *engine) {
   drop_backend(engine);
   dpf_type_tracker_free(&engine->types);
   dpf_watch_free(&engine->watch);
-  dpf_expansion_free(&engine->expansion);
+  dpf_expansion_free(&engine->cell.expansion);
+  dpf_batch_state_free(engine->batch_state);
   free(engine->setup.models);
   free(engine->setup.precisions);
   free(engine->setup.active_types.active_of_caller_type);

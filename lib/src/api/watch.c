@@ -9,7 +9,7 @@ static dpf_status bring_to_host(dpf_watch *watch, const dpf_atoms *atoms, const 
   DPF_TRY(dpf_reserve(&watch->copy, bytes, 1, error));
   DPF_TRY(watch->gpu->copy(watch->gpu, watch->copy.data, *array, bytes, error));
   *array = watch->copy.data;
-  return DPF_OK;
+  return watch->gpu->wait(watch->gpu, error);
 }
 
 dpf_status dpf_types_on_host(dpf_watch *watch, const dpf_atoms *atoms, const int **types,

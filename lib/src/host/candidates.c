@@ -11,9 +11,10 @@ typedef struct {
 
 typedef struct {
   const dpf_site *sites;
-  int count;
+  int owned_count, count;
+  dpf_joined joined;
   double reach;
-  ordering sorted;
+  ordering sorted, spare;
 } columns;
 
 /* One pass of a radix sort. False, with `to` untouched, if all keys have the same byte there. */
@@ -34,24 +35,73 @@ static bool deal_by_byte(ordering from, ordering to, int count, int shift) {
   return true;
 }
 
-static dpf_status sort_into_columns(columns *all, dpf_buffer *buffer, dpf_error *error) {
-  const size_t count = all->count;
-  DPF_TRY(dpf_reserve(buffer, 2 * count, sizeof(uint64_t) + sizeof(int), error));
-  uint64_t *keys = buffer->data;
-  int *indices = (int *)(keys + 2 * count);
-  ordering sorted = {keys, indices}, spare = {keys + count, indices + count};
-  for (int i = 0; i < all->count; i++) {
-    keys[i] = dpf_column_key(all->sites[i].x, all->reach);
-    indices[i] = i;
-  }
+static ordering from_place(ordering all, int place) {
+  return (ordering){all.keys + place, all.indices + place};
+}
+
+/* A frame's share of the ordering, which holds them one after another. */
+static dpf_run places_of(const columns *all, int frame) {
+  const dpf_run owned = dpf_run_of_frame(&all->joined, frame, false),
+                ghosts = dpf_run_of_frame(&all->joined, frame, true);
+  return (dpf_run){ghosts.begin - all->owned_count + owned.begin,
+                   ghosts.end - all->owned_count + owned.end};
+}
+
+/* Sorts these places, which hold the atoms' indices. */
+static void sort_into_columns(const columns *all, dpf_run places) {
+  const int count = places.end - places.begin;
+  const ordering home = from_place(all->sorted, places.begin);
+  ordering sorted = home, spare = from_place(all->spare, places.begin);
+  for (int i = 0; i < count; i++)
+    sorted.keys[i] = dpf_column_key(all->sites[sorted.indices[i]].x, all->reach);
   for (int shift = 0; shift < 2 * DPF_COLUMN_BITS + DPF_COLUMN_X_BITS; shift += 8) {
-    if (!deal_by_byte(sorted, spare, all->count, shift)) continue;
+    if (!deal_by_byte(sorted, spare, count, shift)) continue;
     const ordering dealt = spare;
     spare = sorted;
     sorted = dealt;
   }
-  all->sorted = sorted;
+  if (sorted.keys == home.keys) return;
+  memcpy(home.keys, sorted.keys, count * sizeof *home.keys);
+  memcpy(home.indices, sorted.indices, count * sizeof *home.indices);
+}
+
+static void sort_frame(const columns *all, int frame) {
+  const dpf_run places = places_of(all, frame);
+  int *next = all->sorted.indices + places.begin;
+  for (int ghosts = 0; ghosts < 2; ghosts++) {
+    const dpf_run atoms = dpf_run_of_frame(&all->joined, frame, ghosts);
+    for (int i = atoms.begin; i < atoms.end; i++) *next++ = i;
+  }
+  sort_into_columns(all, places);
+}
+
+static dpf_status sort_all(columns *all, int threads, dpf_buffer *buffer, dpf_error *error) {
+  const size_t count = all->count;
+  DPF_TRY(dpf_reserve(buffer, 2 * count, sizeof(uint64_t) + sizeof(int), error));
+  uint64_t *keys = buffer->data;
+  all->sorted = (ordering){keys, (int *)(keys + 2 * count)};
+  all->spare = from_place(all->sorted, all->count);
+  if (all->joined.frame_count <= 1) {
+    for (int i = 0; i < all->count; i++) all->sorted.indices[i] = i;
+    sort_into_columns(all, (dpf_run){0, all->count});
+    return DPF_OK;
+  }
+#pragma omp parallel for num_threads(threads)
+  for (int frame = 0; frame < all->joined.frame_count; frame++) {
+    const fenv_t traps = dpf_suspend_traps();
+    sort_frame(all, frame);
+    dpf_restore_traps(&traps);
+  }
   return DPF_OK;
+}
+
+/* As if the center's frame were the only one. */
+static columns seen_from(columns all, int center) {
+  if (all.joined.frame_count <= 1) return all;
+  const dpf_run places = places_of(&all, all.joined.frames[center]);
+  all.sorted = from_place(all.sorted, places.begin);
+  all.count = places.end - places.begin;
+  return all;
 }
 
 /* Puts one center's row after the `used` entries that there are. It does not branch on the
@@ -85,7 +135,7 @@ static bool find_rows(const dpf_candidates *self, const columns *all, int begin,
   size_t used = 0;
   for (int i = begin; i < end; i++) {
     const size_t start = used;
-    if (!append_row(*all, i, entries, &used)) return false;
+    if (!append_row(seen_from(*all, i), i, entries, &used)) return false;
     centers[i] = i;
     row_lengths[i] = (int)(used - start);
   }
@@ -104,8 +154,12 @@ dpf_status dpf_find_candidates(dpf_candidates *candidates, const dpf_site *sites
   const int threads = threads_of(candidates);
   if (!candidates->entries) candidates->entries = calloc(threads, sizeof *candidates->entries);
   if (!candidates->entries) return DPF_OUT_OF_MEMORY(error);
-  columns all = {.sites = sites, .count = count, .reach = reach};
-  DPF_TRY(sort_into_columns(&all, &candidates->columns, error));
+  columns all = {.sites = sites,
+                 .owned_count = owned_count,
+                 .count = count,
+                 .joined = candidates->joined,
+                 .reach = reach};
+  DPF_TRY(sort_all(&all, threads, &candidates->columns, error));
   DPF_TRY(dpf_reserve(&candidates->centers, (size_t)owned_count, sizeof(int), error));
   DPF_TRY(dpf_reserve(&candidates->row_lengths, (size_t)owned_count, sizeof(int), error));
   DPF_TRY(dpf_reserve(&candidates->rows, (size_t)owned_count, sizeof(int *), error));

@@ -66,7 +66,7 @@ dpf_status dpf_host_frame_update(dpf_host_frame *host_frame, const dpf_setup *se
                                  const dpf_frame *frame, dpf_result *result, dpf_error *error) {
   const dpf_atoms *atoms = &frame->atoms;
   const int owned_count = atoms->owned_count;
-  host_frame->joined = setup->joined;
+  host_frame->joined = host_frame->candidates.joined = setup->joined;
   DPF_TRY(make_sites(host_frame, atoms, false, error));
   DPF_TRY(map_to_active_types(host_frame, &setup->active_types, error));
   if (frame->change != DPF_ATOMS_NEW) {

@@ -21,16 +21,14 @@ static void fill_frame(const frames *all, int frame, const sample *from) {
   all->charge_spin[2 * frame + 1] = 1 + state % 2;
 }
 
-frames varied_frames(const test_case *from, int frame_count) {
-  const dpf_model_info info = dpf_model_describe(from->model);
-  frames all = {.counts = zeros(frame_count, sizeof(int)),
-                .starts = zeros(frame_count + 1, sizeof(int)),
+/* With zeros in all other arrays. */
+static frames frames_with(int *counts, int frame_count, const dpf_model *model) {
+  const dpf_model_info info = dpf_model_describe(model);
+  frames all = {.starts = zeros(frame_count + 1, sizeof(int)),
                 .fparam_count = info.fparam_count,
                 .aparam_count = info.aparam_count};
-  for (int f = 0, most = from->cell.count; f < frame_count; f++) {
-    all.counts[f] = f % 4 == 0 ? most : f % 16 == 2 ? 0 : (int)random_between(1, most);
-    all.starts[f + 1] = all.starts[f] + all.counts[f];
-  }
+  all.counts = counts;
+  for (int f = 0; f < frame_count; f++) all.starts[f + 1] = all.starts[f] + counts[f];
   const size_t count = all.starts[frame_count];
   all.batch = (dpf_frame_batch){
       .frame_count = frame_count,
@@ -41,8 +39,41 @@ frames varied_frames(const test_case *from, int frame_count) {
       .fparam = all.fparam = zeros((size_t)frame_count * info.fparam_count, sizeof(double)),
       .aparam = all.aparam = zeros(count * info.aparam_count, sizeof(double)),
       .charge_spin = all.charge_spin = zeros(frame_count, sizeof(double[2]))};
+  return all;
+}
+
+frames varied_frames(const test_case *from, int frame_count) {
+  int *counts = zeros(frame_count, sizeof(int));
+  for (int f = 0, most = from->cell.count; f < frame_count; f++)
+    counts[f] = f % 4 == 0 ? most : f % 16 == 2 ? 0 : (int)random_between(1, most);
+  const frames all = frames_with(counts, frame_count, from->model);
   for (int f = 0; f < frame_count; f++) fill_frame(&all, f, &from->cell);
   return all;
+}
+
+frames frames_of(const sample *samples, int frame_count, const dpf_model *model) {
+  int *counts = zeros(frame_count, sizeof(int));
+  for (int f = 0; f < frame_count; f++) counts[f] = samples[f].owned_count;
+  frames all = frames_with(counts, frame_count, model);
+  all.batch.charge_spin = NULL;
+  for (int f = 0; f < frame_count; f++) {
+    const sample *from = &samples[f];
+    const int first = all.starts[f];
+    memcpy(all.x + first, from->x, counts[f] * sizeof(vector));
+    memcpy(all.types + first, from->types, counts[f] * sizeof(int));
+    memcpy(all.cells[f], from->cell, sizeof from->cell);
+    for (int p = 0; p < all.fparam_count; p++)
+      all.fparam[f * all.fparam_count + p] = from->fparam[p];
+    for (int p = 0; p < counts[f] * all.aparam_count; p++)
+      all.aparam[first * all.aparam_count + p] = from->aparam[p];
+  }
+  return all;
+}
+
+frames copied_frames(const sample *cell, const dpf_model *model, int frame_count) {
+  sample *copies = zeros(frame_count, sizeof *copies);
+  for (int f = 0; f < frame_count; f++) copies[f] = *cell;
+  return frames_of(copies, frame_count, model);
 }
 
 dpf_cell cell_of_frame(const frames *all, int frame) {
@@ -74,15 +105,28 @@ dpf_batch_result new_batch_result(const frames *all) {
                             .shared_sel_needed = 1};
 }
 
-/* What the batch did not ask for stays as it is in `got`. */
-static void take_frame(const frames *all, int frame, const dpf_batch_result *from,
-                       dpf_result *got) {
+outcome outcome_alone(dpf_engine *engine, const frames *all, int frame) {
+  const dpf_cell cell = cell_of_frame(all, frame);
+  outcome alone = new_outcome(cell.count, cell.count);
+  dpf_error error;
+  if (dpf_evaluate_cell(engine, 0, &cell, &alone.result, &error) != DPF_OK)
+    give_up("%s", error.message);
+  return alone;
+}
+
+bool frame_agrees(const frames *all, int frame, const dpf_batch_result *got,
+                  const outcome *expected, tolerance limit) {
   const int first = all->starts[frame];
-  if (from->energies) got->energy = from->energies[frame];
-  if (from->virials) memcpy(got->virial, from->virials + 9 * frame, sizeof got->virial);
-  if (from->forces) got->forces = from->forces + 3 * first;
-  if (from->atom_energies) got->atom_energies = from->atom_energies + first;
-  if (from->atom_virials) got->atom_virials = from->atom_virials + 9 * first;
+  outcome own = *expected;
+  dpf_result *result = &own.result;
+  if (got->energies) result->energy = got->energies[frame];
+  if (got->virials) memcpy(result->virial, got->virials + 9 * frame, sizeof result->virial);
+  if (got->forces) result->forces = got->forces + 3 * first;
+  if (got->atom_energies) result->atom_energies = got->atom_energies + first;
+  if (got->atom_virials) result->atom_virials = got->atom_virials + 9 * first;
+  if (agree_within(expected, &own, limit, false)) return true;
+  printf("in frame %d, of %d atoms\n", frame, own.count);
+  return false;
 }
 
 static void raise_to(int *most, int value) { *most = value > *most ? value : *most; }
@@ -91,17 +135,8 @@ bool frames_agree(const dpf_model *model, const frames *all, const dpf_batch_res
   dpf_engine *reference = reference_engine(model);
   outcome most = {0}, told = {.result.shared_sel_needed = got->shared_sel_needed};
   for (int f = 0; f < got->frames_done; f++) {
-    const dpf_cell cell = cell_of_frame(all, f);
-    outcome expected = new_outcome(cell.count, cell.count);
-    dpf_error error;
-    if (!succeeded(dpf_evaluate_cell(reference, 0, &cell, &expected.result, &error), &error))
-      return false;
-    outcome own = expected;
-    take_frame(all, f, got, &own.result);
-    if (!agree_within(&expected, &own, tolerance_against_reference(), false)) {
-      printf("in frame %d\n", f);
-      return false;
-    }
+    const outcome expected = outcome_alone(reference, all, f);
+    if (!frame_agrees(all, f, got, &expected, tolerance_against_reference())) return false;
     for (int t = 0; t < DPF_MAX_TYPES; t++)
       raise_to(&most.result.sel_needed[t], expected.result.sel_needed[t]);
     raise_to(&most.result.shared_sel_needed, expected.result.shared_sel_needed);

@@ -116,8 +116,9 @@ static bool run_dpa4c(dpf_workspace *work, const dpf_batch *batch) {
   dpa4c_backward(&plan->dpa4c, &work->dpa4c, batch, pairs, work->fitting.slice);
   /* Its moments are normalized, so crowding does not count. */
   for (int i = 0; sizeof(real) == sizeof(float) && i < batch->count; i++)
-    work->falls_back[i] |= dpf_needs_double((float)steepness2(&pairs[i]), (dpf_crowding){0},
-                                            batch->host_frame->list.centre_count);
+    work->falls_back[i] |=
+        dpf_needs_double((float)steepness2(&pairs[i]), (dpf_crowding){0},
+                         dpf_host_centers_in_frame(batch->host_frame, batch->centers[i]));
   return true;
 }
 
@@ -166,8 +167,9 @@ static void mark_steep_and_crowded(dpf_workspace *work, const dpf_batch *batch) 
     const double share = 1 - work->soft_mins[i].share;
     const dpf_crowding crowding = {(float)(work->fitting.sums2.lanes[i] / neurons),
                                    (float)(share * share * responses2.lanes[i])};
-    work->falls_back[i] |= dpf_needs_double((float)steepnesses2.lanes[i], crowding,
-                                            batch->host_frame->list.centre_count);
+    work->falls_back[i] |=
+        dpf_needs_double((float)steepnesses2.lanes[i], crowding,
+                         dpf_host_centers_in_frame(batch->host_frame, batch->centers[i]));
   }
 }
 
