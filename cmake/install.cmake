@@ -5,6 +5,7 @@ set_target_properties(dpforce_tool PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
 install(TARGETS dpforce_tool DESTINATION bin)
 install(TARGETS dpforce_shared EXPORT dpforce DESTINATION lib INCLUDES DESTINATION include)
 install(FILES lib/include/dpforce.h DESTINATION include)
+install(TARGETS deepmd_c DESTINATION lib/deepmd_c)
 if(DPFORCE_PLUGIN)
   # LAMMPS loads every plugin in a folder on LAMMPS_PLUGIN_PATH, so ours has a folder to itself.
   install(TARGETS dpforceplugin DESTINATION lib/dpforce)

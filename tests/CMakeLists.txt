@@ -9,6 +9,7 @@ if(NOT GREATEST_DIR)
 endif()
 
 add_subdirectory(lib)
+add_subdirectory(deepmd_c)
 add_subdirectory(package)
 add_subdirectory(python)
 add_subdirectory(scripts)

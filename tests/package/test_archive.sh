@@ -28,6 +28,13 @@ shows 'test must come before its options'
 exported() { nm --dynamic --defined-only --format=just-symbols "$1" | sort; }
 declared() { grep -oP '^\w.* \**\Kdpf_\w+(?=\()' "$prefix/include/dpforce.h" | sort; }
 exits 0 diff <(declared) <(exported "$prefix/lib/libdpforce.so")
+stand_in=$prefix/lib/deepmd_c/libdeepmd_c.so
+exits 0 diff <(grep -oP '^\w.* \**\KDP_\w+(?=\()' "$root/deepmd_c/deepmd_c.h" | sort) \
+  <(exported "$stand_in")
+exits 0 ldd "$stand_in"
+shows "libdpforce.* => $prefix/"
+exits 0 readelf --dynamic "$stand_in"
+shows 'soname: \[libdeepmd_c.so\]'
 
 exits 0 "$CMAKE" -S "$examples/c-api" -B with-cmake -D "CMAKE_PREFIX_PATH=$prefix"
 exits 0 "$CMAKE" --build with-cmake

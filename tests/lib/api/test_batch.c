@@ -49,17 +49,18 @@ TEST any_array_may_be_left_out(int frame_count) {
 }
 
 TEST each_member_of_a_committee_has_a_result(int frame_count) {
+  enum { MEMBERS = 3 };
   const test_case loaded = load_case("water-0");
-  const dpf_model *models[] = {loaded.model, load_case("fparam-aparam").model,
-                               load_case("water-1").model};
+  const dpf_model *models[MEMBERS] = {loaded.model, load_case("fparam-aparam").model,
+                                      load_case("water-1").model};
   const test_case with_parameters = load_case("fparam-aparam");
   const frames all = varied_frames(&with_parameters, frame_count);
-  dpf_batch_result got[COUNT_OF(models)];
-  for (int m = 0; m < COUNT_OF(models); m++) got[m] = new_batch_result(&all);
-  dpf_engine *engine = engine_with(models, COUNT_OF(models), tested_options());
+  dpf_batch_result got[MEMBERS];
+  for (int m = 0; m < MEMBERS; m++) got[m] = new_batch_result(&all);
+  dpf_engine *engine = engine_with(models, MEMBERS, tested_options());
   dpf_error error;
   ASSERT(succeeded(dpf_evaluate_batch(engine, &all.batch, got, &error), &error));
-  for (int m = 0; m < COUNT_OF(models); m++)
+  for (int m = 0; m < MEMBERS; m++)
     ASSERT(got[m].frames_done == frame_count && frames_agree(models[m], &all, &got[m]));
   PASS();
 }

@@ -1,0 +1,10 @@
+add_executable(test_deepmd_c test_deepmd_c.c)
+target_link_libraries(test_deepmd_c PRIVATE test_support deepmd_c)
+foreach(device IN ITEMS cpu gpu)
+  foreach(precision IN ITEMS double mixed)
+    set(entry lib.deepmd_c.${device}.${precision})
+    add_test(NAME ${entry} COMMAND test_deepmd_c ${device} ${precision}
+      WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_tests_properties(${entry} PROPERTIES SKIP_RETURN_CODE 77 LABELS ${device})
+  endforeach()
+endforeach()
