@@ -15,6 +15,7 @@ endforeach()
 
 install(TARGETS dpforce_tool dpforce_shared RUNTIME_DEPENDENCY_SET needed
   RUNTIME DESTINATION bin COMPONENT wheel LIBRARY DESTINATION lib COMPONENT wheel)
+install(TARGETS deepmd_c LIBRARY DESTINATION lib/deepmd_c COMPONENT wheel)
 install(FILES lib/include/dpforce.h DESTINATION include COMPONENT wheel)
 # All that they link, such as OpenMP's runtime, but for the C and C++ runtimes of every Linux.
 install(RUNTIME_DEPENDENCY_SET needed

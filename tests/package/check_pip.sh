@@ -27,7 +27,8 @@ as_user() { env -i PATH="$bin:/usr/bin:/bin" HOME="$SCRATCH" "$@"; }
 exits 0 as_user dpforce info water.pb
 shows se_e2_a
 
-for file in bin/dpforce lib/libdpforce.so lib/dpforce/dpforceplugin.so; do
+for file in bin/dpforce lib/libdpforce.so lib/dpforce/dpforceplugin.so \
+  lib/deepmd_c/libdeepmd_c.so; do
   exits 0 as_user ldd "$site/dpforce/$file"
   sed -i -E "\#=> $site/#d; /linux-vdso|ld-linux|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so/d" "$output"
   lacks .
