@@ -45,8 +45,8 @@ typedef struct {
   dpf_batch_state *state;
   dpf_engine *engine; /* the caller's, or `by_atom` */
   dpf_group_state *group_state;
-  dpf_group blank; /* a group with no members */
-  bool takes_charge_spin;
+  dpf_group blank;                          /* a group with no members */
+  bool takes_charge_spin, takes_parameters; /* of any kind */
   double most_load;
   int frames_done;
   size_t atoms_done;
@@ -86,6 +86,7 @@ static dpf_status survey_models(run *self, dpf_device device, dpf_error *error) 
     DPF_TRY(agree_on_width("aparam", blank->batch->aparam, info.aparam_count, &blank->aparam_count,
                            error));
     self->takes_charge_spin |= info.takes_charge_spin;
+    self->takes_parameters |= info.takes_charge_spin || info.fparam_count + info.aparam_count > 0;
     passes_messages |= info.passes_messages;
   }
   const int threads = device == DPF_DEVICE_CPU ? self->setup->thread_count : 1;
@@ -161,7 +162,7 @@ static dpf_status check_member(const run *self, dpf_member *member, dpf_error *e
   DPF_REQUIRE(member->count >= 0, error, "it has %d atoms", member->count);
   DPF_REQUIRE(member->count == 0 || (batch->positions && batch->types), error,
               "the atoms have no positions or no types");
-  for (int m = 0; m < self->setup->model_count; m++) {
+  for (int m = 0; self->takes_parameters && m < self->setup->model_count; m++) {
     dpf_frame frame = {
         .atoms.owned_count = member->count,
         .fparam = dpf_row_of(batch->fparam, member->frame, self->blank.fparam_count),

@@ -55,23 +55,49 @@ static void gather_parameters(const dpf_group *group, const dpf_member *member, 
   }
 }
 
+/* Members whose atoms follow each other in the batch, and so move in one copy. */
+typedef struct {
+  int next_member;
+  size_t in_batch, in_group, count; /* atoms */
+} stretch;
+
+/* It starts as zeros. False after the last. */
+static bool next_stretch(const dpf_group *group, stretch *atoms) {
+  if (atoms->next_member == group->member_count) return false;
+  const dpf_member *members = group->members;
+  atoms->in_batch = members[atoms->next_member].first_atom;
+  atoms->in_group += atoms->count;
+  atoms->count = 0;
+  while (atoms->next_member < group->member_count &&
+         members[atoms->next_member].first_atom == atoms->in_batch + atoms->count)
+    atoms->count += members[atoms->next_member++].count;
+  return true;
+}
+
+/* Does nothing if either array is NULL. */
+static void copy_rows(void *to, size_t to_row, const void *from, size_t from_row, size_t count,
+                      size_t row_bytes) {
+  if (to && from)
+    memcpy((char *)to + to_row * row_bytes, (const char *)from + from_row * row_bytes,
+           count * row_bytes);
+}
+
 static dpf_status gather(const job *self, dpf_error *error) {
   const dpf_group *group = self->group;
   const atom_arrays *to = &self->on_host;
-  size_t atom = 0;
-  for (const dpf_member *member = group->members; member < group->members + group->member_count;
-       atom += member++->count) {
-    const size_t count = member->count;
-    if (count == 0) continue;
-    copy_doubles(to->positions + 3 * atom, group->batch->positions + 3 * member->first_atom,
-                 3 * count);
-    memcpy(to->types + atom, group->batch->types + member->first_atom, count * sizeof(int));
-    if (self->aparam_width > 0)
-      gather_parameters(group, member, to->aparam + atom * self->aparam_width);
+  for (stretch at = {0}; next_stretch(group, &at);) {
+    copy_rows(to->positions, at.in_group, group->batch->positions, at.in_batch, at.count,
+              sizeof(double[3]));
+    copy_rows(to->types, at.in_group, group->batch->types, at.in_batch, at.count, sizeof(int));
+  }
+  double *aparam = to->aparam;
+  for (int f = 0; self->aparam_width > 0 && f < group->member_count; f++) {
+    gather_parameters(group, &group->members[f], aparam);
+    aparam += group->members[f].count * self->aparam_width;
   }
   dpf_cell_space *space = self->state->expansion.space;
   return space->copy(space, self->in_space.positions, to->positions,
-                     (char *)(to->types + atom) - (char *)to->positions, error);
+                     (char *)(to->types + self->count) - (char *)to->positions, error);
 }
 
 static bool has_last_shapes(const job *self) {
@@ -176,17 +202,17 @@ static dpf_status collect(const job *self, const dpf_result *result, const dpf_b
 static void scatter(const job *self, const dpf_batch_result *out) {
   const atom_arrays *from = &self->on_host;
   const double *totals = from->totals;
-  size_t atom = 0;
   for (int f = 0; f < self->group->member_count; f++, totals += DPF_FRAME_TOTALS) {
-    const dpf_member *member = &self->group->members[f];
-    const size_t first = member->first_atom, count = member->count;
-    if (out->energies) out->energies[member->frame] = totals[0];
-    if (out->virials) copy_doubles(out->virials + 9 * member->frame, totals + 1, 9);
-    if (out->atom_energies) copy_doubles(out->atom_energies + first, from->energies + atom, count);
-    if (out->forces) copy_doubles(out->forces + 3 * first, from->forces + 3 * atom, 3 * count);
-    if (out->atom_virials)
-      copy_doubles(out->atom_virials + 9 * first, from->virials + 9 * atom, 9 * count);
-    atom += count;
+    const size_t frame = self->group->members[f].frame;
+    copy_rows(out->energies, frame, totals, 0, 1, sizeof(double));
+    copy_rows(out->virials, frame, totals + 1, 0, 1, sizeof(double[9]));
+  }
+  for (stretch at = {0}; next_stretch(self->group, &at);) {
+    copy_rows(out->atom_energies, at.in_batch, from->energies, at.in_group, at.count,
+              sizeof(double));
+    copy_rows(out->forces, at.in_batch, from->forces, at.in_group, at.count, sizeof(double[3]));
+    copy_rows(out->atom_virials, at.in_batch, from->virials, at.in_group, at.count,
+              sizeof(double[9]));
   }
 }
 
