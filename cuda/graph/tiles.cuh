@@ -11,6 +11,9 @@ template <typename real>
 struct SumBlock {
   real halves[2][4];
   __device__ real &at(int row, int column) { return halves[column / 2][2 * row + column % 2]; }
+  __device__ void operator+=(const SumBlock &other) {
+    for (int i = 0; i < 8; i++) halves[i / 4][i % 4] += other.halves[i / 4][i % 4];
+  }
 };
 
 template <typename real>

@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kJoinThreads = 128;
 
-template <int kLmax, bool kBackward>
+template <int kLmax, bool kBackward, bool kSumsOutside>
 __global__ void __launch_bounds__(DPF_TILE_WARPS(kLmax) * kWarp, 1)
     convolve(DPF_OP_ARGUMENT op, dpf_tile_row parts, WeightBlocks weights, float *saved) {
   EdgeTile<kLmax> tile(op, parts, kBackward);
@@ -17,7 +17,7 @@ __global__ void __launch_bounds__(DPF_TILE_WARPS(kLmax) * kWarp, 1)
   for (int index = blockIdx.x; index < tiles; index += gridDim.x) {
     tile.open(index);
     tile.enter_frames();
-    MixingLayers<kLmax, kBackward> layers(tile, op.op.sizes.layers, weights, saved);
+    MixingLayers<kLmax, kBackward, kSumsOutside> layers(tile, op.op.sizes.layers, weights, saved);
     layers.forward();
     if constexpr (kBackward) {
       tile.meet_gradients();
@@ -48,6 +48,13 @@ __global__ void __launch_bounds__(kJoinThreads) join_tiles(DPF_OP_ARGUMENT op, d
   store(data, sum);
 }
 
+template <int kLmax, bool kBackward>
+auto kernel_for(const dpf_fused_sizes &sizes) {
+  constexpr bool kIsAlwaysLarge = kLmax > 3;
+  return sizes.sums_outside ? convolve<kLmax, kBackward, true>
+                            : convolve<kLmax, kBackward, kIsAlwaysLarge>;
+}
+
 int threads_for(const dpf_fused_sizes &sizes) {
   return sizes.tile_edges / kBlock * (sizes.channels / kBlock) * kWarp;
 }
@@ -75,10 +82,11 @@ void enqueue_convolution(const Launch &on, float *scratch) {
   const size_t blocks =
       std::min(divide_up(on.items(), op.sizes.tile_edges), most_blocks(op.sizes, on.card));
   with_lmax(op.sizes.lmax, [&](auto lmax) {
-    launch_with_shared(backward ? convolve<lmax.value, true> : convolve<lmax.value, false>, blocks,
-                       threads_for(op.sizes), op.sizes.tile_edges * parts.end * sizeof(float),
-                       on.card.sharedMemPerBlockOptin, on.stream, on.op, parts,
-                       on.matrix(DPF_LAYER_WEIGHTS), scratch);
+    launch_with_shared(
+        backward ? kernel_for<lmax.value, true>(op.sizes) : kernel_for<lmax.value, false>(op.sizes),
+        blocks, threads_for(op.sizes), op.sizes.tile_edges * parts.end * sizeof(float),
+        on.card.sharedMemPerBlockOptin, on.stream, on.op, parts, on.matrix(DPF_LAYER_WEIGHTS),
+        scratch);
   });
   if (!on.op.out[0].data) return;
   const size_t atoms = std::max(on.capacities.rows[backward ? DPF_SOURCES : DPF_OWNED], 1);

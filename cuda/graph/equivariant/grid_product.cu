@@ -66,10 +66,12 @@ __global__ void __launch_bounds__(kThreads)
         return unscale *
                (part ? term(0, part) + term(part, 0) : term(0, 0) + term(1, 1) + term(2, 2));
       });
+    SumBlock<float> parts[kBlocks] = {};  // tensor cores round sums toward zero
     each_coupling<kLmax>([&](int k, int part) {
       Unit::add(product[part], Mma<float>::right(to_output.block<float>(points + part, k)),
-                sums[k]);
+                parts[k]);
     });
+    for (int k = 0; k < kBlocks; k++) sums[k] += parts[k];
   }
   const float *residual = static_cast<const float *>(op.out[0].residual);
   const auto finish = [&](int block, float first, float second) {

@@ -10,7 +10,7 @@ namespace dpf::graph {
 // For each gated layer and edge, the way back needs a row for each of the features' and each gate.
 __host__ __device__ constexpr int saved_rows(int lmax) { return 4 * lmax + 1; }
 
-template <int kLmax, bool kBackward>
+template <int kLmax, bool kBackward, bool kSumsOutside>
 class MixingLayers {
  public:
   using Tile = EdgeTile<kLmax>;
@@ -201,6 +201,13 @@ class MixingLayers {
     return left;
   }
 
+  __device__ static void add(const Unit::Left &left, const Unit::Right &right, Sums &sums) {
+    if (!kSumsOutside) return Unit::add_short(left, right, sums.halves);
+    Sums part = {};
+    Unit::add_short(left, right, part.halves);
+    sums += part;
+  }
+
   __device__ void fetch(int first, int end) {
 #pragma unroll
     for (int n = first; n < end; n++) ahead_[n] = Unit::right(next_ + n * Unit::kVectors);
@@ -237,8 +244,8 @@ class MixingLayers {
 #pragma unroll
           for (int p = 0; p < kParts; p++) {
             const Unit::Left &given = left[n / kOutputs * kParts + p];
-            Unit::add_short(p && part ? negated(given) : given, ahead_[n],
-                            sums[(p ^ part) * kOutputs + n % kOutputs].halves);
+            add(p && part ? negated(given) : given, ahead_[n],
+                sums[(p ^ part) * kOutputs + n % kOutputs]);
           }
           fetch(n, n + 1);
         }

@@ -222,6 +222,7 @@ DPF_INLINE int dpf_degree_of(int coefficient) { return (int)sqrtf((float)coeffic
 /* Of an op with a table. With no ranks, T scales each degree's channels. */
 typedef struct {
   int lmax, channels, layers, ranks, tile_edges;
+  bool sums_outside; /* of the tensor cores, which round toward zero */
 } dpf_fused_sizes;
 
 typedef struct {

@@ -3,6 +3,9 @@
 #include "graph/models/dpa4_parts.h"
 
 enum { BLOCK = DPF_TILE_BLOCK };
+/* The tensor cores' bias grows with the width and the depth. Up to Neo's it stays within the
+ * tolerance on forces, and saves a tenth of the time. */
+enum { MOST_FOR_SHORT_SUMS = 3 * 32 * 3 * 2 };
 
 /* Small thread blocks hide each other's waits, but each must have enough edges to share weights. */
 static int edges_in_tile(dpf_fused_sizes sizes, size_t shared_bytes) {
@@ -116,6 +119,8 @@ dpf_array dpf_fused_convolution(dpf_dpa4_program *self, const dpf_dpa4_turning *
   if (!can_fuse(self) || model->heads > 1) return 0;
   dpf_fused_sizes sizes = {model->lmax, model->stream_width, model->mixing_layer_count,
                            .ranks = turning->ranks};
+  sizes.sums_outside =
+      sizes.lmax * sizes.channels * sizes.layers * model->block_count > MOST_FOR_SHORT_SUMS;
   sizes.tile_edges = edges_in_tile(sizes, b->program->options.shared_bytes);
   if (sizes.tile_edges == 0) return 0;
   const int kernel_count = sizes.ranks ? sizes.ranks : 1;
