@@ -31,6 +31,7 @@ add_library(dpforce STATIC
   src/api/formatter.c
   src/api/group.c
   src/api/lattice.c
+  src/api/long_range.c
   src/api/type_tracker.c
   src/api/watch.c
   src/backend/cell_space.c
@@ -61,6 +62,7 @@ add_library(dpforce STATIC
   src/host/candidates.c
   src/host/chunks.c
   src/host/edges.c
+  src/host/ewald.c
   src/host/graph_runner.c
   src/host/host_frame.c
   src/host/key_sort.c

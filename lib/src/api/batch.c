@@ -6,6 +6,7 @@
 #include "api/engine.h"
 #include "api/group.h"
 #include "api/lattice.h"
+#include "api/long_range.h"
 #include "base/arguments.h"
 #include "base/float_traps.h"
 
@@ -31,6 +32,7 @@ struct dpf_batch_state {
   dpf_engine *by_atom;
   dpf_model *by_atom_models; /* shallow copies */
   dpf_group_state by_atom_groups;
+  dpf_long_range_state long_range;
 };
 
 typedef struct {
@@ -56,8 +58,14 @@ typedef struct {
 static dpf_status check_batch(const dpf_setup *setup, const dpf_frame_batch *batch,
                               const dpf_batch_result *results, dpf_error *error) {
   DPF_REQUIRE_KNOWN_FIELDS(dpf_frame_batch, batch, error);
-  for (int m = 0; m < setup->model_count; m++)
+  for (int m = 0; m < setup->model_count; m++) {
     DPF_REQUIRE_KNOWN_FIELDS(dpf_batch_result, &results[m], error);
+    if (setup->models[m]->long_range.dipole &&
+        (results[m].atom_energies || results[m].atom_virials))
+      return DPF_FAIL(error, DPF_ERROR_UNSUPPORTED,
+                      "%s is a DPLR model, whose Ewald sum has no energies or virials by atom",
+                      setup->models[m]->name);
+  }
   DPF_REQUIRE(batch->frame_count >= 0, error, "frame_count is %d", batch->frame_count);
   DPF_REQUIRE(batch->counts || batch->frame_count == 0, error, "the batch has no counts");
   DPF_REQUIRE(batch->skin >= 0 && batch->skin <= DPF_MAX_COORDINATE, error, "the skin is %g",
@@ -78,7 +86,7 @@ static dpf_status agree_on_width(const char *name, const double *array, size_t o
 
 static dpf_status survey_models(run *self, dpf_device device, dpf_error *error) {
   dpf_group *blank = &self->blank;
-  bool passes_messages = false;
+  bool passes_messages = false, has_long_range = false;
   for (int m = 0; m < self->setup->model_count; m++) {
     const dpf_model_info info = dpf_model_describe(self->setup->models[m]);
     DPF_TRY(agree_on_width("fparam", blank->batch->fparam, info.fparam_count, &blank->fparam_count,
@@ -88,9 +96,12 @@ static dpf_status survey_models(run *self, dpf_device device, dpf_error *error) 
     self->takes_charge_spin |= info.takes_charge_spin;
     self->takes_parameters |= info.takes_charge_spin || info.fparam_count + info.aparam_count > 0;
     passes_messages |= info.passes_messages;
+    has_long_range |= info.long_range != NULL;
   }
   const int threads = device == DPF_DEVICE_CPU ? self->setup->thread_count : 1;
-  if (device == DPF_DEVICE_GPU) self->most_load = passes_messages ? GPU_MESSAGE_LOAD : GPU_LOAD;
+  if (has_long_range) self->most_load = THREAD_LOAD; /* its Ewald sum has one thread */
+  else if (device == DPF_DEVICE_GPU)
+    self->most_load = passes_messages ? GPU_MESSAGE_LOAD : GPU_LOAD;
   else self->most_load = threads * (passes_messages ? THREAD_MESSAGE_LOAD : THREAD_LOAD);
   return DPF_OK;
 }
@@ -240,6 +251,8 @@ static dpf_status evaluate_window(run *self, const window *full, dpf_batch_resul
       return DPF_FAIL(error, DPF_ERROR_INTERRUPTED, "interrupted after %d of %d frames",
                       self->frames_done, self->blank.batch->frame_count);
     DPF_TRY(dpf_evaluate_group(self->engine, self->group_state, &full->groups[g], results, error));
+    DPF_TRY(dpf_add_long_range(self->engine, &self->state->long_range, &full->groups[g], results,
+                               error));
   }
   self->frames_done += full->frame_count;
   self->atoms_done += full->atom_count;
@@ -303,6 +316,7 @@ void dpf_batch_state_free(dpf_batch_state *state) {
   for (int g = 0; g < MOST_GROUPS; g++) free(state->members[g].data);
   dpf_group_state_free(&state->groups);
   dpf_group_state_free(&state->by_atom_groups);
+  dpf_long_range_state_free(&state->long_range);
   dpf_engine_free(state->by_atom);
   free(state->by_atom_models);
   free(state);

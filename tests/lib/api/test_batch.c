@@ -1,4 +1,5 @@
 /* Many frames in one call, against the reference back end on each frame alone. */
+#include "model/model.h"
 #include "support/frames.h"
 
 static dpf_status run_batch(dpf_engine *engine, const frames *all, dpf_batch_result *got,
@@ -95,23 +96,38 @@ TEST virials_do_not_depend_on_the_origin(const char *name) {
   PASS();
 }
 
-/* A GPU sums such forces in coarser steps. */
-TEST huge_forces_cost_other_frames_nothing(const char *name) {
-  const test_case loaded = load_case(name);
+/* A GPU sums such forces in coarser steps. They are in frame 4. */
+static enum greatest_test_res huge_forces_cost_others_nothing(const dpf_model *model,
+                                                              const frames *all) {
+  dpf_batch_result got;
+  dpf_error error;
+  ASSERT(succeeded(run_batch(tested_engine(model), all, &got, &error), &error));
+  ASSERT(fabs(got.forces[3 * all->starts[4]]) > 1e7);
+  for (int f = 0; f < all->batch.frame_count; f++) {
+    if (f == 4) continue;
+    const outcome alone = outcome_alone(reference_engine(model), all, f);
+    ASSERT(frame_agrees(all, f, &got, &alone, tolerance_against_reference()));
+  }
+  PASS();
+}
+
+TEST one_frame_has_a_collision(void) {
+  const test_case loaded = load_case("passing/dpa4-zbl");
   const frames all = varied_frames(&loaded, 6);
   vector *pair = all.x + all.starts[4];
   memcpy(pair[1], pair[0], sizeof(vector));
   pair[1][0] += 2e-4;
-  dpf_batch_result got;
-  dpf_error error;
-  ASSERT(succeeded(run_batch(tested_engine(loaded.model), &all, &got, &error), &error));
-  ASSERT(fabs(got.forces[3 * all.starts[4]]) > 1e5);
-  for (int f = 0; f < 6; f++) {
-    const outcome alone =
-        outcome_alone((f == 4 ? tested_engine : reference_engine)(loaded.model), &all, f);
-    ASSERT(frame_agrees(&all, f, &got, &alone, tolerance_against_reference()));
-  }
-  PASS();
+  return huge_forces_cost_others_nothing(loaded.model, &all);
+}
+
+TEST one_frame_has_a_steep_element(void) {
+  const test_case loaded = load_case("water-0");
+  const dpf_net *net = &loaded.model->fittings[1];
+  const dpf_layer *last = &net->layers[net->layer_count - 1];
+  for (int n = 0; n < last->inputs; n++) last->weights[n] *= 1e9;
+  const frames all = varied_frames(&loaded, 6);
+  for (int i = 0; i < all.starts[6]; i++) all.types[i] *= i >= all.starts[4] && i < all.starts[5];
+  return huge_forces_cost_others_nothing(loaded.model, &all);
 }
 
 /* In mixed, the energy of so few atoms needs double, however many frames there are. */
@@ -346,7 +362,8 @@ SUITE(tests) {
     RUN_TEST1(any_array_may_be_left_out, count);
     RUN_TEST1(each_member_of_a_committee_has_a_result, count);
   }
-  RUN_TEST1(huge_forces_cost_other_frames_nothing, "passing/dpa4-zbl");
+  RUN_TEST(one_frame_has_a_collision);
+  RUN_TEST(one_frame_has_a_steep_element);
   if (tested_device != DPF_DEVICE_REFERENCE) RUN_TEST(sizes_may_differ_widely); /* for speed */
   RUN_TEST(steep_dimers_keep_their_tolerance);
   RUN_TEST(hidden_atoms_get_zeros);
