@@ -85,7 +85,8 @@ class LoadOptions(Structure):
         ("bytes", c_void_p),
         ("size", c_size_t),
         ("head", c_char_p),
-        ("reserved", c_uint64 * 15),
+        ("allow_long_range", c_bool),
+        ("reserved", c_uint64 * 14),
     ]
 
 

@@ -25,7 +25,9 @@ class LoadedFile:
         self._free = library.dpf_model_free
         if "\0" in path + (head or ""):
             raise ValueError("the model's path or head holds a null character")
-        options = c_api.LoadOptions(path=os.fsencode(path), head=head.encode() if head else None)
+        options = c_api.LoadOptions(
+            path=os.fsencode(path), head=head.encode() if head else None, allow_long_range=True
+        )
         error = c_api.Error()
         error.check(library.dpf_model_load_with(options, self.handle, error))
         self.info: c_api.ModelInfo = library.dpf_model_describe(self.handle)

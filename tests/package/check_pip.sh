@@ -63,9 +63,9 @@ shows 'pip install ase$'
 exits 0 "$bin/pip" install 'dpforce[all]'
 exits 0 as_user dpforce test -m water.pb -s labeled --plot parity.png
 exits 0 as_user python -c 'import dpdata, dpforce.calculator
-atoms, = dpdata.System("molecule", "deepmd/raw", type_map=["O", "H"]).predict(
-    "water.pb", driver="dpforce").to("ase/structure")
-print(atoms.get_potential_energy(), dpforce.calculator.DP("water.pb").get_potential_energy(atoms))'
+system = dpdata.System("molecule", "deepmd/raw", type_map=["O", "H"])
+print(*system.predict("water.pb", driver="dpforce")["energies"],
+    dpforce.calculator.DP("water.pb").get_potential_energy(*system.to("ase/structure")))'
 shows "^${energy}[0-9]* $energy"
 
 if [[ ${PEER:-} ]]; then

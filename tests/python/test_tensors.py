@@ -1,4 +1,4 @@
-"""Tensor models, beyond what scripts/tensors.py compares with DeePMD-kit."""
+"""Tensor and DPLR models, beyond what scripts/ compares with DeePMD-kit."""
 
 import pickle
 
@@ -64,3 +64,15 @@ def test_a_bad_frame_is_named():
 def test_the_wrong_kind_of_model(use, message):
     with pytest.raises(ValueError, match=message):
         use()
+
+
+def test_a_long_range_part_has_padding_but_no_clusters_and_nothing_by_atom():
+    dp = DeepPot(FIXTURES / "tensors" / "dplr.pb")
+    padded = dp.eval(np.concatenate([COORDS, COORDS], axis=1), CELLS, [*TYPES, *[-1] * 6])
+    energies, forces, _ = dp.eval(COORDS, CELLS, TYPES)
+    assert_close(padded[0], energies, 1e-9)
+    assert_close(padded[1], np.pad(forces, [(0, 0), (0, 6), (0, 0)]), 1e-9)
+    with pytest.raises(FrameError, match="^frame 0: "):
+        dp.eval(COORDS, None, TYPES)
+    with pytest.raises(NotImplementedError):
+        dp.eval(COORDS, CELLS, TYPES, atomic=True)
