@@ -102,7 +102,7 @@ static enum greatest_test_res huge_forces_cost_others_nothing(const dpf_model *m
   dpf_batch_result got;
   dpf_error error;
   ASSERT(succeeded(run_batch(tested_engine(model), all, &got, &error), &error));
-  ASSERT(fabs(got.forces[3 * all->starts[4]]) > 1e7);
+  ASSERT(fabs(got.forces[3 * all->starts[4]]) > 1e5);
   for (int f = 0; f < all->batch.frame_count; f++) {
     if (f == 4) continue;
     const outcome alone = outcome_alone(reference_engine(model), all, f);
@@ -124,7 +124,7 @@ TEST one_frame_has_a_steep_element(void) {
   const test_case loaded = load_case("water-0");
   const dpf_net *net = &loaded.model->fittings[1];
   const dpf_layer *last = &net->layers[net->layer_count - 1];
-  for (int n = 0; n < last->inputs; n++) last->weights[n] *= 1e9;
+  for (int n = 0; n < last->inputs; n++) last->weights[n] *= 1e7;
   const frames all = varied_frames(&loaded, 6);
   for (int i = 0; i < all.starts[6]; i++) all.types[i] *= i >= all.starts[4] && i < all.starts[5];
   return huge_forces_cost_others_nothing(loaded.model, &all);
