@@ -3,36 +3,42 @@
 namespace dpf {
 namespace {
 
-constexpr int kThreads = 64;
+constexpr int kThreads = 256, kTeam = 8;
 
-// A thread for each center. A warp's are mostly of one frame, and so share every load.
+// A team of lanes for each center. A warp's centers are mostly of one frame, and so share loads.
 __global__ void find_in_own_frame(const Step *step, const dpf_site *sites, int *entries,
                                   int capacity, int *counts, const int **rows) {
-  constexpr int kInFlight = 8;
-  const int center = blockIdx.x * kThreads + threadIdx.x;
+  constexpr int kInFlight = 4;
+  const int center = blockIdx.x * (kThreads / kTeam) + threadIdx.x / kTeam;
   if (center >= step->owned_count) return;
+  const int member = threadIdx.x % kTeam;
+  const unsigned team = ((1u << kTeam) - 1) << (lane_index() - member);
+  const unsigned earlier = team & ((1u << lane_index()) - 1);
   const dpf_joined joined = step->joined;
   const dpf_site origin = load_site(sites, center);
   const double reach2 = step->reach * step->reach;
   int *row = entries + static_cast<size_t>(center) * capacity, count = 0;
   for (int ghosts = 0; ghosts < 2; ghosts++) {
     const dpf_run run = dpf_run_of_frame(&joined, joined.frames[center], ghosts);
-    for (int first = run.begin; first < run.end; first += kInFlight) {
-      unsigned near = 0;
+    for (int first = run.begin; first < run.end; first += kInFlight * kTeam) {
+      bool near[kInFlight];
 #pragma unroll
       for (int i = 0; i < kInFlight; i++) {
-        const dpf_site other = load_site(sites, min(first + i, run.end - 1));
+        const int place = first + i * kTeam + member, other = place < run.end ? place : center;
+        const dpf_site site = load_site(sites, other);
         double d[3];
-        near |= unsigned{dpf_separation(&origin, &other, d) <= reach2} << i;
+        near[i] = dpf_separation(&origin, &site, d) <= reach2 && other != center;
       }
-      for (; near; near &= near - 1) {
-        const int other = first + __ffs(near) - 1;
-        if (other == center || other >= run.end) continue;
-        if (count < capacity) row[count] = other;
-        count++;
+#pragma unroll
+      for (int i = 0; i < kInFlight; i++) {
+        const unsigned kept = __ballot_sync(team, near[i]) & team;
+        const int place = count + __popc(kept & earlier);
+        if (near[i] && place < capacity) row[place] = first + i * kTeam + member;
+        count += __popc(kept);
       }
     }
   }
+  if (member > 0) return;
   rows[center] = row;
   counts[center] = min(count, capacity);
   Report &report = step->tallies->report;
@@ -57,7 +63,7 @@ dpf_list JoinedCandidates::list(int owned_count) const {
 }
 
 void JoinedCandidates::enqueue(cudaStream_t stream) const {
-  launch(find_in_own_frame, divide_up(atoms_.owned_capacity(), kThreads), kThreads, stream,
+  launch(find_in_own_frame, divide_up(atoms_.owned_capacity(), kThreads / kTeam), kThreads, stream,
          atoms_.device_step(), atoms_.sites(), entries_.get(), capacity_, counts_.get(),
          rows_.get());
 }
