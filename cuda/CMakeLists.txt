@@ -11,8 +11,9 @@ function(add_cuda_objects name)
   target_sources(dpforce PRIVATE $<TARGET_OBJECTS:${name}>)
 endfunction()
 
-add_cuda_objects(cuda_common backend.cu frame/atoms.cu frame/centers_by_type.cu frame/formatter.cu
-  frame/results.cu graph/edge_finder.cu graph/embedding.cu graph/runner.cu local/fallback_rows.cu runtime/runtime.cu)
+add_cuda_objects(cuda_common backend.cu frame/atoms.cu frame/centers_by_type.cu frame/exclusions.cu
+  frame/formatter.cu frame/results.cu graph/edge_finder.cu graph/embedding.cu graph/runner.cu
+  local/fallback_rows.cu runtime/runtime.cu)
 add_cuda_objects(cuda_equivariant graph/equivariant/convolution.cu graph/equivariant/grid_product.cu
   graph/equivariant/radial_sum.cu graph/equivariant/turned_scalars.cu)
 add_cuda_objects(cuda_cell frame/cell_space.cu frame/joined_candidates.cu)

@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "formulas/fp64_fallback.h"
+#include "frame/exclusions.cuh"
 #include "frame/joined_candidates.cuh"
 #include "frame/results.cuh"
 #include "graph/runner.cuh"
@@ -36,12 +37,13 @@ struct Variant {
   int model;
   FallbackMode fallback_mode;
   Search search;
-  bool group_centers;
+  bool drop_excluded, group_centers;
   Virial virial;
   bool weights_tensors = false;
 
   auto key() const {
-    return std::tie(model, fallback_mode, search, group_centers, virial, weights_tensors);
+    return std::tie(model, fallback_mode, search, drop_excluded, group_centers, virial,
+                    weights_tensors);
   }
   bool operator<(const Variant &other) const { return key() < other.key(); }
 };
@@ -65,6 +67,7 @@ class Backend : public dpf_backend {
         centers_by_type_(atoms_, setup.active_types.active_count),
         joined_candidates_(atoms_),
         fallback_rows_(atoms_, centers_by_type_, setup.active_types.active_count),
+        exclusions_(atoms_, setup.active_types.map_size),
         results_(atoms_),
         clock_(setup.stage_times),
         message_passing_(setup, device_, atoms_, clock_) {
@@ -213,6 +216,8 @@ class Backend : public dpf_backend {
       plan();
     }
     planned_ = true;
+    const bool drop_excluded = new_atoms && frame.exclusions;
+    if (drop_excluded) exclusions_.stage(frame, device_.stream());
     Step &step = atoms_.step();
     step.joined = setup_.joined;
     step.reach = setup_.rcut + frame.skin;
@@ -223,9 +228,13 @@ class Backend : public dpf_backend {
     const Search search = !new_atoms || !own_candidates_ ? Search::kNone
                           : joins_frames()               ? Search::kInJoinedFrames
                                                          : Search::kInColumns;
-    return {model,  FallbackMode::kNone,
-            search, step.types && has_local_model_,
-            virial, frame.tensor_weights != nullptr};
+    return {model,
+            FallbackMode::kNone,
+            search,
+            drop_excluded,
+            step.types && has_local_model_,
+            virial,
+            frame.tensor_weights != nullptr};
   }
 
   bool stage_parameters(const dpf_model &model, const dpf_frame &frame) {
@@ -301,6 +310,7 @@ class Backend : public dpf_backend {
     clock_.mark("positions in", stream);
     if (variant.search == Search::kInColumns) centers_by_type_.enqueue_candidates(stream);
     if (variant.search == Search::kInJoinedFrames) joined_candidates_.enqueue(stream);
+    if (variant.drop_excluded) exclusions_.enqueue(stream);
     if (variant.group_centers) centers_by_type_.enqueue_rows(stream);
     clock_.mark("candidates and rows", stream);
   }
@@ -401,6 +411,7 @@ class Backend : public dpf_backend {
   CentersByType centers_by_type_;
   JoinedCandidates joined_candidates_;
   FallbackRows fallback_rows_;
+  Exclusions exclusions_;
   Results results_;
   StageClock clock_;
   graph::Runner message_passing_;

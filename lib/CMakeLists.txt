@@ -28,6 +28,7 @@ add_library(dpforce STATIC
   src/api/batch.c
   src/api/cell.c
   src/api/engine.c
+  src/api/exclusions.c
   src/api/formatter.c
   src/api/group.c
   src/api/lattice.c
@@ -63,6 +64,7 @@ add_library(dpforce STATIC
   src/host/chunks.c
   src/host/edges.c
   src/host/ewald.c
+  src/host/exclusions.c
   src/host/graph_runner.c
   src/host/host_frame.c
   src/host/key_sort.c

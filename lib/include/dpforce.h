@@ -309,6 +309,24 @@ typedef struct {
   int (*maximum)(void *context, int value);                     /* over all ranks */
 } dpf_exchange;
 
+typedef enum { DPF_ANY_MOLECULES, DPF_IN_MOLECULE, DPF_BETWEEN_MOLECULES } dpf_molecule_rule;
+
+/* Excludes each pair with one atom in a group of `first`, and the other in a group of `second`. */
+typedef struct {
+  int first, second; /* a bit for each group */
+  dpf_molecule_rule molecules;
+} dpf_group_rule;
+
+/* Pairs of atoms that are never neighbors, as under LAMMPS's neigh_modify exclude. */
+typedef struct {
+  const bool *type_pairs; /* NULL, or a symmetric square with a row for each caller's type */
+  int rule_count;
+  const dpf_group_rule *rules;
+  const int *groups;     /* [count], with rules: a bit for each group that the atom is in */
+  const void *molecules; /* [count] numbers of id_size bytes, where a rule needs them */
+  uint64_t reserved[8];
+} dpf_exclusions;
+
 typedef struct {
   /* With no list, each owned atom is a center, and the engine finds its candidates. */
   dpf_atoms atoms;
@@ -323,7 +341,10 @@ typedef struct {
   const int *owners;
   const dpf_exchange *exchange;
   const double *tensor_weights; /* [owned_count][tensor_size], as in dpf_cell */
-  uint64_t reserved[12];
+  /* NULL, or for atoms in host memory with no list. Pass them in each call; they are applied when
+   * candidates are found, so only DPF_ATOMS_NEW may change which pairs they exclude. */
+  const dpf_exclusions *exclusions;
+  uint64_t reserved[11];
 } dpf_frame;
 
 /* As dpf_evaluate_cell, but the ghosts' forces and virials stay in their own rows. */

@@ -29,6 +29,7 @@ foreach(test IN ITEMS api/active_types api/cell api/engine api/faults models/ext
 endforeach()
 add_library_test(api/batch reference.double ${on_cpu} ${on_gpu})
 add_library_test(api/long_range reference.double ${on_cpu} ${on_gpu})
+add_library_test(api/exclusions reference.double ${on_cpu} ${on_gpu})
 add_library_test(models/dpa4c reference.double ${on_cpu} ${on_gpu})
 add_library_test(models/message_passing reference.double ${on_cpu} ${on_gpu})
 add_library_test(models/tensors reference.double ${on_cpu} ${on_gpu})

@@ -5,6 +5,7 @@
 
 #include "api/cell.h"
 #include "api/engine.h"
+#include "api/exclusions.h"
 #include "api/type_tracker.h"
 #include "api/watch.h"
 #include "base/arguments.h"
@@ -299,6 +300,7 @@ static dpf_status check_frame(const dpf_engine *engine, const dpf_frame *frame, 
   const dpf_atoms *atoms = &frame->atoms;
   DPF_REQUIRE_KNOWN_FIELDS(dpf_frame, frame, error);
   DPF_TRY(dpf_check_atoms(atoms, error));
+  DPF_TRY(dpf_check_exclusions(frame, engine->types.map_size, error));
   if (engine->device != DPF_DEVICE_GPU) DPF_TRY(dpf_check_on_host(atoms, error));
   DPF_REQUIRE(frame->skin >= 0 && frame->skin <= DPF_MAX_COORDINATE, error, "the skin is %g",
               frame->skin);

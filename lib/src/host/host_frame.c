@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/arguments.h"
+#include "host/exclusions.h"
 
 /* The sites' types are still the caller's after this. */
 static dpf_status make_sites(dpf_host_frame *host_frame, const dpf_atoms *atoms, bool float32,
@@ -80,6 +81,9 @@ dpf_status dpf_host_frame_update(dpf_host_frame *host_frame, const dpf_setup *se
   if (atoms->list) return take_list(host_frame, atoms->list, owned_count, error);
   DPF_TRY(dpf_find_candidates(&host_frame->candidates, host_frame->sites, owned_count, atoms->count,
                               setup->rcut + frame->skin, error));
+  if (frame->exclusions)
+    DPF_TRY(dpf_drop_excluded(&host_frame->candidates, frame, setup->active_types.map_size,
+                              &host_frame->labels, error));
   return take_list(host_frame, &host_frame->candidates.list, owned_count, error);
 }
 
@@ -96,4 +100,5 @@ void dpf_host_frame_free(dpf_host_frame *host_frame) {
   dpf_candidates_free(&host_frame->candidates);
   free(host_frame->site_buffer.data);
   free(host_frame->origins.data);
+  free(host_frame->labels.data);
 }

@@ -19,6 +19,7 @@ typedef struct {
   bool list_is_callers;
   dpf_candidates candidates;
   dpf_buffer site_buffer, origins; /* origins: the owned sites at the last DPF_ATOMS_NEW */
+  dpf_buffer labels;               /* for exclusions */
 } dpf_host_frame;
 
 /* For a back end: a site's type is its active type. Sets the result's moved_past_half_skin. */

@@ -76,7 +76,14 @@ PIN(sizeof(T) == 16 && AT(start, 0) && AT(bytes, 8));
 #define T dpf_frame
 PIN(sizeof(T) == 440 && AT(atoms, 0) && AT(change, 184) && AT(skin, 192) && AT(fparam, 200) &&
     AT(aparam, 208) && AT(lockable, 216) && AT(charge_spin, 312) && AT(owners, 320) &&
-    AT(exchange, 328));
+    AT(exchange, 328) && AT(tensor_weights, 336) && AT(exclusions, 344));
+#undef T
+#define T dpf_exclusions
+PIN(sizeof(T) == 104 && AT(type_pairs, 0) && AT(rule_count, 8) && AT(rules, 16) && AT(groups, 24) &&
+    AT(molecules, 32));
+#undef T
+#define T dpf_group_rule
+PIN(sizeof(T) == 12 && AT(first, 0) && AT(second, 4) && AT(molecules, 8));
 #undef T
 #define T dpf_features
 PIN(sizeof(T) == 16 && AT(values, 0) && AT(width, 8) && AT(float32, 12));
