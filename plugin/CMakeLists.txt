@@ -1,8 +1,8 @@
 include(${CMAKE_CURRENT_SOURCE_DIR}/lammps.cmake)
 
 add_library(pair_class STATIC
-  pair_balance.cpp pair_computes.cpp pair_dpforce.cpp pair_host.cpp pair_neighbors.cpp
-  pair_parameters.cpp pair_phonons.cpp pair_types.cpp register.cpp)
+  pair_balance.cpp pair_computes.cpp pair_dpforce.cpp pair_exclusions.cpp pair_host.cpp
+  pair_neighbors.cpp pair_parameters.cpp pair_phonons.cpp pair_types.cpp register.cpp)
 set_target_properties(pair_class PROPERTIES CXX_STANDARD_REQUIRED on CXX_EXTENSIONS off)
 target_compile_definitions(pair_class PRIVATE DPFORCE_VERSION="${PROJECT_VERSION}")
 # LAMMPS prints the source file with each error.
@@ -17,7 +17,7 @@ add_custom_command(TARGET pair_class POST_BUILD
 # The tests call these too.
 add_library(plugin_parts STATIC
   setup/census.c setup/placement.c setup/type_map.c support/elements.c support/exchange.c
-  support/text.c)
+  support/text.c trials/atom_rows.c trials/known_atoms.c trials/patch.c trials/trials.c)
 target_include_directories(plugin_parts PUBLIC .)
 target_link_libraries(plugin_parts PUBLIC dpforce m ${CMAKE_DL_LIBS})
 

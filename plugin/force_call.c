@@ -21,6 +21,7 @@ static bool make_frame(dpp_style *style, const dpp_force_call *call, dpf_frame *
                        .aparam = call->aparam,
                        .charge_spin = style->keywords.charge_spin.given.values,
                        .owners = call->owners,
+                       .exclusions = call->exclusions,
                        .exchange = style->host.rank_count > 1 ? &style->exchange : NULL};
   if (style->units.length == 1) return true;
   const size_t length = 3 * (size_t)call->atoms.count;
@@ -62,6 +63,7 @@ static dpf_status evaluate(dpp_style *style, int model, dpp_force_call *call, dp
   frame->change = renew ? DPF_ATOMS_NEW : model == 0 ? DPF_ATOMS_MOVED : DPF_ATOMS_SAME;
   frame->skin = style->candidate_skin;
   offer_arrays(style, call, frame);
+  memcpy(style->offered, frame->lockable, sizeof style->offered);
   const dpf_status status = dpf_evaluate(style->engine, model, frame, result, error);
   style->has_candidates = status == DPF_OK;
   if (status == DPF_OK || !frame->exchange ||
@@ -69,6 +71,33 @@ static dpf_status evaluate(dpp_style *style, int model, dpp_force_call *call, dp
     return status;
   call->failed_everywhere = true;
   return share_failure(&style->host, status, error);
+}
+
+typedef struct {
+  dpp_style *style;
+  dpp_force_call *call;
+  dpf_frame *frame;
+} whole_call;
+
+static dpf_status evaluate_whole(void *context, dpf_result *result, dpf_error *error) {
+  const whole_call *whole = context;
+  return evaluate(whole->style, 0, whole->call, whole->frame, result, error);
+}
+
+/* The first model, where no other runs. */
+static dpf_status evaluate_alone(dpp_style *style, dpp_force_call *call, dpf_frame *frame,
+                                 dpf_result *result, dpf_error *error) {
+  if (!call->may_be_trial || style->committee.info.passes_messages || frame->atoms.list ||
+      result->atom_virials)
+    return evaluate(style, 0, call, frame, result, error);
+  style->trial_count++;
+  /* The engine may never see this call. A lock on a freed array would misdirect others' copies. */
+  if (call->reneighbored) style->has_candidates = false;
+  offer_arrays(style, call, frame);
+  if (memcmp(style->offered, frame->lockable, sizeof style->offered) != 0)
+    dpf_engine_unlock_arrays(style->engine);
+  return dpp_trials_evaluate(&style->trials, frame, result, evaluate_whole,
+                             &(whole_call){style, call, frame}, error);
 }
 
 static void store_atom_virials(const dpp_style *style, const dpp_force_call *call, double *virials,
@@ -132,7 +161,7 @@ static bool run_in_place(dpp_style *style, dpp_force_call *call, dpf_frame *fram
                          dpf_result *result, dpf_error *error) {
   result->forces = call->forces;
   result->force_scale = call->scale * style->units.force;
-  if (evaluate(style, 0, call, frame, result, error) != DPF_OK) return false;
+  if (evaluate_alone(style, call, frame, result, error) != DPF_OK) return false;
   store_result(style, call, result);
   return true;
 }
@@ -142,7 +171,7 @@ static bool run_without_newton(dpp_style *style, dpp_force_call *call, dpf_frame
   dpp_atom_blocks blocks;
   if (!make_force_blocks(style, call, 1, &blocks, error)) return false;
   result->forces = blocks.values;
-  if (evaluate(style, 0, call, frame, result, error) != DPF_OK) return false;
+  if (evaluate_alone(style, call, frame, result, error) != DPF_OK) return false;
   fold_and_add_forces(style, call, &blocks);
   store_result(style, call, result);
   return true;
@@ -202,6 +231,8 @@ static bool run_committee(dpp_style *style, dpp_force_call *call, dpf_frame *fra
 bool dpp_compute(dpp_style *style, dpp_force_call *call, dpf_error *error) {
   dpf_frame frame;
   if (!make_frame(style, call, &frame, error)) return false;
+  /* A trial may change with no reneighboring which pairs are excluded. */
+  if (call->may_be_trial && call->exclusions) style->has_candidates = false;
   dpf_result result = {.force_scale = 1,
                        .allow_zero_scale = true, /* as from fix adapt */
                        .atom_energies = call->atom_energies,

@@ -10,11 +10,13 @@ enum { DPP_LAMMPS_ALLOCATIONS = DPF_MAX_LOCKABLE - 2 }; /* x, f, eatom and cvato
 typedef struct {
   int64_t step;
   dpf_atoms atoms;
+  const dpf_exclusions *exclusions;
   const int *owners; /* as in dpf_frame, where a model on one rank passes messages */
   dpf_allocation allocations[DPP_LAMMPS_ALLOCATIONS];
   bool reneighbored;   /* since the last call */
   bool just_built;     /* and the atoms are still where that found them */
   bool first_of_run;   /* the same on every rank */
+  bool may_be_trial;   /* few atoms are likely to have changed */
   bool skin_unchecked; /* LAMMPS does not watch how far atoms move */
   bool newton;         /* LAMMPS adds ghosts' forces and virials to their owners' */
   double skin, scale;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <thread>
+#include <utility>
 
 #include "atom.h"
 #include "citation.h"
@@ -162,6 +163,14 @@ void PairDPForce::prepare_tallies(int eflag, int vflag) {
   ev_init(eflag, vflag, must_grow);
 }
 
+// Monte Carlo fixes and finite differences call again within a step, and so may the next step. A
+// minimizer does too, but moves every atom.
+bool PairDPForce::may_be_trial(bool same_step) {
+  constexpr int minimizing = 2;
+  const bool repeats = same_step && !first_of_run && update->whichflag != minimizing;
+  return std::exchange(step_had_trials, repeats) || repeats;
+}
+
 void PairDPForce::compute(int eflag, int vflag) {
   if (!style.engine || !list)
     fail_everywhere("a run after pair_style cannot skip its setup with pre no");
@@ -173,7 +182,8 @@ void PairDPForce::compute(int eflag, int vflag) {
   }
   const bool reneighbored = update_neighbors();  // before any compute builds a list
   count_if_balancing_is_next(reneighbored);
-  meet_types(reneighbored);
+  const bool same_step = std::exchange(last_step, update->ntimestep) == update->ntimestep;
+  meet_types(reneighbored || same_step);
   if (reneighbored && style.committee.passes_messages && comm->nprocs == 1) find_owners();
   if (first_of_run) set_up_temperatures();
   read_fparam();
@@ -196,6 +206,7 @@ void PairDPForce::compute(int eflag, int vflag) {
   call.allocations[2] = {eatom, sizeof(double) * maxeatom};
   call.allocations[3] = {flat(cvatom), 9 * sizeof(double) * maxcvatom};
   call.first_of_run = first_of_run;
+  call.may_be_trial = may_be_trial(same_step);
   call.skin_unchecked = !neighbor->dist_check || neighbor->build_once;
   call.newton = force->newton_pair;
   call.skin = neighbor->skin;
@@ -207,6 +218,7 @@ void PairDPForce::compute(int eflag, int vflag) {
   call.atom_energies = eflag_atom ? eatom : nullptr;
   call.atom_virials = vflag_atom ? flat(vatom) : nullptr;
   call.centroid_virials = cvflag_atom ? flat(cvatom) : nullptr;
+  if (!neighbor_source.lammps_list) apply_exclusions(call);
   first_of_run = false;
   if (!dpp_compute(&style, &call, &failure)) fail_in_step(failure.message, call.failed_everywhere);
   if (call.first_of_run) style.stage_times = {};  // as in LAMMPS's loop time, set-up does not count

@@ -2,6 +2,7 @@
 #ifndef DPP_PAIR_DPFORCE_H
 #define DPP_PAIR_DPFORCE_H
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -45,6 +46,8 @@ class PairDPForce : public Pair {
   double cutoff = 0;
   double **scale = nullptr;
   bool restarted = false, first_of_run = true;
+  bigint last_step = -1;
+  bool step_had_trials = false;
 
   void check_layout();
   void require(bool ok);
@@ -52,6 +55,7 @@ class PairDPForce : public Pair {
   [[noreturn]] void fail_in_step(const std::string &cause, bool on_every_rank);
   void read_units();
   void start();
+  bool may_be_trial(bool same_step);
   void prepare_tallies(int eflag, int vflag);
 
   // pair_host.cpp
@@ -77,6 +81,20 @@ class PairDPForce : public Pair {
   void choose_neighbor_source();
   bool update_neighbors();
 
+  // pair_exclusions.cpp
+  dpf_exclusions exclusions{};
+  std::unique_ptr<bool[]> type_pairs;
+  std::vector<dpf_group_rule> group_rules;
+  std::vector<int> visible_types;
+  bool hides_atoms = false;
+  bool skips_type(int type) const;
+  int required_groups() const;
+  void read_type_pairs();
+  void read_group_rules();
+  bool leaves_atoms_out() const;
+  const int *hide_atoms();
+  void apply_exclusions(dpp_force_call &call);
+
   // pair_balance.cpp
   bool balancing_has_weights = false;
   void prepare_balancing();
@@ -84,10 +102,9 @@ class PairDPForce : public Pair {
   void count_if_balancing_is_next(bool reneighbored);
 
   // pair_types.cpp
-  bigint last_step = -1;
   bool between_runs = true;
   bool is_provided_for(int type) const;
-  void meet_types(bool reneighbored);
+  void meet_types(bool atoms_may_be_new);
 
   // pair_computes.cpp
   void refuse_wrong_computes();

@@ -91,22 +91,21 @@ void PairDPForce::read_list() {
         "pairs; use special_bonds with weights that are not 0, such as 1e-20",
         false);
   rows = {list->inum, list->ilist, list->numneigh, list->firstneigh, ~NEIGHMASK};
-  if (neighbor->nex_group == 0) return;
-  // Monte Carlo fixes try a deletion by taking the atom out of the group `all`. As a center with
-  // no neighbors it would keep the energy of a lone atom, which can be thousands of eV.
-  constexpr int group_all = 1;
+  const int required = required_groups();
+  if (!required) return;
   centers.clear();
   std::copy_if(list->ilist, list->ilist + list->inum, std::back_inserter(centers),
-               [this](int i) { return atom->mask[i] & group_all; });
+               [&](int i) { return (atom->mask[i] & required) == required; });
   rows.centre_count = static_cast<int>(centers.size());
   rows.centres = centers.data();
 }
 
 // This cannot be done in init_style, because fix gcmc adds its exclusion later.
 void PairDPForce::choose_neighbor_source() {
-  const dpp_list_facts facts = {neighbor->exclude != 0, neighbor->includegroup != 0,
-                                list->listskip != nullptr,
-                                !modify->get_fix_by_style("^UPDATE_SPECIAL_BONDS").empty()};
+  const bool leaves_out = neighbor->exclude || neighbor->includegroup || list->listskip;
+  const dpp_list_facts facts = {
+      leaves_out && balancing_has_weights && !modify->get_fix_by_style("^balance").empty(),
+      !modify->get_fix_by_style("^UPDATE_SPECIAL_BONDS").empty()};
   neighbor_source = dpp_choose_neighbor_source(facts, style.keywords.neighbors,
                                                dpf_engine_describe(style.engine, 0).device);
   if (neighbor_source.description == logged_source) return;

@@ -1,5 +1,6 @@
 #include "style.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,6 +10,7 @@
 static void stop_engine(dpp_style *style) {
   dpf_engine_free(style->engine);
   style->engine = NULL;
+  dpp_trials_free(&style->trials);
   style->has_candidates = style->masses_doubted = false;
   dpp_type_map_clear(&style->type_map);
   dpp_census_clear(&style->census);
@@ -136,8 +138,13 @@ static bool create_engine(dpp_style *style, int type_count, int gpu_slot, int th
       .type_map = style->type_map.model_types,
       .type_map_size = type_count + 1,
       .stage_times = getenv("DPFORCE_STAGES") ? &style->stage_times : NULL};
-  return dpf_engine_create((const dpf_model *const *)style->committee.models,
-                           running_model_count(style), &options, &style->engine, error) == DPF_OK;
+  if (dpf_engine_create((const dpf_model *const *)style->committee.models,
+                        running_model_count(style), &options, &style->engine, error) != DPF_OK)
+    return false;
+  style->trials = (dpp_trials){
+      .model = style->committee.models[0], .options = options, .used_types = style->census.in_use};
+  style->trials.options.device = dpf_engine_describe(style->engine, 0).device;
+  return true;
 }
 
 /* Ranks would exchange features of different sizes. A launcher may give them different variables.
@@ -178,6 +185,7 @@ void dpp_style_prepare_run(dpp_style *style, const double *masses) {
   /* Between runs LAMMPS may free its arrays and get new ones at the same addresses. */
   dpf_engine_unlock_arrays(style->engine);
   style->has_candidates = false;
+  dpp_trials_forget(&style->trials);
   if (masses && !style->masses_doubted)
     style->masses_doubted = dpp_type_map_doubts_masses(&style->type_map, &style->committee.info,
                                                        masses, style->units.mass, &style->host);
@@ -191,6 +199,7 @@ bool dpp_style_meet_types(dpp_style *style, const int *types, int owned_count, d
     return false;
   if (!grew) return true;
   style->has_candidates = false;
+  dpp_trials_forget(&style->trials); /* its results are from other tables */
   const bool built = dpf_engine_use_types(style->engine, census->in_use, error) == DPF_OK;
   if (dpp_all_ok(&style->host, built, error)) return true;
   stop_engine(style); /* the ranks' tables may now differ */
@@ -206,8 +215,20 @@ static void log_stages(const dpp_style *style) {
   }
 }
 
+static void log_trials(dpp_style *style) {
+  if (style->trials.answered > 0) {
+    dpp_text line = {0};
+    dpp_append(&line, "trials: %" PRId64 " of %" PRId64 " evaluated only what had changed%s",
+               style->trials.answered, style->trial_count,
+               style->host.rank_count > 1 ? ", on rank 0" : "");
+    style->host.log(style->host.context, line.chars);
+  }
+  style->trials.answered = style->trial_count = 0;
+}
+
 void dpp_style_finish_run(dpp_style *style, int64_t step) {
   log_stages(style);
+  log_trials(style);
   dpp_warnings_summarise(&style->warnings, &style->committee.info, step, &style->host);
   dpp_close_pair_summarise(&style->close_pair, &style->host);
 }

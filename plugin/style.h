@@ -11,6 +11,7 @@
 #include "setup/keywords.h"
 #include "setup/type_map.h"
 #include "support/units.h"
+#include "trials/trials.h"
 
 /* Start from {0} with `host` set. */
 typedef struct {
@@ -32,6 +33,9 @@ typedef struct {
   /* Kept from one force call to the next. */
   bool has_candidates;
   double candidate_skin;
+  dpf_allocation offered[DPF_MAX_LOCKABLE]; /* to the engine, in its last call */
+  dpp_trials trials;
+  int64_t trial_count; /* in this run */
   dpp_buffer positions, forces, virials, atom_virials;
   dpp_deviation_memory deviation_memory;
 } dpp_style;

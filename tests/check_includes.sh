@@ -10,7 +10,7 @@ readers=(lib/src/readers/{common,tensorflow,pytorch/container,pytorch/modules,py
 host=(lib/src/{host,reference,tables})
 cpu=(lib/src/cpu/{simd,local,graph} lib/src/cpu)
 cuda=(cuda/{runtime,gemm,frame,local/descriptor,local,graph,graph/equivariant} cuda)
-plugin=(plugin/{support,loading,setup,output} plugin)
+plugin=(plugin/{support,loading,setup,output,trials} plugin)
 
 status=0
 edges=()

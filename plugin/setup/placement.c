@@ -66,12 +66,9 @@ dpp_text dpp_advise_precision(const dpf_engine_info *engine) {
 
 dpp_neighbor_source dpp_choose_neighbor_source(dpp_list_facts facts, dpp_neighbors wish,
                                                dpf_device device) {
-  if (facts.exclusions)
-    return (dpp_neighbor_source){true, "LAMMPS's list, because pairs are excluded"};
-  if (facts.include_group)
-    return (dpp_neighbor_source){true, "LAMMPS's list, because of neigh_modify include"};
-  if (facts.skips_types)
-    return (dpp_neighbor_source){true, "LAMMPS's list, because hybrid skips some types"};
+  if (facts.weighs_exclusions)
+    return (dpp_neighbor_source){true,
+                                 "LAMMPS's list, because fix balance weighs what is not excluded"};
   if (facts.edited_by_bonds)
     return (dpp_neighbor_source){true, "LAMMPS's list, because a bond style edits it"};
   if (wish == DPP_NEIGHBORS_LAMMPS)

@@ -19,10 +19,10 @@ dpp_text dpp_describe_gpus(const double gpus[DPP_SHOWN_RANKS], int rank_count, i
 /* The banner's line for double precision on a GPU that is slow at it. Otherwise it is empty. */
 dpp_text dpp_advise_precision(const dpf_engine_info *engine);
 
-/* What LAMMPS's list knows that distances do not tell, and who else needs it. */
+/* Who else needs LAMMPS's list. */
 typedef struct {
-  bool exclusions, include_group, skips_types;
-  bool edited_by_bonds; /* BPM's bond styles walk the rows of every list, built or not */
+  bool weighs_exclusions; /* the counts that are made for balancing know only distances */
+  bool edited_by_bonds;   /* BPM's bond styles walk the rows of every list, built or not */
 } dpp_list_facts;
 
 typedef struct {

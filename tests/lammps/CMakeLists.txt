@@ -10,15 +10,17 @@ target_link_libraries(lammps_test_support PUBLIC m)
 target_compile_definitions(lammps_test_support PUBLIC GREATEST_USE_LONGJMP=0)
 
 add_executable(lammps_tests main.c support/session.c test_bonds.c test_checkpoints.c
-  test_deviation.c test_endurance.c test_extremes.c test_identities.c test_lifecycle.c
-  test_list_users.c test_message_passing.c test_messages.c test_monte_carlo.c test_neighbors.c
-  test_parameters.c test_paths.c test_references.c test_types.c)
+  test_deviation.c test_endurance.c test_exclusions.c test_extremes.c test_identities.c
+  test_lifecycle.c test_list_users.c test_message_passing.c test_messages.c test_monte_carlo.c
+  test_neighbors.c test_parameters.c test_paths.c test_references.c test_types.c)
 target_sources(lammps_tests PRIVATE test_fixtures.c)
 target_link_libraries(lammps_tests PRIVATE lammps_test_support lammps_headers ${lammps_library}
   ${CMAKE_DL_LIBS})
 
 add_executable(lmp_program_tests test_census.c test_exchange.c test_program.c)
 target_link_libraries(lmp_program_tests PRIVATE lammps_test_support plugin_parts)
+add_executable(test_trials test_trials.c)
+target_link_libraries(test_trials PRIVATE test_support plugin_parts)
 add_library(old_driver SHARED support/old_driver.c)
 set_target_properties(old_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/old_driver)
@@ -61,6 +63,7 @@ foreach(device cpu gpu)
   add_lammps_test(1-rank ${device} mixed ${in_lammps})
   foreach(precision double mixed)
     add_lammps_test(endurance ${device} ${precision} ${in_lammps} -s endurance)
+    add_lammps_test(trials ${device} ${precision} $<TARGET_FILE:test_trials> ${device} ${precision})
   endforeach()
   if(lammps_has_mpi)
     add_lammps_test(4-ranks ${device} double

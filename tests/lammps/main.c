@@ -5,6 +5,7 @@
 SUITE_EXTERN(trajectories);
 SUITE_EXTERN(drop_in);
 SUITE_EXTERN(neighbors);
+SUITE_EXTERN(exclusions);
 SUITE_EXTERN(list_users);
 SUITE_EXTERN(bonds);
 SUITE_EXTERN(types);
@@ -32,6 +33,7 @@ static int run_suites(int argc, char **argv) {
   RUN_SUITE(trajectories);
   RUN_SUITE(drop_in);
   RUN_SUITE(neighbors);
+  RUN_SUITE(exclusions);
   RUN_SUITE(list_users);
   RUN_SUITE(bonds);
   RUN_SUITE(types);

@@ -7,7 +7,7 @@
 /* Monte Carlo fixes call post_force after each trial's energy, so fix external can watch them. */
 typedef struct {
   int count;
-  double energies[64];
+  double energies[128];
 } trials;
 
 static void note_energy(void *caller, int64_t step, int owned, int *ids, double **x, double **f) {
@@ -50,7 +50,7 @@ TEST two_deletions_in_one_step_of_a_first_run(const char *pair, const char *fram
   RUN("group gas id 2 15\nfix exchange gas gcmc 1 20 0 2 77 1e6 -5000 0 max 0 %s", option);
   trials seen = {0};
   ASSERTm(session_error(), watch_one_step(&seen));
-  ASSERT_LOGGED("LAMMPS's list, because pairs are excluded");
+  ASSERT_LOGGED("neighbors: found");
   ASSERT_NEAR(22, session_value("atoms"), 0);
 
   /* The setup, the state before the moves, two trials, and the step itself. */
@@ -96,7 +96,82 @@ TEST widom_sees_its_trial_atom(const char *pair) {
   PASS();
 }
 
+/* Large enough for each rank to evaluate only what has changed. With LAMMPS's list it does not. */
+static bool start_large(const char *source, bool triclinic) {
+  const int side = (device_is("gpu") ? 8 : 4) + (session_rank_count() > 1 ? 2 : 0);
+  setenv("DPFORCE_NEIGHBORS", source, 1);
+  session_start();
+  return session_run(
+      "variable triclinic index %d\nvariable types index 3\n" CELL
+      "set atom 2*3 type 3\nreplicate %d %d %d\ngroup gas type 2\npair_style deepmd " WATER
+      "\npair_coeff * * O H O\n",
+      triclinic, side, side, side);
+}
+
+TEST trials_equal_whole_evaluations(const char *fix, bool triclinic) {
+  if (strstr(fix, "sgcmc") && session_rank_count() > 1) SKIPm("fix sgcmc needs one rank");
+  trials seen[2] = {{0}};
+  double energies[2], pressures[2];
+  for (int own = 0; own < 2; own++) {
+    ASSERTm(session_error(), start_large(own ? "own" : "lammps", triclinic));
+    RUN("velocity all create 300 1 loop geom\ntimestep 0.0005\nfix move all nve\nfix trial %s",
+        fix);
+    RUN("thermo_style custom step pe press");
+    ASSERTm(session_error(), watch_one_step(&seen[own]));
+    RUN("run 3");
+    energies[own] = session_value("pe");
+    pressures[own] = session_value("press");
+    ASSERT_EQ(own, strstr(session_text("log"), "evaluated only what had changed") != NULL);
+  }
+  const double tolerance = session_value("atoms") * energy_tolerance();
+  ASSERT_EQ_FMT(seen[0].count, seen[1].count, "%d");
+  for (int k = 0; k < seen[0].count; k++)
+    ASSERT_NEAR(seen[0].energies[k], seen[1].energies[k], tolerance);
+  ASSERT_NEAR(energies[0], energies[1], tolerance);
+  const double bars_per_force = 1.6e5; /* over 1 A, with 10 A^3 for each atom */
+  ASSERT_NEAR(pressures[0], pressures[1], bars_per_force * force_tolerance());
+  PASS();
+}
+
+static double largest_difference(const char *a, const char *b, int *count) {
+  double largest = 0;
+  for (char *a_end, *b_end;; a = a_end, b = b_end, ++*count) {
+    const double gap = fabs(strtod(a, &a_end) - strtod(b, &b_end));
+    if (a_end == a || b_end == b) return a_end == a && b_end == b ? largest : NAN;
+    if (!(gap <= largest)) largest = gap;
+    if (isnan(gap)) return gap;
+  }
+}
+
+/* The step is long, so that a force's tolerance also holds for its differences. */
+TEST force_constants_equal_whole_evaluations(const char *command) {
+  char *expected = NULL;
+  for (int own = 0; own < 2; own++) {
+    const bool ok = start_large(own ? "own" : "lammps", false) &&
+                    session_run("group two id 1 2\n%s two regular 0.25 file ${out}", command);
+    if (!ok) free(expected);
+    ASSERTm(session_error(), ok);
+    if (!own) expected = strdup(session_text("out"));
+  }
+  int count = 0;
+  const double difference = largest_difference(expected, session_text("out"), &count);
+  free(expected);
+  ASSERT(count >= 36);
+  ASSERT_NEAR(0, difference, 1e-8 + 16 * force_tolerance());
+  ASSERT_LOGGED("evaluated only what had changed");
+  PASS();
+}
+
 SUITE(monte_carlo) {
+  /* fix sgcmc draws a number only if the energy rises, so no trial may leave that level. */
+  static const char *const fixes[] = {"all atom/swap 1 8 7 20000 ke no types 2 3",
+                                      "gas gcmc 1 6 4 2 7 20000 -5 0.3", "gas widom 1 6 2 7 300",
+                                      "all sgcmc 1 $(10/atoms) 20000 0.1 0.2 randseed 7"};
+  SET_TEARDOWN(session_forget_neighbor_source, NULL);
+  for (int k = 0; k < COUNT(fixes); k++) RUN_TESTp(trials_equal_whole_evaluations, fixes[k], false);
+  RUN_TESTp(trials_equal_whole_evaluations, fixes[1], true);
+  RUN_TEST1(force_constants_equal_whole_evaluations, "dynamical_matrix");
+  RUN_TEST1(force_constants_equal_whole_evaluations, "third_order");
   RUN_TESTp(two_deletions_in_one_step_of_a_first_run, WATER_PAIR, "frame.txt", "");
   RUN_TESTp(two_deletions_in_one_step_of_a_first_run, WATER_PAIR, "frame.txt", "full_energy");
   RUN_TESTp(two_deletions_in_one_step_of_a_first_run, DPA3_PAIR, "dpa3_frame.txt", "");

@@ -42,7 +42,7 @@ TEST include_group_hides_the_other_atoms(void) {
   session_start();
   RUN(CELL WATER_PAIR
       "group kept id 4:21\natom_modify first kept\nneigh_modify include kept\nrun 0");
-  ASSERT_LOGGED("LAMMPS's list, because of neigh_modify include");
+  ASSERT_LOGGED("neighbors: found");
   const double energy = session_value("pe");
   session_start();
   RUN(CELL WATER_PAIR "group rest id 1:3 22:24\ndelete_atoms group rest\nrun 0");
@@ -111,8 +111,10 @@ SUITE(neighbors) {
       {"own", "swap", "neighbors: found"},
       {"own", "kspace", "neighbors: found"},
       {"own", "overlay", "neighbors: found"},
-      {"own", "exclude", "LAMMPS's list, because pairs are excluded"},
-      {"own", "hybrid", "LAMMPS's list, because hybrid skips some types"},
+      {"own", "exclude", "neighbors: found"},
+      {"own", "hybrid", "neighbors: found"},
+      {"lammps", "exclude", "LAMMPS's list, because of DPFORCE_NEIGHBORS"},
+      {"lammps", "hybrid", "LAMMPS's list, because of DPFORCE_NEIGHBORS"},
       {"lammps", "kspace", "LAMMPS's list, because of DPFORCE_NEIGHBORS"},
   };
   SET_TEARDOWN(session_forget_neighbor_source, NULL);
