@@ -259,6 +259,8 @@ typedef struct {
  * give it, within the tolerances. An error names the first bad frame, and an atom by its index in
  * that frame; both count from 0. The engine's memory does not grow with the number of frames.
  *
+ * A DPLR model's long-range part is added, which has no energies or virials by atom.
+ *
  * The next dpf_evaluate_cell or dpf_evaluate must be DPF_ATOMS_NEW. */
 dpf_status dpf_evaluate_batch(dpf_engine *engine, const dpf_frame_batch *batch,
                               dpf_batch_result *results, dpf_error *error);
