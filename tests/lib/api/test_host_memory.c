@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "model/model.h"
-#include "support/cases.h"
+#include "support/frames.h"
 #include "support/random_model.h"
 
 enum { PLACE_DEPTH = 6, MOST_PLACES = 1 << 16 };
@@ -22,10 +22,10 @@ static struct {
 } requests;
 
 static bool is_new_place(void) {
-  void *frames[PLACE_DEPTH];
+  void *callers[PLACE_DEPTH];
   uint64_t place = 1;
-  for (int f = backtrace(frames, PLACE_DEPTH) - 1; f >= 0; f--)
-    place = place * 1000003 + (uintptr_t)frames[f];
+  for (int f = backtrace(callers, PLACE_DEPTH) - 1; f >= 0; f--)
+    place = place * 1000003 + (uintptr_t)callers[f];
   size_t slot = place % MOST_PLACES;
   while (requests.known_places[slot] && requests.known_places[slot] != place)
     slot = (slot + 1) % MOST_PLACES;
@@ -63,6 +63,8 @@ typedef struct {
   const dpf_model *model;
   dpf_frame frame;
   outcome got;
+  frames all;
+  dpf_batch_result of_batch;
   dpf_error error;
 } job;
 
@@ -132,6 +134,47 @@ TEST engine_fails_cleanly(const char *name) {
   return check_refusals(create_and_evaluate, &self, &expected);
 }
 
+static dpf_status create_and_evaluate_batch(job *self) {
+  const dpf_engine_options options = tested_options();
+  dpf_engine *engine;
+  dpf_status status = dpf_engine_create(&self->model, 1, &options, &engine, &self->error);
+  if (status == DPF_OK)
+    status = dpf_evaluate_batch(engine, &self->all.batch, &self->of_batch, &self->error);
+  dpf_engine_free(engine);
+  return status;
+}
+
+/* It may also succeed, in smaller groups. */
+static dpf_status evaluate_and_check_batch(job *self) {
+  memset(self->of_batch.energies, 0, self->all.batch.frame_count * sizeof(double));
+  const dpf_status status = create_and_evaluate_batch(self);
+  requests.mode = PASSING;
+  if (status == DPF_OK && !frames_agree(self->model, &self->all, &self->of_batch))
+    give_up("the batch has gone wrong");
+  return status;
+}
+
+TEST batch_fails_cleanly(void) {
+  const test_case loaded = load_case("fparam-aparam");
+  job self = {.model = loaded.model, .all = varied_frames(&loaded, 4)};
+  self.of_batch = new_batch_result(&self.all);
+  return check_refusals(evaluate_and_check_batch, &self, NULL);
+}
+
+TEST more_frames_take_no_more_memory(void) {
+  const test_case loaded = load_case("water-0");
+  job self = {.model = loaded.model, .all = copied_frames(&loaded.cell, loaded.model, 300)};
+  size_t bytes[2];
+  for (int run = 0; run < 2; run++) {
+    self.all.batch.frame_count = run ? 300 : 100;
+    requests.bytes = 0;
+    ASSERT(succeeded(create_and_evaluate_batch(&self), &self.error));
+    bytes[run] = requests.bytes;
+  }
+  ASSERT(bytes[1] < bytes[0] + 4096);
+  PASS();
+}
+
 /* A DPA-1 for the whole periodic table, on two elements, against one that is told of just those. */
 TEST absent_types_cost_nothing(part_recipe part) {
   const random_case made = make_random_case((model_recipe){.type_count = 118, .parts = {part}});
@@ -160,6 +203,8 @@ static void run_with(const char *name) {
 
 SUITE(tests) {
   for_each_case(run_with);
+  RUN_TEST(batch_fails_cleanly);
+  if (tested_device == DPF_DEVICE_CPU) RUN_TEST(more_frames_take_no_more_memory);
   const part_recipe concatenated = {
       .shared_slots = 60, .type_inputs = 2, .attention = {.layer_count = 1, .hidden = 5}};
   const part_recipe gated = {.shared_slots = 60, .gated = true, .smoothing = DPF_BY_SWITCH};
