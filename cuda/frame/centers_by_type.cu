@@ -9,14 +9,34 @@ namespace {
 
 constexpr int kThreads = 256;
 constexpr int kColumnKeyBits = 2 * DPF_COLUMN_BITS + DPF_COLUMN_X_BITS;
+constexpr uint64_t kLastKey = UINT64_MAX / 2;
 
 // Entries past the count get the largest key, and so end up last.
 __global__ void make_column_keys(const Step *step, const dpf_site *sites, int capacity,
                                  uint64_t *keys, int *order) {
   const int atom = blockIdx.x * kThreads + threadIdx.x;
   if (atom >= capacity) return;
-  keys[atom] = atom < step->count ? dpf_column_key(sites[atom].x, step->reach) : UINT64_MAX;
+  keys[atom] = atom < step->count ? dpf_column_key(sites[atom].x, step->reach) : kLastKey;
   order[atom] = atom;
+}
+
+// Up to this many atoms, comparing every pair in one kernel beats a radix sort's dozen launches.
+constexpr int kMostRanked = 8192;
+
+// A stable sort. One warp counts the keys that go before each.
+__global__ void sort_by_ranks(const uint64_t *keys, const int *order, int count,
+                              uint64_t *sorted_keys, int *sorted_order) {
+  const int own = blockIdx.x * (kThreads / kWarp) + warp_index();
+  if (own >= count) return;
+  const uint64_t key = keys[own];
+  int rank = 0;
+#pragma unroll 8
+  for (int other = lane_index(); other < count; other += kWarp)
+    rank += keys[other] < key + (other < own);
+  rank = warp_sum(rank);
+  if (lane_index() > 0) return;
+  sorted_keys[rank] = key;
+  sorted_order[rank] = order[own];
 }
 
 struct CandidateRows {
@@ -150,6 +170,13 @@ dpf_list CentersByType::candidate_list(int owned_count) const {
 // Not DeviceMergeSort, which has a data race from sm_90 on in CUDA 12.9 and 13.0 (NVIDIA/cccl
 // #5297).
 size_t CentersByType::sort(void *scratch, int count, int key_bits, cudaStream_t stream) const {
+  if (count <= kMostRanked) {
+    if (scratch)
+      launch(sort_by_ranks, divide_up(count, kThreads / kWarp), kThreads, stream,
+             unsorted_.keys.get(), unsorted_.order.get(), count, sorted_.keys.get(),
+             sorted_.order.get());
+    return 0;
+  }
   size_t bytes = sort_scratch_.capacity();
   check(cub::DeviceRadixSort::SortPairs(scratch, bytes, unsorted_.keys.get(), sorted_.keys.get(),
                                         unsorted_.order.get(), sorted_.order.get(), count, 0,
