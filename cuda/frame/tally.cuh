@@ -8,6 +8,16 @@
 
 namespace dpf {
 
+// Sums a power of two of values over the warp, in about as many shuffles. The lane gets the total
+// of number lane / (kWarp / kCount).
+template <int kCount, int kGap = kWarp / 2, typename T>
+__device__ T warp_sums(T *values) {
+  if constexpr (kCount > 1) sum_halves<kCount>(values, kGap);
+  else values[0] += __shfl_xor_sync(kAllLanes, values[0], kGap);
+  if constexpr (kGap > 1) return warp_sums<divide_up(kCount, 2), kGap / 2>(values);
+  else return values[0];
+}
+
 // From the last hidden layer to the energy.
 template <typename real>
 struct OutputLayer {
@@ -66,28 +76,20 @@ class Tally {
   __device__ void finish(int row, int center, bool has_energy = false, double energy = 0) {
     fits_ &= fabs(energy) < 1e8;
     if constexpr (sizeof(real) == sizeof(float))
-      fits_ &=
-          !dpf_needs_double(warp_sum(steepness2_), sums_.crowdings[row], step_->list.centre_count);
+      fits_ &= !dpf_needs_double(warp_sum(steepness2_), sums_.crowdings[row],
+                                 step_->centers_in_frame(center));
     if (!fits_) give_up_on(center, *step_, sums_.dry_run ? sums_.marks : nullptr);
     if (sums_.dry_run) return;
 
     const int lane = lane_index();
-    Fixed own = 0;
-    for (int c = 0; c < 3; c++) {
-      const Fixed sum = warp_sum(on_center_[c]);
-      if (lane == c) own = sum;
-    }
-    if (lane < 3)
-      atomicAdd(sums_.forces + static_cast<size_t>(center) * Sums::kForceStride + lane, own);
+    const Fixed own = warp_sums<4>(on_center_);
+    if (lane % 8 == 0 && lane / 8 < 3)
+      atomicAdd(sums_.forces + static_cast<size_t>(center) * Sums::kForceStride + lane / 8, own);
     if (has_energy && lane == 0) sums_.atom_energies[center] = energy;
     double totals[16] = {};
     if constexpr (kVirial != Virial::kNone) {
       for (int i = 0; i < 9; i++) totals[1 + i] = virial_[i];
-      sum_halves<16>(totals, 16);
-      sum_halves<8>(totals, 8);
-      sum_halves<4>(totals, 4);
-      sum_halves<2>(totals, 2);
-      totals[0] += __shfl_xor_sync(kAllLanes, totals[0], 1);
+      totals[0] = warp_sums<16>(totals);
     }
     if (lane % 2 == 0 && lane / 2 < (kVirial == Virial::kNone ? 1 : kTotalCount))
       step_->tallies->copies[row % kWarp][lane / 2].add(lane == 0 ? energy : totals[0]);
@@ -120,7 +122,7 @@ class Tally {
   Fixed *const shared_;
   const real per_unit_;
   bool fits_ = true;  // no term is too large, or not a number
-  Fixed on_center_[3] = {};
+  Fixed on_center_[4] = {};
   double virial_[9] = {};
   real steepness2_ = 0;
 };
