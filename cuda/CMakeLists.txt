@@ -20,7 +20,7 @@ add_cuda_objects(cuda_cell frame/cell_space.cu frame/joined_candidates.cu)
 foreach(real IN ITEMS double float)
   add_cuda_objects(cuda_${real} graph/attention.cu graph/bilinear.cu graph/by_row.cu graph/functions.cu
     graph/kernels.cu graph/linear.cu graph/message.cu graph/symmetrize.cu local/descriptor/poly_methods.cu local/pipeline.cu
-    local/descriptor/dpa4c.cu local/silu_layer.cu)
+    local/descriptor/dpa4c.cu local/silu_net.cu)
   target_compile_definitions(cuda_${real} PRIVATE DPF_REAL=${real})
 endforeach()
 set_target_properties(dpforce PROPERTIES LINKER_LANGUAGE CXX)

@@ -48,45 +48,44 @@ __device__ inline int gather_keys(const KeySource &source, int center, dpf_key *
   constexpr int kInFlight = 4;
   const Step &step = *source.step;
   const dpf_site origin = load_site(source.sites, center);
-  if (origin.type < 0) return 0;
-  const int length = step.list.row_lengths[center], *row = step.list.rows[center];
+  const int listed = __ldg(step.list.row_lengths + center), *row = step.list.rows[center];
+  const int length = origin.type < 0 ? 0 : listed;
+  prefetch(row, min(length, kWarp * kWarp));
   const int index_mask = ~step.list.flag_bits;
   const unsigned atom_count = step.count, lanes_before = (1u << lane_index()) - 1;
-  bool stray = length < 0, coincident = false;
+  bool stray = length < 0;
+  double closest2 = INFINITY;
   int count = 0;
   for (int first = 0; first < length; first += kInFlight * kWarp) {
-    int others[kInFlight];
+    unsigned others[kInFlight];
     dpf_site sites[kInFlight];
 #pragma unroll
-    for (int i = 0; i < kInFlight; i++) {
-      const int entry = first + i * kWarp + lane_index();
-      others[i] = entry < length ? __ldg(row + entry) & index_mask : center;
-    }
+    for (int i = 0; i < kInFlight; i++)
+      others[i] = __ldg(row + min(first + i * kWarp + lane_index(), length - 1)) & index_mask;
 #pragma unroll
-    for (int i = 0; i < kInFlight; i++) {
-      const bool is_atom = static_cast<unsigned>(others[i]) < atom_count;
-      stray |= !is_atom;
-      sites[i] = load_site(source.sites, is_atom ? others[i] : center);
-    }
+    for (int i = 0; i < kInFlight; i++)
+      sites[i] = load_site(source.sites, min(others[i], atom_count - 1));
 #pragma unroll
     for (int i = 0; i < kInFlight; i++) {
       double d[3];
       const double r2 = dpf_separation(&origin, &sites[i], d);
-      const bool near =
-          first + i * kWarp + lane_index() < length && sites[i].type >= 0 && r2 <= source.rcut2;
+      stray |= others[i] >= atom_count;
+      // With no branches, since few lanes would skip anything.
+      const bool near = (first + i * kWarp + lane_index() < length) & (others[i] < atom_count) &
+                        (sites[i].type >= 0) & (r2 <= source.rcut2);
       const bool apart = r2 >= DPF_MIN_DISTANCE * DPF_MIN_DISTANCE;
-      coincident |= near && !apart;
-      if (near && r2 < DPF_CLOSE_DISTANCE * DPF_CLOSE_DISTANCE)
-        step.tallies->report.note_close_pair(static_cast<float>(r2), center);
-      const unsigned kept = __ballot_sync(kAllLanes, near && apart);
+      if (near & (r2 < closest2)) closest2 = r2;
+      const unsigned kept = __ballot_sync(kAllLanes, near & apart);
       const int place = count + __popc(kept & lanes_before);
-      if (near && apart && place < capacity)
-        keys[place] =
-            dpf_make_key(sites[i].type & source.type_mask, r2, source.steps_per_r2, others[i]);
+      const dpf_key key =
+          dpf_make_key(sites[i].type & source.type_mask, r2, source.steps_per_r2, others[i]);
+      if (near & apart & (place < capacity)) keys[place] = key;
       count += __popc(kept);
     }
   }
-  if (stray || coincident)
+  if (closest2 < DPF_CLOSE_DISTANCE * DPF_CLOSE_DISTANCE)
+    step.tallies->report.note_close_pair(static_cast<float>(closest2), center);
+  if (stray || closest2 < DPF_MIN_DISTANCE * DPF_MIN_DISTANCE)
     step.tallies->report.blame(stray ? DPF_FAULT_LIST : DPF_FAULT_COINCIDENT, center);
   __syncwarp();
   return count;
@@ -180,20 +179,28 @@ __device__ inline void cut_at_sel(const KeySource &source, Keys &row) {
   row.count = kept;
 }
 
-// Returns the kept neighbors in order. `warp` numbers this warp within the launch.
-__device__ inline Keys format_row(const KeySource &source, int center, int warp, KeyTile &tile) {
+// Returns the neighbors in the order of the list. `warp` numbers this warp within the launch.
+__device__ inline Keys gather_row(const KeySource &source, int center, int warp, KeyTile &tile) {
   Keys row{tile.keys, gather_keys(source, center, tile.keys, kTileKeys)};
+  if (row.count <= kTileKeys) return row;
+  if (row.count <= source.spill_size) {
+    row.keys = source.spill + 2 * static_cast<size_t>(source.spill_size) * warp;
+    gather_keys(source, center, row.keys, row.count);
+    return row;
+  }
+  Report &report = source.step->tallies->report;
+  if (lane_index() == 0) report.ask_for(&report.longest_keys, row.count);
+  return {tile.keys, 0};
+}
+
+// Returns the kept neighbors in order.
+__device__ inline Keys format_row(const KeySource &source, int center, int warp, KeyTile &tile) {
+  Keys row = gather_row(source, center, warp, tile);
   if (row.count <= kTileKeys) {
     sort_tile(tile, row.count);
-  } else if (row.count <= source.spill_size) {
-    dpf_key *unsorted = source.spill + 2 * static_cast<size_t>(source.spill_size) * warp;
-    row.keys = unsorted + source.spill_size;
-    gather_keys(source, center, unsorted, row.count);
-    sort_long_row(tile, unsorted, row.keys, row.count);
   } else {
-    Report &report = source.step->tallies->report;
-    if (lane_index() == 0) report.ask_for(&report.longest_keys, row.count);
-    row.count = 0;
+    sort_long_row(tile, row.keys, row.keys + source.spill_size, row.count);
+    row.keys += source.spill_size;
   }
   cut_at_sel(source, row);
   return row;

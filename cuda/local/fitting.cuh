@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formulas/activation.h"
+#include "frame/tally.cuh"
 #include "gemm/weights.cuh"
 #include "runtime/sums.cuh"
 
@@ -56,6 +57,15 @@ __global__ void activate(const Row *rows, dpf_activation activation, Activate<re
   const auto fetched = layer.fetch(active_type, tile, block);
   layer.finish_with(tile, block, fetched.bias, fetched,
                     [&](real x, real &slope) { return dpf_activate(&activation, x, &slope); });
+}
+
+// One warp takes a row.
+template <typename real>
+__global__ void store_energies(const Row *rows, OutputLayer<real> output, double *energies) {
+  const int row = blockIdx.x * kRowsPerBlock + warp_index();
+  if (rows[row].atom < 0) return;
+  const double energy = output.energy(row, rows[row].active_type);
+  if (lane_index() == 0) energies[row] = energy;
 }
 
 template <typename real>

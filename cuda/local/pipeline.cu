@@ -8,6 +8,7 @@
 #include "local/fitting.cuh"
 #include "local/pipeline.cuh"
 #include "local/short_range_arrays.cuh"
+#include "local/silu_net.cuh"
 #include "local/tensor_layer.cuh"
 
 namespace dpf {
@@ -78,6 +79,8 @@ class ModelPipeline : public Pipeline {
     if (model.dpa4c) dpa4c_ = make_dpa4c<real>(device, model, active_types, tables_);
     if (model.tensor.form)
       tensor_ = std::make_unique<TensorLayer<real>>(device, model, active_types);
+    whole_net_ = model.dpa4c && !fitting_.parameter_weights.get() &&
+                 suits_silu_net<real>(device, model.fittings[0], model.dpa4c_entry_count);
     for (int p = 0; p < model.part_count; p++) {
       const bool by_moments = tables_.parts[p].method == DPF_SPLINE_MOMENTS;
       if (by_moments) parts_[p].method = std::make_unique<SplineMoments<real>>(device, tables_, p);
@@ -137,18 +140,46 @@ class ModelPipeline : public Pipeline {
  private:
   void enqueue_dpa4c(Chunk chunk, const Arrays &arrays) const {
     dpa4c_->descriptor_forward(chunk, arrays.dpa4c);
+    if (whole_net_) enqueue_whole_net(chunk, arrays);
+    else enqueue_net_by_layers(chunk, arrays);
+    dpa4c_->descriptor_backward(chunk, arrays.dpa4c);
+    chunk.sums.crowdings = arrays.crowdings;
+    for (const bool dry_run : {true, false}) {
+      chunk.sums.dry_run = dry_run;
+      if (!dry_run || chunk.sums.marks) dpa4c_->add_forces(chunk, arrays.dpa4c);
+    }
+  }
+
+  void enqueue_whole_net(const Chunk &chunk, const Arrays &arrays) const {
+    SiluNet<real> net = {static_cast<int>(fitting_.layers.size()),
+                         {},
+                         fitting_.output_weights.get(),
+                         fitting_.output_biases.get(),
+                         fitting_.output_gradient.dense(),
+                         arrays.dpa4c.entries,
+                         arrays.dpa4c.energies};
+    for (int l = 0; l < net.layer_count; l++) {
+      const auto &layer = fitting_.layers[l];
+      net.layers[l] = {layer.weights.forward.matrix,
+                       layer.weights.backward.matrix,
+                       layer.bias.dense(),
+                       layer.idt.dense(),
+                       layer.act_slope_factor.dense(),
+                       arrays.act_slopes[l].data,
+                       layer.residual};
+    }
+    enqueue_silu_net(device_, chunk, net);
+  }
+
+  void enqueue_net_by_layers(const Chunk &chunk, const Arrays &arrays) const {
     fit(chunk, arrays);
+    launch_by_rows(chunk, "energies", 1, store_energies<real>, chunk.rows, output_layer(arrays),
+                   arrays.dpa4c.energies);
     fit_backward(chunk, arrays);
     multiply<real>(device_, chunk, "first layer, back",
                    Stored<real, Dense>{arrays.act_slopes[0], kScale},
                    fitting_.layers[0].weights.backward.matrix,
                    PassBackward<real>{{}, arrays.dpa4c.entries, {}});
-    chunk.sums.crowdings = arrays.crowdings;
-    for (const bool dry_run : {true, false}) {
-      chunk.sums.dry_run = dry_run;
-      if (!dry_run || chunk.sums.marks)
-        dpa4c_->add_forces(chunk, arrays.dpa4c, output_layer(arrays));
-    }
   }
 
   OutputLayer<real> output_layer(const Arrays &arrays) const {
@@ -189,8 +220,9 @@ class ModelPipeline : public Pipeline {
       most_blocks = std::max(most_blocks, fitting_.inlets[p].blocks.count());
     }
     for (const auto &layer : fitting_.layers) {
-      arrays.outputs.push_back(carver.dense(layer.padded_width));
-      arrays.act_slopes.push_back(carver.dense(layer.padded_width));
+      arrays.outputs.push_back(carver.dense(whole_net_ ? 0 : layer.padded_width));
+      const bool keeps_slopes = !whole_net_ || &layer != &fitting_.layers.back();
+      arrays.act_slopes.push_back(carver.dense(keeps_slopes ? layer.padded_width : 0));
     }
     arrays.grad_descriptor = carver.dense(kBlock * most_blocks);
     arrays.shares = energy_part_ < 0 && !dpa4c_ ? carver.take<real>(1) : nullptr;
@@ -202,12 +234,15 @@ class ModelPipeline : public Pipeline {
                        carver.dense(kBlock), carver.take<double>(3 * tensor_->rows),
                        carver.take<double>(3 * tensor_->rows)};
     if (!dpa4c_) return arrays;
-    const int most_kept = std::max(kTileKeys, spill_size_);
+    const int most_kept = round_up(std::max(kTileKeys, spill_size_), 4);
     arrays.dpa4c = {spill,
                     spill_size_,
-                    {carver.take<Neighbor>(most_kept), most_kept, carver.take<int>(1)},
+                    carver.take<int>(most_kept),
+                    most_kept,
+                    carver.take<int>(1),
                     carver.dense(round_up(model_.dpa4c_entry_count, kBlock)),
                     carver.take<real>(dpa4c_->variable_count()),
+                    carver.take<double>(1),
                     arrays.crowdings};
     return arrays;
   }
@@ -245,16 +280,14 @@ class ModelPipeline : public Pipeline {
                              arrays.act_slopes[l],
                              layer.activation.kind == DPF_TANH,
                              l == 0 ? arrays.squares : nullptr};
-      const bool fuses_silu = dpa4c_ && layer.activation.kind == DPF_SILU;
       const char *stage = l == 0 ? "first layer" : "hidden layers";
       const Dense<real> &inputs = l == 0 ? arrays.dpa4c.entries : arrays.outputs[l - 1];
       const Matrix &weights = layer.weights.forward.matrix;
       if (l == 0) apply_parameters(chunk, sink);
       if (l == 0 && !dpa4c_) apply_first_layer(chunk, arrays, sink);
-      else if (fuses_silu) multiply_silu<real>(device_, chunk, stage, inputs, weights, sink);
       else
         multiply<real>(device_, chunk, stage, Stored<real, Dense>{inputs, kScale}, weights, sink);
-      if (sink.is_tanh || fuses_silu) continue;
+      if (sink.is_tanh) continue;
       const dim3 blocks(chunk.row_count / kBlock,
                         divide_up(layer.padded_width / kBlock, kRowsPerBlock));
       launch(activate<real>, blocks, kRowsPerBlock * kWarp, chunk.stream, chunk.rows,
@@ -310,6 +343,7 @@ class ModelPipeline : public Pipeline {
   const ShortRangeArrays short_range_;
   int energy_part_ = -1;  // whose kernel for forces adds the energy too, if any
   int spill_size_ = 0;
+  bool whole_net_;  // the fitting net is one kernel
 };
 
 }  // namespace

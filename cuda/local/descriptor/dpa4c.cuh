@@ -4,7 +4,6 @@
 
 #include "frame/sorted_keys.cuh"
 #include "frame/tally.cuh"
-#include "gemm/gemm.cuh"
 #include "runtime/chunk.cuh"
 #include "tables/tables.h"
 
@@ -14,9 +13,13 @@ template <typename real>
 struct Dpa4cArrays {
   dpf_key *spill;  // these two as in KeySource
   int spill_size;
-  NeighborRows kept;
+  int *neighbors;  // [row][neighbor_stride], a multiple of 4
+  int neighbor_stride;
+  int *neighbor_counts;
   Dense<real> entries;  // on the way back, the gradient by them
-  real *variables;      // [row][variable_count()]
+  // [row][variable_count()]. Its start is first the sums over edges, and last the gradient by them.
+  real *variables;
+  double *energies;  // [row]
   dpf_crowding *crowdings;
 };
 
@@ -28,19 +31,14 @@ class Dpa4c {
   // As in Pipeline.
   virtual void condition(const double *charge_spin) = 0;
   virtual void descriptor_forward(const Chunk &chunk, const Dpa4cArrays<real> &arrays) const = 0;
+  virtual void descriptor_backward(const Chunk &chunk, const Dpa4cArrays<real> &arrays) const = 0;
   // This adds the energy too, and changes no array of the chunk.
-  virtual void add_forces(const Chunk &chunk, const Dpa4cArrays<real> &arrays,
-                          const OutputLayer<real> &output) const = 0;
+  virtual void add_forces(const Chunk &chunk, const Dpa4cArrays<real> &arrays) const = 0;
 };
 
 template <typename real>
 std::unique_ptr<Dpa4c<real>> make_dpa4c(const Device &device, const dpf_model &model,
                                         const dpf_active_types &active_types,
                                         const dpf_tables &tables);
-
-// A hidden layer with SiLU, as DPA4C's fitting nets have, in one kernel.
-template <typename real>
-void multiply_silu(const Device &device, const Chunk &chunk, const char *stage,
-                   const Dense<real> &inputs, const Matrix &matrix, const Activate<real> &sink);
 
 }  // namespace dpf

@@ -1,6 +1,5 @@
-// What DPA4C's two kernels share. A warp takes a center, and its neighbors nearest first, 32 to a
-// round. Within a round a lane takes an edge for its geometry, and four channels for the
-// amplitudes. Neighbors in a row mostly lie on one piece of the table, which stays in registers.
+// What DPA4C's kernels on edges share. A warp takes a center, and a lane an edge. Neighbors come in
+// the order of the table's pieces, so that lanes read the same parts of it.
 #pragma once
 
 #include "local/descriptor/dpa4c.cuh"
@@ -8,91 +7,48 @@
 
 namespace dpf {
 
-// Two terms of one of the readout's rows. A word holds a term's two operands, and above those half
-// of the row that the sum then goes to; or of 0, if the row has more terms.
-template <typename real>
-struct alignas(16) ReadoutStep {
-  static constexpr int kRowBits = 11, kHalfBits = 6;
-  real factors[2];
-  unsigned words[2];
-};
-
-// Within a level, each lane sums its own share of the rows.
-template <typename real>
-struct ReadoutProgram {
-  using Step = ReadoutStep<real>;
-  const Step *steps;  // [step][lane], with two to spare
-  int level_ends[DPF_READOUT_LEVELS - 1];
-
-  __device__ Step load(int step) const {
-    constexpr int kCount = sizeof(Step) / sizeof(uint4);
-    const auto *stored = reinterpret_cast<const uint4 *>(steps + step * kWarp + lane_index());
-    uint4 pieces[kCount];
-    for (int i = 0; i < kCount; i++) pieces[i] = __ldg(stored + i);
-    Step own;
-    memcpy(&own, pieces, sizeof own);
-    return own;
-  }
-
-  __device__ void run(real *rows) const {
-    constexpr int kBits = Step::kRowBits, kMask = (1 << kBits) - 1;
-    Step next = load(0), after = load(1);
-    int step = 0;
-#pragma unroll
-    for (const int end : level_ends) {
-      real sum = 0;
-      __syncwarp();
-#pragma unroll 2
-      for (; step < end; step++) {
-        const Step own = next;
-        next = after;
-        after = load(step + 2);
-        for (int i = 0; i < 2; i++)
-          sum = fma(own.factors[i] * rows[own.words[i] & kMask],
-                    rows[own.words[i] >> kBits & kMask], sum);
-        const int row = own.words[0] >> 2 * kBits | own.words[1] >> 2 * kBits << Step::kHalfBits;
-        if (row) rows[row] = sum;
-        sum = row ? 0 : sum;
-      }
-    }
-    __syncwarp();
-  }
-};
-
-// The table's channels lie in bands, so that a lane's powers are a fixed distance apart.
-constexpr int kBandQuads = 8;
-
-// One harmonic times up to four channels.
-struct alignas(16) MomentQuad {
-  int harmonic, quad, first_variable, count;
-};
+// The table lies in lines of neighboring pieces, so that a load touches few.
+constexpr int kLinePieces = 8;
 
 template <typename real>
 struct Dpa4cTables {
   int quads, vector_quads, tensor_quads;  // channels of degrees 0, 1 and 2, over 4
   int lmax, mode_count, active_count, piece_count;
   real per_rcut;
-  const Quad<real> *radial;  // [band][piece][power][kBandQuads]
-  const real *modes;         // [piece][mode][power]
-  const Quad<real> *films;   // [center][neighbor][2 + mode_count][quads]
-  const char *excluded;      // [center][neighbor]
-  const real *tails;         // [center][tail_count]
-  int tail_count;
-  const MomentQuad *moment_quads;
-  int moment_quad_count;
-  int moment_end, first_entry, variable_count;
-  ReadoutProgram<real> readout;  // of the kernel in hand
-  int shared_per_warp;           // reals
+  const Quad<real> *lines;  // [line][channel or mode][power / 4][kLinePieces]
+  const uint4 *scalars;  // the table again, as dpa4c_scalars_*.cuh packs it for the kernel in hand
+  float scalar_unscale;
+  const Quad<real> *films;  // [center][neighbor][2 + mode_count][quads]
+  const char *excluded;     // [center][neighbor]
+  int row_stride;           // of Dpa4cArrays::variables
+
+  // With so few channels, an edge's lane takes degree 0 too.
+  __host__ __device__ bool narrow() const { return quads <= 2; }
+  __device__ int quads_by_edge() const { return narrow() ? quads : vector_quads; }
+  __host__ __device__ int first_vector() const { return DPF_FIRST_MOMENT + 4 * quads; }
+  __host__ __device__ int first_tensor() const { return first_vector() + 12 * vector_quads; }
+  __host__ __device__ int first_higher() const { return first_tensor() + 20 * tensor_quads; }
+  __host__ __device__ int moment_end() const { return first_higher() + lmax * (lmax + 2) - 8; }
+  __device__ const Quad<real> *film(int center_type, int type) const {
+    return films + (center_type * active_count + type) * (2 + mode_count) * quads;
+  }
 };
 
-// Sizes that a kernel may take as constants.
-template <int kChannels, int kLmax, int kModes>
+// Sizes that a kernel takes as constants: none, the channels, or all.
+template <int kChannels_ = 0, int kLmax = 0, int kModes = 0>
 struct Preset {
-  static constexpr int kHeldModes = kModes;  // whose mix stays in registers
+  static constexpr int kChannels = kChannels_;
+  static constexpr int kHeldQuads = kChannels > 0 ? 2 : 1;  // whose moments are summed at once
+
+  // The thread blocks that an SM should hold: as many as leave the kernels enough registers.
+  static constexpr int kForwardResident = kChannels == 0 ? 3 : kLmax > 0 && kChannels <= 64 ? 5 : 4;
+  static constexpr int kForcesResident = kChannels == 0 ? 2 : 4;
+  static constexpr int kLeanForcesResident = kForcesResident + (kLmax > 0 && kChannels == 8);
 
   template <typename real>
   static bool fits(const Dpa4cTables<real> &in) {
-    return 4 * in.quads == kChannels && in.lmax == kLmax && in.mode_count == kModes;
+    return 4 * in.quads == kChannels &&
+           (kLmax == 0 || (in.lmax == kLmax && in.mode_count == kModes));
   }
 
   template <typename real>
@@ -101,78 +57,70 @@ struct Preset {
       in.quads = kChannels / 4;
       in.vector_quads = dpf_degree_width(kChannels, 1) / 4;
       in.tensor_quads = dpf_degree_width(kChannels, 2) / 4;
+    }
+    if constexpr (kLmax > 0) {
       in.lmax = kLmax;
       in.mode_count = kModes;
-      in.moment_end = DPF_FIRST_MOMENT + kChannels;
-      in.moment_quad_count = 0;
-      for (int l = 1; l <= kLmax; l++) {
-        in.moment_end += (2 * l + 1) * dpf_degree_width(kChannels, l);
-        in.moment_quad_count += (2 * l + 1) * divide_up(dpf_degree_width(kChannels, l), 4);
-      }
     }
     return in;
   }
 };
 
-using AnySizes = Preset<0, 0, 0>;
+using AnySizes = Preset<>;
 
-template <typename real>
-struct alignas(16) Edge {
-  real u, x, x_slope;  // u is the place within the piece
-  int place;           // type << 16 | piece
+// The types that a product on the tensor cores takes at once, and the room for each one's result.
+constexpr int kTypeColumns = 8, kColumnStride = 20;
 
-  __device__ int piece() const { return place & 0xffff; }
-  __device__ int type() const { return place >> 16; }
-};
+// A warp's shared memory, for the edges that it takes at once.
+template <typename real, bool kBackward>
+struct Batch {
+  static constexpr int kEdges = kBackward ? kWarp : 4 * kWarp;
 
-// A warp's arrays for a round. They lie where the readout's later levels do at other times.
-template <typename real>
-struct RoundArrays {
-  static constexpr int kHarmonicStride = kWarp + 4;
+  struct alignas(2 * sizeof(real)) Arguments {
+    real u, x;  // backward, the slope of x
+  };
 
-  Edge<real> *edges;
-  Quad<real> *amplitudes, *slopes;  // [edge][vector_quads], without the envelope
-  real *modes, *mode_slopes;        // [mode][edge]
-  real *rest;  // forward: [harmonic][kHarmonicStride], times x^2; backward: [edge][quads + 1]
-  int end;
+  real *moments;              // the first level of the readout: sums, or the gradient by them
+  real *modes, *mode_slopes;  // [mode][edge]
+  int *places;                // forward, the atoms at first; then type << 16 | piece
+  Arguments *arguments;
+  uint4 *scales;  // these three backward in mixed precision
+  float *shifts, *polynomials;
+  real *shares;    // backward in double
+  int most_edges;  // fewer with many modes, which would not fit on every card
+  int size = 0;    // bytes
 
-  __host__ __device__ RoundArrays(real *shared, const Dpa4cTables<real> &in, bool backward)
-      : end(round_up(in.moment_end, 4)) {
-    const auto take = [&](int count) {
-      end += count;
-      return shared + (end - count);
+  __host__ __device__ Batch(char *shared, const Dpa4cTables<real> &in)
+      : most_edges(!kBackward && in.mode_count > 8 ? kEdges / 2 : kEdges) {
+    const auto take = [&](auto *&array, int count) {
+      array = reinterpret_cast<std::remove_reference_t<decltype(array)>>(shared + size);
+      size += round_up(count * static_cast<int>(sizeof *array), 16);
     };
-    edges = reinterpret_cast<Edge<real> *>(take(kWarp * sizeof(Edge<real>) / sizeof(real)));
-    amplitudes = reinterpret_cast<Quad<real> *>(take(4 * kWarp * in.vector_quads));
-    slopes = reinterpret_cast<Quad<real> *>(take(backward * 4 * kWarp * in.vector_quads));
-    modes = take(kWarp * in.mode_count);
-    mode_slopes = take(backward * kWarp * in.mode_count);
-    rest = take(backward ? kWarp * (in.quads + 1) : in.lmax * (in.lmax + 2) * kHarmonicStride);
+    const bool blocks_back = kBackward && !in.narrow() && sizeof(real) == sizeof(float);
+    const bool shares_back = kBackward && !in.narrow() && !blocks_back;
+    take(moments, in.moment_end());
+    take(modes, most_edges * in.mode_count);
+    take(mode_slopes, kBackward * kEdges * in.mode_count);
+    take(places, !kBackward || shares_back ? kEdges : 0);
+    take(arguments, (!kBackward && !in.narrow()) || shares_back ? kEdges : 0);
+    take(scales, blocks_back * in.quads / 4 * kWarp);
+    take(shifts, blocks_back * (1 + in.mode_count) * kTypeColumns);
+    take(polynomials, blocks_back * kTypeColumns * kColumnStride);
+    take(shares, shares_back * kEdges * (in.quads + 1));
   }
+  __device__ static Batch of_warp(const Dpa4cTables<real> &in) {
+    extern __shared__ __align__(16) char dpa4c_shared[];
+    return {dpa4c_shared + warp_index() * Batch(nullptr, in).size, in};
+  }
+  __device__ real &mode(int k, int edge) const { return modes[k * most_edges + edge]; }
+  __device__ real &mode_slope(int k, int edge) const { return mode_slopes[k * kEdges + edge]; }
 };
 
 template <typename real>
-struct EdgeGeometry {
-  double wide[3];
-  real d[3], direction[3], inverse_r;
-  Edge<real> edge;
-
-  __device__ EdgeGeometry(const Dpa4cTables<real> &in, const dpf_site &origin, const dpf_site &site,
-                          bool present) {
-    const auto r2 = static_cast<real>(dpf_separation(&origin, &site, wide) + DPF_DISTANCE_FLOOR2);
-    const real r = sqrt(r2), s = fmin(r * in.per_rcut, real{1});
-    inverse_r = 1 / r;
-    for (int c = 0; c < 3; c++) {
-      d[c] = static_cast<real>(wide[c]);
-      direction[c] = d[c] * inverse_r;
-    }
-    const int piece = min(static_cast<int>(s * in.piece_count), in.piece_count - 1);
-    const bool seen = present && !in.excluded[origin.type * in.active_count + site.type];
-    edge = {fma(s, static_cast<real>(2 * in.piece_count), static_cast<real>(-2 * piece - 1)),
-            seen ? DPF_DPA4C_ENVELOPE(s) : 0, seen ? DPF_DPA4C_ENVELOPE_SLOPE(s) * in.per_rcut : 0,
-            site.type << 16 | piece};
-  }
-};
+__device__ real dot(const Quad<real> &a, const Quad<real> &b, real sum = 0) {
+  for (int i = 0; i < 4; i++) sum = fma(a[i], b[i], sum);
+  return sum;
+}
 
 // Horner's rule. `term` gives each power's coefficient.
 template <typename real, typename Term>
@@ -187,78 +135,94 @@ __device__ real evaluate_piece(Term term, real u, real &slope) {
   return value;
 }
 
-// Each lane gives its edge. Then visit(edge number, edge, quad, amplitudes, their slopes by u) is
-// called for at least the first `count` edges, rounded up to 4.
-template <bool kBackward, int kHeldModes, typename real, typename Visit>
-__device__ void for_each_amplitude(const Dpa4cTables<real> &in, const RoundArrays<real> &round,
-                                   int center_type, const Edge<real> &own, int count, Visit visit) {
-  const int lane = lane_index(), quads = in.quads, quad = lane & (quads - 1);
-  const int mode_count = in.mode_count;
-  round.edges[lane] = own;
-  for (int k = 0; k < mode_count; k++) {
-    const auto *terms =
-        reinterpret_cast<const Quad<real> *>(in.modes) + 2 * (own.piece() * in.mode_count + k);
-    const Quad<real> halves[] = {terms[0], terms[1]};
-    real slope;
-    round.modes[k * kWarp + lane] =
-        evaluate_piece([&](int power) { return halves[power / 4][power % 4]; }, own.u, slope);
-    if (kBackward) round.mode_slopes[k * kWarp + lane] = slope;
+// A lane's own edge. Slopes are by u, but for the envelope's.
+template <typename real>
+struct OwnEdge {
+  double wide[3];
+  real d[3], direction[3], inverse_r, u, u_per_r, x, x_slope;
+  int piece, type;
+
+  __device__ OwnEdge(const Dpa4cTables<real> &in, const dpf_site &origin, const dpf_site &site,
+                     bool present)
+      : type(site.type), film_(in.film(origin.type, site.type)) {
+    const auto r2 = static_cast<real>(dpf_separation(&origin, &site, wide) + DPF_DISTANCE_FLOOR2);
+    const real r = sqrt(r2), s = fmin(r * in.per_rcut, real{1});
+    inverse_r = 1 / r;
+    for (int c = 0; c < 3; c++) {
+      d[c] = static_cast<real>(wide[c]);
+      direction[c] = d[c] * inverse_r;
+    }
+    const auto pieces = static_cast<real>(in.piece_count);
+    piece = min(static_cast<int>(s * DPF_DPA4C_STRETCH(s) * pieces), in.piece_count - 1);
+    u = DPF_DPA4C_PLACE(s, pieces, static_cast<real>(2 * piece + 1));
+    u_per_r = DPF_DPA4C_STRETCHED_SLOPE(s) * (2 * in.piece_count * in.per_rcut);
+    const bool seen = present && !__ldg(in.excluded + origin.type * in.active_count + site.type);
+    x = seen ? DPF_DPA4C_ENVELOPE(s) : 0;
+    x_slope = seen ? DPF_DPA4C_ENVELOPE_SLOPE(s) * in.per_rcut : 0;
+    const unsigned own = piece;
+    terms_ = in.lines + (own / kLinePieces * (4 * in.quads + in.mode_count) * kFunctionStride +
+                         own % kLinePieces);
   }
-  __syncwarp();
-  const int share = divide_up(round_up(count, 4) * quads, kWarp);
-  const int first = (lane >> (__ffs(quads) - 1)) * share, film_size = (2 + mode_count) * quads;
-  const Quad<real> *films = in.films + center_type * in.active_count * film_size + quad;
-  const Quad<real> *band = in.radial +
-                           quad / kBandQuads * in.piece_count * DPF_POLY_TERMS * kBandQuads +
-                           quad % kBandQuads;
-  Quad<real> terms[DPF_POLY_TERMS], scale, shift, mixes[kHeldModes + 1];
-  int piece = -1, type = -1;
-#pragma unroll 1
-  for (int e = first; e < first + share; e++) {
-    const Edge<real> edge = round.edges[e];
-    const Quad<real> *film = films + edge.type() * film_size;
-    if (edge.type() != type) {
-      type = edge.type();
-      scale = film[0];
-      shift = film[quads];
-#pragma unroll
-      for (int k = 0; k != kHeldModes; k++) mixes[k] = film[(2 + k) * quads];
+
+  template <bool kBackward>
+  __device__ void share(const Batch<real, kBackward> &batch, int e) const {
+    batch.places[e] = type << 16 | piece;
+    batch.arguments[e] = {u, kBackward ? x_slope : x};
+  }
+
+  template <bool kBackward>
+  __device__ void find_modes(const Dpa4cTables<real> &in, const Batch<real, kBackward> &batch,
+                             int e) const {
+    for (int k = 0; k < in.mode_count; k++) {
+      real slope;
+      batch.mode(k, e) = radial(4 * in.quads + k, slope);
+      if (kBackward) batch.mode_slope(k, e) = slope;
     }
-    if (edge.piece() != piece) {
-      piece = edge.piece();
-      const Quad<real> *stored = band + piece * DPF_POLY_TERMS * kBandQuads;
-#pragma unroll
-      for (int power = 0; power < DPF_POLY_TERMS; power++)
-        terms[power] = stored[power * kBandQuads];
-    }
-    Quad<real> values, slopes;
+  }
+
+  // Without the envelope. After find_modes.
+  template <bool kBackward>
+  __device__ Quad<real> amplitudes(const Dpa4cTables<real> &in, const Batch<real, kBackward> &batch,
+                                   int e, int quad, Quad<real> &slopes) const {
+    const Quad<real> scale = film_[quad];
+    Quad<real> values = film_[in.quads + quad];
 #pragma unroll
     for (int i = 0; i < 4; i++) {
-      const real g = evaluate_piece([&](int power) { return terms[power][i]; }, edge.u, slopes[i]);
-      values[i] = fma(g, scale[i], shift[i]);
+      values[i] = fma(radial(4 * quad + i, slopes[i]), scale[i], values[i]);
       slopes[i] *= scale[i];
     }
-#pragma unroll 4
-    for (int k = 0; k < (kHeldModes ? kHeldModes : mode_count); k++) {
-      const Quad<real> mix = kHeldModes ? mixes[k] : film[(2 + k) * quads];
+    for (int k = 0; k < in.mode_count; k++) {
+      const Quad<real> mix = film_[(2 + k) * in.quads + quad];
       for (int i = 0; i < 4; i++) {
-        values[i] = fma(mix[i], round.modes[k * kWarp + e], values[i]);
-        if (kBackward) slopes[i] = fma(mix[i], round.mode_slopes[k * kWarp + e], slopes[i]);
+        values[i] = fma(mix[i], batch.mode(k, e), values[i]);
+        if (kBackward) slopes[i] = fma(mix[i], batch.mode_slope(k, e), slopes[i]);
       }
     }
-    if (quad < in.vector_quads) {
-      round.amplitudes[e * in.vector_quads + quad] = values;
-      if (kBackward) round.slopes[e * in.vector_quads + quad] = slopes;
-    }
-    visit(e, edge, quad, values, slopes);
+    return values;
   }
-  __syncwarp();
-}
 
+ private:
+  static constexpr int kFunctionStride = DPF_POLY_TERMS / 4 * kLinePieces;
+
+  __device__ real radial(int function, real &slope) const {
+    const Quad<real> *stored = terms_ + function * kFunctionStride;
+    const Quad<real> terms[] = {stored[0], stored[kLinePieces]};
+    return evaluate_piece([&](int power) { return terms[power / 4][power % 4]; }, u, slope);
+  }
+
+  const Quad<real> *film_;
+  const Quad<real> *terms_;
+};
+
+// Degree 0, where the channels are many. Each precision has its own way.
+//   add_sums(in, batch, count, center type) adds a batch's shared edges to its moments.
+//   find_grad_r(in, batch, center type, edge) gives the gradient by the length of the lane's edge.
+template <typename real, typename Sizes>
+class Scalars;
+
+// Gives Dpa4cTables::scalars and its `unscale`.
 template <typename real>
-__device__ real *warp_shared(const Dpa4cTables<real> &in) {
-  extern __shared__ __align__(16) char dpa4c_shared[];
-  return reinterpret_cast<real *>(dpa4c_shared) + warp_index() * in.shared_per_warp;
-}
+std::vector<uint4> pack_scalars(const dpf_dpa4c &descriptor, const dpf_dpa4c_tables &tables,
+                                bool backward, float &unscale);
 
 }  // namespace dpf

@@ -82,4 +82,12 @@ DPF_FORMULA void dpf_harmonics_backward(int degree, const real *u, const real *g
 #define DPF_DPA4C_ENVELOPE_SLOPE(s) \
   (-280 * ((s) * (s)) * ((s) * (s)) * (1 - (s)) * (1 - (s)) * (1 - (s)))
 
+/* The table's pieces are even in s times this stretch, which goes from 0 to 1. So they widen with
+ * r, where the radial functions are smoother and most neighbors lie. */
+#define DPF_DPA4C_STRETCH(s) (1.625F - 0.625F * (s))
+/* 2 n s stretch(s) - first, in an order that rounds next to nothing where r is small. */
+#define DPF_DPA4C_PLACE(s, n, first) ((3.25F * (n) * (s) - (first)) - 1.25F * (n) * (s) * (s))
+#define DPF_DPA4C_STRETCHED_SLOPE(s) (1.625F - 1.25F * (s))
+#define DPF_DPA4C_UNSTRETCHED(t) (2 * (t) / (1.625 + sqrt(1.625 * 1.625 - 2.5 * (t))))
+
 #endif

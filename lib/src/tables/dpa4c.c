@@ -6,16 +6,22 @@ typedef struct {
   double *scratch;
 } sampler;
 
-static void sample(void *context, double r, double *values, double *slopes) {
+/* The pieces are even in t, which is r / rcut times its stretch. */
+static void sample(void *context, double t, double *values, double *slopes) {
   const sampler *self = context;
-  dpf_dpa4c_radial(self->descriptor, r, values, slopes, self->scratch);
+  const dpf_dpa4c *descriptor = self->descriptor;
+  const double s = DPF_DPA4C_UNSTRETCHED(t);
+  dpf_dpa4c_radial(descriptor, s * descriptor->rcut, values, slopes, self->scratch);
+  for (int c = 0; c < descriptor->channels + descriptor->mode_count; c++)
+    slopes[c] *= descriptor->rcut / DPF_DPA4C_STRETCHED_SLOPE(s);
 }
 
-/* As much as the envelope, or a hundredth. */
+/* A slope by r counts as much as the envelope, or a hundredth. */
 static double weight(void *context, double begin, double end) {
   const sampler *self = context;
-  const double s = begin / self->descriptor->rcut;
-  return end < self->least_r ? 0 : fmax(DPF_DPA4C_ENVELOPE(s), 0.01);
+  const double s = DPF_DPA4C_UNSTRETCHED(begin);
+  if (DPF_DPA4C_UNSTRETCHED(end) * self->descriptor->rcut < self->least_r) return 0;
+  return fmax(DPF_DPA4C_ENVELOPE(s), 0.01) * DPF_DPA4C_STRETCHED_SLOPE(s);
 }
 
 static dpf_status fit_radial(const dpf_model *model, double tolerance, double least_r,
@@ -23,9 +29,11 @@ static dpf_status fit_radial(const dpf_model *model, double tolerance, double le
   const dpf_dpa4c *descriptor = model->dpa4c;
   sampler self = {descriptor, least_r,
                   dpf_pool_take(pool, dpf_dpa4c_scratch_size(descriptor), sizeof(double))};
+  const double densest =
+      DPF_DPA4C_STRETCH(0); /* an RMS over t is at most its root times one over r */
   const dpf_even_target target = {descriptor->channels + descriptor->mode_count,
-                                  descriptor->rcut,
-                                  tolerance,
+                                  1,
+                                  tolerance / sqrt(densest),
                                   &self,
                                   sample,
                                   weight};

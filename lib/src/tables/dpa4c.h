@@ -16,7 +16,7 @@ typedef struct {
 } dpf_readout_rows;
 
 typedef struct dpf_dpa4c_tables {
-  /* Even pieces from 0 to rcut. Each is a polynomial in u, from -1 to 1. */
+  /* From 0 to rcut, as DPF_DPA4C_STRETCH spaces them. Each is a polynomial in u, from -1 to 1. */
   int piece_count;
   double *terms; /* [piece][DPF_POLY_TERMS][channels + mode_count] */
   dpf_readout_rows rows;

@@ -120,11 +120,11 @@ static void resize(dpf_model *model, int channels, int lmax, int mode_count) {
   dpf_model_complete(model);
 }
 
-TEST matches_the_reference_at_size(int channels, int lmax, int mode_count) {
+TEST matches_the_reference_at_size(int channels, int lmax, int mode_count, int types) {
   const test_case loaded = load_case("dpa4c");
   resize(loaded.model, channels, lmax, mode_count);
   for (int i = 0; i < loaded.atoms.count; i++)
-    loaded.atoms.types[i] = loaded.atoms.owners[i] % 5 * 29 + 1;
+    loaded.atoms.types[i] = loaded.atoms.owners[i] % types * 6 + 1;
   dpf_engine *engine = tested_engine(loaded.model);
   const outcome expected = reference_outcome(loaded.model, &loaded.atoms);
   outcome got = evaluate(engine, &loaded.atoms, NULL);
@@ -143,11 +143,58 @@ TEST matches_the_reference_at_size(int channels, int lmax, int mode_count) {
   PASS();
 }
 
+static void give_silu_nets(dpf_model *model, int hidden_count, const int *widths) {
+  for (dpf_net *net = model->fittings; net < model->fittings + model->type_count; net++) {
+    int inputs = net->layers->inputs;
+    *net = (dpf_net){hidden_count + 1, zeros(hidden_count + 1, sizeof *net->layers)};
+    for (int l = 0; l <= hidden_count; l++) {
+      const bool hidden = l < hidden_count;
+      const int outputs = hidden ? widths[l] : 1;
+      const bool residual = hidden && l > 0 && outputs == inputs;
+      net->layers[l] = (dpf_layer){.inputs = inputs,
+                                   .outputs = outputs,
+                                   .weights = draw((size_t)inputs * outputs, 1.5 / sqrt(inputs)),
+                                   .bias = draw(outputs, 1),
+                                   .idt = residual ? draw(outputs, 1) : NULL,
+                                   .activation = {.kind = hidden ? DPF_SILU : DPF_LINEAR},
+                                   .residual = residual};
+      inputs = outputs;
+    }
+  }
+}
+
+/* A GPU runs such a net as one kernel, whose shape follows the number of atoms, unless the net is
+ * too wide or too deep. */
+TEST takes_a_silu_net(int hidden_count, const int *widths) {
+  const test_case loaded = load_case("dpa4c");
+  give_silu_nets(loaded.model, hidden_count, widths);
+  outcome one_cell = reference_outcome(loaded.model, &loaded.atoms);
+  one_cell = fold_ghosts(&loaded.atoms, &one_cell);
+  dpf_engine *engine = tested_engine(loaded.model);
+  const int counts[] = {1, 1000, 9000};
+  for (int c = 0; c < (tested_device == DPF_DEVICE_GPU ? COUNT_OF(counts) : 1); c++) {
+    const sample big = replicate_to(&loaded.cell, counts[c]);
+    const sample atoms = with_ghosts(&big, reach_of(loaded.model));
+    const outcome expected = repeat_outcome(&one_cell, big.count),
+                  got = evaluate(engine, &atoms, NULL);
+    const outcome folded = fold_ghosts(&atoms, &got);
+    ASSERT(agree(&expected, &folded));
+  }
+  PASS();
+}
+
 SUITE(tests) {
-  const int sizes[][3] = {{8, 2, 0},  {16, 2, 1},  {32, 2, 0},  {64, 2, 0},
-                          {64, 3, 4}, {128, 3, 4}, {128, 4, 16}};
+  /* A GPU takes neighbors' types eight at a time, and spreads fewer over those eight columns. */
+  const int sizes[][4] = {{8, 2, 0, 5},  {16, 2, 1, 1},  {64, 4, 2, 2},
+                          {32, 2, 0, 3}, {64, 2, 0, 2},  {64, 2, 0, 19},
+                          {64, 3, 4, 5}, {128, 3, 4, 4}, {128, 4, 16, 9}};
   for (int s = 0; s < COUNT_OF(sizes); s++)
-    RUN_TESTp(matches_the_reference_at_size, sizes[s][0], sizes[s][1], sizes[s][2]);
+    RUN_TESTp(matches_the_reference_at_size, sizes[s][0], sizes[s][1], sizes[s][2], sizes[s][3]);
+  RUN_TESTp(takes_a_silu_net, 3, (const int[]){256, 256, 256});
+  RUN_TESTp(takes_a_silu_net, 4, (const int[]){40, 100, 100, 7});
+  RUN_TESTp(takes_a_silu_net, 1, (const int[]){500});
+  RUN_TESTp(takes_a_silu_net, 2, (const int[]){20, 530});
+  RUN_TESTp(takes_a_silu_net, 9, (const int[]){9, 9, 9, 9, 9, 9, 9, 9, 9});
   RUN_TEST(charge_and_spin_may_change_between_calls);
   RUN_TEST(refuses_a_charge_that_has_no_vector);
   const char *const names[] = {"dpa4c", "dpa4c-float32", "dpa4c-options"};

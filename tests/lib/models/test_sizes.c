@@ -6,19 +6,9 @@
 /* Each copy of a periodic cell must repeat the reference's result for one. */
 static enum greatest_test_res check_size(const test_case *loaded, const outcome *one_cell,
                                          dpf_engine *engine, int target, bool with_list) {
-  const int cell_count = loaded->cell.count;
-  int copies[3] = {1, 1, 1};
-  for (int v = 0; cell_count * copies[0] * copies[1] * copies[2] < target; v++) copies[v % 3]++;
-  const sample big = replicate(&loaded->cell, copies);
+  const sample big = replicate_to(&loaded->cell, target);
   const sample atoms = with_ghosts(&big, reach_of(loaded->model));
-
-  int *originals = zeros(big.count, sizeof *originals);
-  for (int i = 0; i < big.count; i++) originals[i] = i % cell_count;
-  outcome expected = pick_rows(one_cell, originals, big.count);
-  const double factor = (double)big.count / cell_count;
-  expected.result.energy *= factor;
-  for (int c = 0; c < 9; c++) expected.result.virial[c / 3][c % 3] *= factor;
-
+  const outcome expected = repeat_outcome(one_cell, big.count);
   dpf_frame frame =
       frame_of(&atoms, with_list ? list_within(&atoms, reach_of(loaded->model)) : NULL);
   const outcome first = evaluate_model(engine, 0, &frame), folded = fold_ghosts(&atoms, &first);
@@ -203,12 +193,13 @@ SUITE(tests) {
   RUN_NAMED(copies_of_a_cell_with_wide_nets, "trained");
   RUN_TEST(copies_of_a_cell_with_many_knots);
   RUN_TEST(copies_of_a_cell_with_a_wide_fitting_net);
-  const char *const other_kinds[] = {"hybrid", "hybrid-attention", "short-range", "relu",
-                                     "compressed-float32"};
+  const char *const other_kinds[] = {"hybrid", "hybrid-attention",   "short-range",
+                                     "relu",   "compressed-float32", "dpa4c-float32"};
   for (int n = 0; n < COUNT_OF(other_kinds); n++) RUN_NAMED(copies_of_a_cell, other_kinds[n]);
   RUN_NAMED(close_pairs_in_a_large_system, "water-0");
   RUN_NAMED(close_pairs_in_a_large_system, "hybrid-attention");
   RUN_NAMED(close_pairs_in_a_large_system, "short-range");
+  RUN_NAMED(close_pairs_in_a_large_system, "dpa4c-float32");
   RUN_TEST1(no_atoms, false);
   RUN_TEST1(no_atoms, true);
   RUN_TEST1(lone_atom, 0);

@@ -102,6 +102,12 @@ static int place_ghosts(sample *to, const sample *from, const slab slabs[3]) {
   return count;
 }
 
+sample replicate_to(const sample *from, int count) {
+  int copies[3] = {1, 1, 1};
+  for (int v = 0; from->count * copies[0] * copies[1] * copies[2] < count; v++) copies[v % 3]++;
+  return replicate(from, copies);
+}
+
 sample with_ghosts(const sample *from, double reach) {
   slab slabs[3];
   for (int v = 0; v < 3; v++) slabs[v] = slab_along(from, v, reach);

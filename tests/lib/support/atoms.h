@@ -27,6 +27,8 @@ sample new_sample(int count);
 sample pick_atoms(const sample *from, const int *indices, int count);
 /* Atom i of the result is an image of atom i % owned_count. */
 sample replicate(const sample *from, const int copies[3]);
+/* The same, with at least `count` atoms, and about as many copies along each vector. */
+sample replicate_to(const sample *from, int count);
 /* The owned atoms, and at least all their images within `reach` of them. */
 sample with_ghosts(const sample *from, double reach);
 /* Moves each owned atom, and its ghosts, by up to `step` along each axis. */

@@ -103,6 +103,16 @@ outcome pick_rows(const outcome *from, const int *indices, int count) {
 
 static const tolerance mixed = {5e-5, 1e-5, 5e-6};
 
+outcome repeat_outcome(const outcome *one_cell, int count) {
+  int *originals = zeros(count, sizeof *originals);
+  for (int i = 0; i < count; i++) originals[i] = i % one_cell->count;
+  outcome all = pick_rows(one_cell, originals, count);
+  const double factor = (double)count / one_cell->count;
+  all.result.energy *= factor;
+  for (int c = 0; c < 9; c++) all.result.virial[c / 3][c % 3] *= factor;
+  return all;
+}
+
 tolerance tolerance_against_reference(void) {
   if (tested_device == DPF_DEVICE_REFERENCE) return (tolerance){1e-10, 1e-10, 1e-11};
   return tested_precision == DPF_PRECISION_MIXED ? mixed : (tolerance){1e-8, 1e-8, 1e-9};

@@ -29,6 +29,8 @@ outcome reference_outcome(const dpf_model *model, const sample *atoms);
 outcome fold_ghosts(const sample *atoms, const outcome *from);
 /* Row i of the result is row indices[i]. The totals are those of `from`. */
 outcome pick_rows(const outcome *from, const int *indices, int count);
+/* What `count` atoms in copies of a cell get, from what the cell gets. */
+outcome repeat_outcome(const outcome *one_cell, int count);
 
 /* docs/accuracy.md defines these. */
 typedef struct {

@@ -25,7 +25,8 @@ typedef struct {
 /* Arrays are by edge, in whole vectors. */
 typedef struct {
   int vectors;
-  simd *u, *x, *x_slope, *inverse_r, *direction[3]; /* u is the place within the table's piece */
+  simd *u, *u_per_r, *x, *x_slope, *inverse_r,
+      *direction[3];         /* u is the place within the table's piece */
   simd *amplitudes, *slopes; /* [channel of degree 1][edge], without the envelope; slopes by u */
   simd *grad_r;              /* through degree 0 */
   arena memory;
@@ -35,6 +36,7 @@ static bool carve_edges(edge_arrays *edges, int most_pairs, dpf_pool *pool) {
   const size_t vectors = divide_up(most_pairs, LANES);
   do {
     simd **arrays[] = {&edges->u,
+                       &edges->u_per_r,
                        &edges->x,
                        &edges->x_slope,
                        &edges->inverse_r,
@@ -57,7 +59,7 @@ static void measure_edges(const radial_table *table, const center_view *view, pa
   const int pieces = table->piece_count, padded = round_up(pairs->count, LANES);
   const real *d[] = {pairs->d[0], pairs->d[1], pairs->d[2]};
   real *u = (real *)edges->u, *x = (real *)edges->x, *x_slope = (real *)edges->x_slope;
-  real *inverse_r = (real *)edges->inverse_r;
+  real *inverse_r = (real *)edges->inverse_r, *u_per_r = (real *)edges->u_per_r;
   int *intervals = pairs->intervals;
   edges->vectors = padded / LANES;
   INDEPENDENT_LANES
@@ -65,8 +67,9 @@ static void measure_edges(const radial_table *table, const center_view *view, pa
     const real r =
         sqrt(d[0][p] * d[0][p] + d[1][p] * d[1][p] + d[2][p] * d[2][p] + (real)DPF_DISTANCE_FLOOR2);
     const real s = r * per_rcut < 1 ? r * per_rcut : 1;
-    intervals[p] = smaller((int)(s * (real)pieces), pieces - 1);
-    u[p] = s * (real)(2 * pieces) - (real)(2 * intervals[p] + 1);
+    intervals[p] = smaller((int)(s * DPF_DPA4C_STRETCH(s) * (real)pieces), pieces - 1);
+    u[p] = DPF_DPA4C_PLACE(s, (real)pieces, (real)(2 * intervals[p] + 1));
+    u_per_r[p] = DPF_DPA4C_STRETCHED_SLOPE(s) * (real)(2 * pieces) * per_rcut;
     x[p] = DPF_DPA4C_ENVELOPE(s);
     x_slope[p] = DPF_DPA4C_ENVELOPE_SLOPE(s) * per_rcut;
     inverse_r[p] = 1 / r;
@@ -134,7 +137,7 @@ ALWAYS_INLINE void find_amplitudes(const radial_table *table, const simd *film, 
       if (backward) ((real *)edges->slopes)[c * padded + p] = slopes.lanes[c];
     }
   if (!backward) return;
-  const real u_per_r = (real)(2 * table->piece_count / table->descriptor->rcut);
+  const real u_per_r = ((real *)edges->u_per_r)[p];
   ((real *)edges->grad_r)[p] =
       total(x * u_per_r * by_slopes + ((real *)edges->x_slope)[p] * by_values);
 }
@@ -226,7 +229,6 @@ ALWAYS_INLINE void add_degree(int degree, int width, const edge_arrays *edges, i
 static void find_edge_forces(const radial_table *table, const center_view *view, pair_list *pairs,
                              edge_arrays *edges, const line *gradients, int i) {
   const dpf_dpa4c *descriptor = table->descriptor;
-  const real u_per_r = (real)(2 * table->piece_count / descriptor->rcut);
   simd scalars[MOST_CHANNEL_VECTORS] = {0};
   for (int c = 0; c < descriptor->channels; c++)
     ((real *)scalars)[c] = gradients[DPF_FIRST_MOMENT + c].lanes[i];
@@ -242,7 +244,7 @@ static void find_edge_forces(const radial_table *table, const center_view *view,
       of_degree += (size_t)(2 * l + 1) * descriptor->widths[l];
     }
     const simd x = edges->x[v], x2 = x * x, across = x2 * edges->inverse_r[v];
-    simd grad_r = edges->grad_r[v] + x2 * u_per_r * angular.slope +
+    simd grad_r = edges->grad_r[v] + x2 * edges->u_per_r[v] * angular.slope +
                   2 * x * edges->x_slope[v] *
                       (angular.value + gradients[DPF_FIRST_DIVISOR].lanes[i] +
                        2 * x2 * gradients[DPF_SECOND_DIVISOR].lanes[i]);
