@@ -37,6 +37,7 @@ print "footprint: $(v_now-v_started:%.2f) s to the first step, ${memory} of memo
 GPU_MEMORY = "nvidia-smi --query-gpu=memory.used --format=csv,noheader"
 HOST_MEMORY = "'grep VmHWM /proc/$PPID/status | cut -f 2'"  # the peak, LAMMPS included
 BYTES = {"kB": 2**10, "MiB": 2**20}
+FRAME_STAGES = {"positions in", "candidates and rows", "forces out"}  # the rest is the model's
 # Each changes what a case measures.
 ENVIRONMENT = ["DPFORCE_NEIGHBORS", "DPFORCE_HEAD"]
 
@@ -243,10 +244,10 @@ def footprints(label: Figure, case: Case, options: argparse.Namespace, log: str)
         measured(label, "start-up", whole.seconds, "s"),
         measured(label, "memory", whole.memory / 2**20, "MiB"),
     ]
-    if case.memory_per_atom and case.variables["cells"] != "1":
-        one_cell = with_variables(case, cells="1")
+    if case.memory_from_cells and int(case.variables["cells"]) > case.memory_from_cells:
+        smaller = with_variables(case, cells=str(case.memory_from_cells))
         base = read_footprint(
-            run_ours(one_cell, options, first_step(), DPFORCE_PRECISION=label.precision)
+            run_ours(smaller, options, first_step(), DPFORCE_PRECISION=label.precision)
         )
         growth = (whole.memory - base.memory) / (whole.atoms - base.atoms)
         label = label._replace(method=f"growth from {base.atoms} atoms; at the first step")
@@ -266,7 +267,7 @@ def time_steps(name: str, case: Case, options: argparse.Namespace) -> Iterator[F
     method = f"median of {options.blocks} blocks"
     for precision in options.precision:
         tail = timed_blocks(case, options, FAST_WORK if expects_gpu() else SLOW_WORK)
-        first = first_step() if options.footprint or case.memory_per_atom else ""
+        first = first_step() if options.footprint or case.memory_from_cells else ""
         log = run_ours(case, options, first + tail, DPFORCE_PRECISION=precision)
         timing = read_timing(log, options.blocks)
         speed_up = f"{peer.step / timing.step:.1f} times faster; " if peer else ""
@@ -279,9 +280,15 @@ def time_steps(name: str, case: Case, options: argparse.Namespace) -> Iterator[F
         if options.no_stages or not timing.hardware.startswith("GPU"):
             continue
         log = run_ours(case, options, tail, DPFORCE_PRECISION=precision, DPFORCE_STAGES="1")
-        for stage, time in read_timing(log, options.blocks).stages.items():
+        stages = read_timing(log, options.blocks).stages
+        for stage, time in stages.items():
             print(f"  {stage:<34} {time:>11.1f} {time / timing.atoms:>9.4f}")
             yield timed(label, f"stage: {stage}", time)
+        alone = sum(time for stage, time in stages.items() if stage not in FRAME_STAGES)
+        print(f"  {'forces alone':<34} {alone:>11.1f} {alone / timing.atoms:>9.4f}")
+        yield timed(
+            label._replace(method="sum of the stages without copies"), "forces alone", alone
+        )
     if peer:
         method += f"; {options.peer_model.name}" if options.peer_model else ""
         label = label._replace(program="DeePMD-kit", precision=options.peer_precision)

@@ -12,7 +12,7 @@ class Case:
     ranks: int = 1
     still: bool = False  # for a model whose forces would blow the atoms apart
     passes_messages: bool = False  # its model is the user's, and its blocks are short
-    memory_per_atom: bool = False  # measured against one of its cells
+    memory_from_cells: int = 0  # if given, memory per atom is the growth from so many cells
 
 
 NPT = "unfix motion\nfix motion all npt temp 330 330 0.1 iso 1 1 1\n"
@@ -60,6 +60,10 @@ def for_checkpoint(case: Case, elements: str) -> Case:
     return replace(with_variables(case, elements=elements), model="model.pt", passes_messages=True)
 
 
+def dpa4c(model: str, cells: int = 8) -> Case:
+    return with_variables(water(cells, model=model), elements="O H")
+
+
 def both_sizes(name: str, case: Case, small_cells: int = 1) -> dict[str, Case]:
     """The case, and NAME-small with about 200 atoms."""
     return {name: case, f"{name}-small": with_variables(case, cells=str(small_cells))}
@@ -98,8 +102,15 @@ CASES = {
     **both_sizes("silicon", silicon("silicon.pb"), 3),
     **both_sizes("silicon-compressed", silicon("silicon-compressed.pb"), 3),
     **both_sizes("sic", Case("in.sic", "sic.pth"), 3),
+    "dpa4c": dpa4c("water-dpa4c.pt"),
+    "dpa4c-192": dpa4c("water-dpa4c.pt", 1),
+    # Both sizes fill the workspaces, so the growth is all that further atoms cost.
+    "dpa4c-330k": replace(dpa4c("water-dpa4c.pt", 12), memory_from_cells=8),
+    "dpa4c-nano": still(dpa4c("dpa4c-nano.pt")),
+    "dpa4c-air": still(dpa4c("dpa4c-air.pt")),
+    "dpa4c-alloy": still(Case("in.five", "dpa4c-alloy.pt", {"elements": "Al Co Cr Fe Ni"})),
     "graph-192": for_checkpoint(water(1), "O H"),
-    "graph-5184": for_checkpoint(replace(water(3), memory_per_atom=True), "O H"),
+    "graph-5184": for_checkpoint(replace(water(3), memory_from_cells=1), "O H"),
     "graph-slab": for_checkpoint(still(water(3, SLAB)), "O H"),
     # Beryllium has more atoms in a volume than water has; copper has fewer.
     "graph-metal": for_checkpoint(still(crystal("", "hcp", 2.286, 9.0122, 11)), "Be"),
