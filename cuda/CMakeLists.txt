@@ -16,6 +16,7 @@ add_cuda_objects(cuda_common backend.cu frame/atoms.cu frame/centers_by_type.cu 
   local/fallback_rows.cu runtime/runtime.cu)
 add_cuda_objects(cuda_equivariant graph/equivariant/convolution.cu graph/equivariant/grid_product.cu
   graph/equivariant/radial_sum.cu graph/equivariant/turned_scalars.cu)
+add_cuda_objects(cuda_mesh mesh/fft.cu mesh/mesh.cu)
 add_cuda_objects(cuda_cell frame/cell_space.cu frame/joined_candidates.cu)
 foreach(real IN ITEMS double float)
   add_cuda_objects(cuda_${real} graph/attention.cu graph/bilinear.cu graph/by_row.cu graph/functions.cu

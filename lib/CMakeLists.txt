@@ -33,6 +33,7 @@ add_library(dpforce STATIC
   src/api/group.c
   src/api/lattice.c
   src/api/long_range.c
+  src/api/mesh.c
   src/api/type_tracker.c
   src/api/watch.c
   src/backend/cell_space.c

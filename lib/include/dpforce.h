@@ -372,6 +372,43 @@ struct dpf_stage_times {
   double seconds[24];
 };
 
+/* ---- The reciprocal part of an Ewald sum, on a mesh on the GPU ---- */
+
+/* It is LAMMPS's PPPM with `diff ik`, less the self energy and a net charge's background. */
+typedef struct dpf_mesh dpf_mesh;
+
+#define DPF_MAX_MESH_ORDER 7
+
+typedef struct {
+  int gpu_slot; /* as in dpf_engine_options */
+  int size[3];  /* points along each lattice vector */
+  int order;    /* a charge reaches this many of them: at least 2, and 5 in LAMMPS by default */
+  uint64_t reserved[8];
+} dpf_mesh_options;
+
+/* In host memory, and in any units that agree with each other. */
+typedef struct {
+  int count;
+  const double *positions;         /* [count][3]; they may lie outside the cell */
+  const double *charges;           /* [count] */
+  double origin[3], vectors[3][3]; /* a point of the mesh, and lattice vectors, a row each */
+  double beta;                     /* the splitting parameter, an inverse length */
+  double coulomb_constant;         /* 14.399645 for eV, A and e */
+  uint64_t reserved[8];
+} dpf_charges;
+
+typedef struct {
+  double *forces; /* [count][3]; added to */
+  double energy, virial[3][3];
+  uint64_t reserved[8];
+} dpf_mesh_result;
+
+/* Opens cuFFT, and returns DPF_ERROR_UNSUPPORTED if the system's loader does not find it. */
+dpf_status dpf_mesh_create(const dpf_mesh_options *options, dpf_mesh **mesh, dpf_error *error);
+dpf_status dpf_mesh_sum(dpf_mesh *mesh, const dpf_charges *charges, dpf_mesh_result *result,
+                        dpf_error *error);
+void dpf_mesh_free(dpf_mesh *mesh);
+
 /* ---- The neighbor formatter, which needs no model ---- */
 
 /* A key holds, from its top bit down, a neighbor's type, squared distance and index. */

@@ -1,6 +1,7 @@
 /* Takes the place of cuda/ in a build without nvcc. */
 #include "backend/backend.h"
 #include "backend/cell_space.h"
+#include "backend/mesh.h"
 
 const char *dpf_gpu_absence(void) { return "this build has no CUDA"; }
 
@@ -19,6 +20,12 @@ dpf_status dpf_gpu_formatter_create(const dpf_formatter_options *options, dpf_fo
                                     dpf_error *error) {
   (void)options;
   (void)formatter;
+  return refuse(error);
+}
+
+dpf_status dpf_gpu_mesh_create(const dpf_mesh_options *options, dpf_mesh **mesh, dpf_error *error) {
+  (void)options;
+  (void)mesh;
   return refuse(error);
 }
 

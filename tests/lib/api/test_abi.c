@@ -91,6 +91,16 @@ PIN(sizeof(T) == 16 && AT(values, 0) && AT(width, 8) && AT(float32, 12));
 #define T dpf_exchange
 PIN(sizeof(T) == 32 && AT(context, 0) && AT(forward, 8) && AT(reverse, 16) && AT(maximum, 24));
 #undef T
+#define T dpf_mesh_options
+PIN(sizeof(T) == 88 && AT(gpu_slot, 0) && AT(size, 4) && AT(order, 16));
+#undef T
+#define T dpf_charges
+PIN(sizeof(T) == 200 && AT(count, 0) && AT(positions, 8) && AT(charges, 16) && AT(origin, 24) &&
+    AT(vectors, 48) && AT(beta, 120) && AT(coulomb_constant, 128));
+#undef T
+#define T dpf_mesh_result
+PIN(sizeof(T) == 152 && AT(forces, 0) && AT(energy, 8) && AT(virial, 16));
+#undef T
 #define T dpf_formatter_options
 PIN(sizeof(T) == 112 && AT(device, 0) && AT(gpu_slot, 4) && AT(stream, 8) && AT(float32, 16) &&
     AT(type_count, 20) && AT(sel, 24) && AT(rcut, 32) && AT(rcut_smth, 40));
