@@ -3,6 +3,9 @@ include(${CMAKE_CURRENT_SOURCE_DIR}/lammps.cmake)
 add_library(pair_class STATIC
   pair_balance.cpp pair_computes.cpp pair_dpforce.cpp pair_exclusions.cpp pair_host.cpp
   pair_neighbors.cpp pair_parameters.cpp pair_phonons.cpp pair_types.cpp register.cpp)
+target_sources(pair_class PRIVATE
+  lammps_host.cpp tensors/compute_deeptensor.cpp tensors/compute_fparam_slope.cpp
+  tensors/fix_dplr.cpp tensors/pppm_dplr.cpp tensors/tensor_runner.cpp)
 set_target_properties(pair_class PROPERTIES CXX_STANDARD_REQUIRED on CXX_EXTENSIONS off)
 target_compile_definitions(pair_class PRIVATE DPFORCE_VERSION="${PROJECT_VERSION}")
 # LAMMPS prints the source file with each error.
@@ -25,6 +28,9 @@ add_library(dpforceplugin MODULE
   electron_grid.c force_call.c loading/lammps_build.c loading/missing_symbol.c output/close_pair.c
   output/deviation.c output/deviation_file.c output/warnings.c setup/committee.c setup/keywords.c
   setup/model_sharing.c style.c support/accents.c support/buffer.c support/host.c support/units.c)
+target_sources(dpforceplugin PRIVATE
+  tensors/dplr_checks.c tensors/dplr_keywords.c tensors/elements.c tensors/ewald_terms.c
+  tensors/sites.c tensors/tensor_model.c)
 set_source_files_properties(loading/missing_symbol.c PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(dpforceplugin PROPERTIES PREFIX "" LINK_DEPENDS ${exports})

@@ -23,14 +23,7 @@ static bool make_frame(dpp_style *style, const dpp_force_call *call, dpf_frame *
                        .owners = call->owners,
                        .exclusions = call->exclusions,
                        .exchange = style->host.rank_count > 1 ? &style->exchange : NULL};
-  if (style->units.length == 1) return true;
-  const size_t length = 3 * (size_t)call->atoms.count;
-  if (!dpp_buffer_reserve(&style->positions, length, error)) return false;
-  const double *positions = call->atoms.positions;
-  for (size_t k = 0; k < length; k++)
-    style->positions.values[k] = positions[k] / style->units.length;
-  frame->atoms.positions = style->positions.values;
-  return true;
+  return dpp_positions_in_angstrom(&frame->atoms, style->units.length, &style->positions, error);
 }
 
 static dpf_allocation allocation_of(const dpp_buffer *buffer) {
@@ -253,4 +246,22 @@ bool dpp_compute(dpp_style *style, dpp_force_call *call, dpf_error *error) {
     dpp_warnings_tell(&style->warnings, &style->committee.info, call->step, call->first_of_run,
                       &style->host);
   return ok;
+}
+
+bool dpp_slope_by_fparam(dpp_style *style, dpp_force_call *call, double *slope, dpf_error *error) {
+  dpf_frame frame;
+  dpp_atom_blocks unused;
+  if (!make_frame(style, call, &frame, error) ||
+      !make_force_blocks(style, call, 1, &unused, error) ||
+      !dpp_buffer_reserve(&style->fparam_gradients, call->atoms.owned_count, error))
+    return false;
+  dpf_result result = {.forces = unused.values,
+                       .force_scale = 1,
+                       .fparam_gradients = style->fparam_gradients.values};
+  if (evaluate(style, 0, call, &frame, &result, error) != DPF_OK) return false;
+  *slope = 0;
+  for (int i = 0; i < call->atoms.owned_count; i++) *slope += result.fparam_gradients[i];
+  style->host.sum(style->host.context, slope, 1);
+  *slope *= call->scale * style->units.energy;
+  return true;
 }

@@ -33,5 +33,8 @@ typedef struct {
 
 /* Every rank must call, but a failure may be this rank's alone, and must then end them all. */
 bool dpp_compute(dpp_style *style, dpp_force_call *call, dpf_error *error);
+/* Likewise, for a model with one fparam: the derivative by it of all ranks' energy. It touches none
+ * of the call's outputs. */
+bool dpp_slope_by_fparam(dpp_style *style, dpp_force_call *call, double *slope, dpf_error *error);
 
 #endif

@@ -1,10 +1,8 @@
 #include "pair_dpforce.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <cstring>
-#include <thread>
 #include <utility>
 
 #include "atom.h"
@@ -13,16 +11,13 @@
 #include "comm.h"
 #include "error.h"
 #include "force.h"
-#include "info.h"
+#include "lammps_host.h"
 #include "memory.h"
-#include "modify.h"
 #include "neighbor.h"
-#include "universe.h"
+#include "tensor_styles.h"
 #include "update.h"
 
 using namespace LAMMPS_NS;
-
-static double *flat(double **array) { return array ? array[0] : nullptr; }
 
 PairDPForce::PairDPForce(LAMMPS *lammps, bool as_deepmd) : Pair(lammps), named_deepmd(as_deepmd) {
   check_layout();
@@ -61,19 +56,11 @@ void PairDPForce::require(bool ok) {
 }
 
 void PairDPForce::fail_everywhere(const std::string &cause) {
-  error->all(FLERR, "dpforce: " + cause);
+  LAMMPS_NS::fail_everywhere(*lmp, cause);
 }
 
 void PairDPForce::fail_in_step(const std::string &cause, bool on_every_rank) {
-  const std::string message = "dpforce, step " + std::to_string(update->ntimestep) + ": " + cause;
-  // In a partition or under -screen none, LAMMPS gives most ranks nowhere to write. And Open MPI 5
-  // can drop what a rank wrote just before it aborts.
-  if (universe->nprocs > 1 && (!on_every_rank || comm->me == 0)) {
-    (void)fprintf(stderr, "ERROR: %s\n", message.c_str());
-    std::this_thread::sleep_for(std::chrono::milliseconds(200));
-  }
-  if (on_every_rank) error->all(FLERR, message);
-  error->one(FLERR, message);
+  LAMMPS_NS::fail_in_step(*lmp, cause, on_every_rank);
 }
 
 void PairDPForce::read_units() {
@@ -91,19 +78,6 @@ void PairDPForce::settings(int count, char **arguments) {
   logged_source = nullptr;
   ghost_owners.clear();
   size_messages();
-}
-
-// 0 without that command, and where LAMMPS was compiled without OpenMP and so discards the number.
-static int threads_of_package_omp(const LAMMPS &lmp) {
-  const bool is_set = lmp.modify->get_fix_by_id("package_omp") &&
-                      Info::has_accelerator_feature("OPENMP", "api", "openmp");
-  return is_set ? lmp.comm->nthreads : 0;
-}
-
-// Kokkos has chosen its GPU by now, if it uses one.
-static int gpu_slot(const LAMMPS &lmp) {
-  const int kokkos_gpu = lmp.kokkos ? dpp_current_gpu() : -1;
-  return kokkos_gpu >= 0 ? kokkos_gpu : dpp_node_rank(lmp.universe->me);
 }
 
 void PairDPForce::start() {
@@ -141,10 +115,11 @@ void PairDPForce::init_style() {
   if (dpp_style_writes_deviation(&style) && style.keywords.atomic && !atom->tag_enable)
     fail_everywhere("the keyword atomic needs atom IDs");
   start();
-  const bool masses_set =
-      atom->mass && std::all_of(atom->mass_setflag + 1, atom->mass_setflag + 1 + atom->ntypes,
-                                [](int is_set) { return is_set != 0; });
-  dpp_style_prepare_run(&style, masses_set ? atom->mass : nullptr);
+  if (style.committee.info.long_range && !has_fix_dplr(*lmp))
+    fail_everywhere(std::string(style.keywords.arguments.words[0]) +
+                    " is a DPLR model, of which the pair style gives only the short-range part; it "
+                    "needs fix dplr and kspace_style pppm/dplr");
+  dpp_style_prepare_run(&style, masses_of(*atom));
   request_list();
   widen_ghosts_for_phonons();
   first_of_run = true;
@@ -193,12 +168,7 @@ void PairDPForce::compute(int eflag, int vflag) {
   call.step = update->ntimestep;
   call.reneighbored = reneighbored;
   call.just_built = neighbor->ago == 0;
-  call.atoms.owned_count = atom->nlocal;
-  call.atoms.count = atom->nlocal + atom->nghost;
-  call.atoms.positions = flat(atom->x);
-  call.atoms.types = atom->type;
-  call.atoms.ids = atom->tag_enable ? atom->tag : nullptr;
-  call.atoms.id_size = sizeof(tagint);
+  call.atoms = atoms_of(*atom);
   call.atoms.list = neighbor_source.lammps_list ? &rows : nullptr;
   call.owners = ghost_owners.empty() ? nullptr : ghost_owners.data();
   call.allocations[0] = {flat(atom->x), 3 * sizeof(double) * atom->nmax};
@@ -225,6 +195,28 @@ void PairDPForce::compute(int eflag, int vflag) {
 
   if (eflag_global) eng_vdwl = call.energy;
   if (call.want_virial) std::copy_n(call.virial, 6, virial);
+  last_call = call;
+  builds_by_last_call = neighbor->ncalls;
+}
+
+double PairDPForce::slope_by_fparam(double value) {
+  double outdated = first_of_run || builds_by_last_call != neighbor->ncalls ||
+                    last_call.atoms.owned_count != atom->nlocal ||
+                    last_call.atoms.count != atom->nlocal + atom->nghost ||
+                    last_call.atoms.positions != flat(atom->x);
+  style.host.max(this, &outdated, 1);
+  if (outdated != 0)
+    fail_everywhere(
+        "compute deepmd/fparam/dedn needs the neighbors of a force call, and the atoms have "
+        "changed since the last. Use it after a step's forces, or after run 0.");
+  dpp_force_call call = last_call;
+  call.reneighbored = call.just_built = false;
+  call.fparam = &value;
+  call.scale = scale[1][1];
+  double slope = 0;
+  if (!dpp_slope_by_fparam(&style, &call, &slope, &failure))
+    fail_in_step(failure.message, call.failed_everywhere);
+  return slope;
 }
 
 void PairDPForce::finish() {

@@ -39,6 +39,11 @@ class PairDPForce : public Pair {
   int pack_reverse_comm(int count, int first, double *message) override;
   void unpack_reverse_comm(int count, int *owners, double *message) override;
 
+  // For the styles in tensors/.
+  LAMMPS *lammps() const { return lmp; }
+  const dpp_style &state() const { return style; }
+  double slope_by_fparam(double value);
+
  private:
   const bool named_deepmd;
   dpp_style style{};
@@ -46,6 +51,8 @@ class PairDPForce : public Pair {
   double cutoff = 0;
   double **scale = nullptr;
   bool restarted = false, first_of_run = true;
+  dpp_force_call last_call{};
+  bigint builds_by_last_call = -1;
   bigint last_step = -1;
   bool step_had_trials = false;
 

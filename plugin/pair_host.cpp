@@ -1,54 +1,18 @@
-// The log and the communication that the C code uses; see host.h.
+// The communication with ghosts that the C code uses; see host.h.
 #include <algorithm>
 #include <numeric>
 
 #include "atom.h"
 #include "comm.h"
-#include "error.h"
+#include "lammps_host.h"
 #include "pair_dpforce.h"
 
 using namespace LAMMPS_NS;
 
 static PairDPForce &pair_of(void *context) { return *static_cast<PairDPForce *>(context); }
 
-static void reduce(MPI_Comm ranks, MPI_Op operation, double *values, int count) {
-  MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_DOUBLE, operation, ranks);
-}
-
-static void gather(MPI_Comm ranks, int rank_count, const double *values, int count, double *all) {
-  std::vector<int> counts(rank_count), offsets(rank_count);
-  MPI_Gather(&count, 1, MPI_INT, counts.data(), 1, MPI_INT, 0, ranks);
-  std::partial_sum(counts.begin(), counts.end() - 1, offsets.begin() + 1);
-  MPI_Gatherv(const_cast<double *>(values), count, MPI_DOUBLE, all, counts.data(), offsets.data(),
-              MPI_DOUBLE, 0, ranks);
-}
-
 dpp_host PairDPForce::make_host() {
-  dpp_host host{};
-  host.context = this;
-  host.rank = comm->me;
-  host.rank_count = comm->nprocs;
-  host.log = [](void *context, const char *text) {
-    PairDPForce &pair = pair_of(context);
-    if (pair.comm->me == 0) utils::logmesg(pair.lmp, std::string("dpforce ") + text + "\n");
-  };
-  host.warn = [](void *context, const char *text) {
-    PairDPForce &pair = pair_of(context);
-    if (pair.comm->me == 0) pair.error->warning(FLERR, std::string("dpforce: ") + text);
-  };
-  host.sum = [](void *context, double *values, int count) {
-    reduce(pair_of(context).world, MPI_SUM, values, count);
-  };
-  host.max = [](void *context, double *values, int count) {
-    reduce(pair_of(context).world, MPI_MAX, values, count);
-  };
-  host.broadcast = [](void *context, void *bytes, int size, int root) {
-    MPI_Bcast(bytes, size, MPI_BYTE, root, pair_of(context).world);
-  };
-  host.gather = [](void *context, const double *values, int count, double *all) {
-    PairDPForce &pair = pair_of(context);
-    gather(pair.world, pair.comm->nprocs, values, count, all);
-  };
+  dpp_host host = host_of(this);
   host.fold_ghosts = [](void *context, const dpp_atom_blocks *blocks) {
     PairDPForce &pair = pair_of(context);
     pair.folding = blocks;

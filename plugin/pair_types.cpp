@@ -4,6 +4,7 @@
 #include "neigh_list.h"
 #include "neighbor.h"
 #include "pair_dpforce.h"
+#include "tensor_styles.h"
 
 using namespace LAMMPS_NS;
 
@@ -11,6 +12,7 @@ using namespace LAMMPS_NS;
 // The lists of this style's instances skip none that pair_coeff merely left out.
 bool PairDPForce::is_provided_for(int type) const {
   if (skips_type(type)) return true;  // the deck has taken it from this style
+  if (is_site_type(*lmp, type)) return true;
   for (int k = 0; k < neighbor->nlist; k++) {
     const NeighList *other = neighbor->lists[k];
     auto *pair = static_cast<Pair *>(other->requestor);

@@ -31,6 +31,16 @@ static bool open_deviation_file(dpp_style *style, dpp_file_mode mode, dpf_error 
                                  style->keywords.atomic, error);
 }
 
+static bool check_energy_models(const dpp_style *style, dpf_error *error) {
+  for (int m = 0; m < style->committee.count; m++) {
+    const int size = dpf_model_describe(style->committee.models[m]).tensor_size;
+    if (size > 0)
+      return DPP_FAIL(error, "%s is a %s model, which has no energy; use compute deeptensor/atom",
+                      style->keywords.arguments.words[m], size == 3 ? "dipole" : "polarizability");
+  }
+  return true;
+}
+
 bool dpp_style_configure(dpp_style *style, const char *const *arguments, int count,
                          dpp_file_mode file_mode, dpf_error *error) {
   const dpp_host *host = &style->host;
@@ -39,22 +49,16 @@ bool dpp_style_configure(dpp_style *style, const char *const *arguments, int cou
   style->exchange = dpp_exchange_through(&style->host);
   const bool ok = dpp_all_ok(host, dpp_keywords_parse(keywords, arguments, count, error), error) &&
                   dpp_committee_load(&style->committee, keywords, host, error) &&
+                  check_energy_models(style, error) &&
                   dpp_keywords_fit_model(keywords, &style->committee.info, error) &&
                   dpp_all_ok(host, open_deviation_file(style, file_mode, error), error);
   if (!ok) unload(style);
   return ok;
 }
 
-static bool same_words(const dpp_words *list, const char *const *words, int count) {
-  if (list->count != count) return false;
-  for (int i = 0; i < count; i++)
-    if (strcmp(list->words[i], words[i]) != 0) return false;
-  return true;
-}
-
 bool dpp_style_name_elements(dpp_style *style, const char *const *names, int count,
                              dpf_error *error) {
-  if (same_words(&style->element_names, names, count)) return true;
+  if (dpp_same_words(&style->element_names, names, count)) return true;
   stop_engine(style);
   dpp_words_clear(&style->element_names);
   return dpp_all_ok(&style->host, dpp_words_add(&style->element_names, names, count, error), error);
@@ -242,4 +246,5 @@ void dpp_style_free(dpp_style *style) {
   dpp_buffer_free(&style->forces);
   dpp_buffer_free(&style->virials);
   dpp_buffer_free(&style->atom_virials);
+  dpp_buffer_free(&style->fparam_gradients);
 }

@@ -36,7 +36,7 @@ typedef struct {
   dpf_allocation offered[DPF_MAX_LOCKABLE]; /* to the engine, in its last call */
   dpp_trials trials;
   int64_t trial_count; /* in this run */
-  dpp_buffer positions, forces, virials, atom_virials;
+  dpp_buffer positions, forces, virials, atom_virials, fparam_gradients;
   dpp_deviation_memory deviation_memory;
 } dpp_style;
 

@@ -9,8 +9,8 @@ shared=(lib/src/{base,formulas,model,graph,graph/models,backend})
 readers=(lib/src/readers/{common,tensorflow,pytorch/container,pytorch/modules,pytorch} lib/src/readers)
 host=(lib/src/{host,reference,tables})
 cpu=(lib/src/cpu/{simd,local,graph} lib/src/cpu)
-cuda=(cuda/{runtime,gemm,frame,local/descriptor,local,graph,graph/equivariant} cuda)
-plugin=(plugin/{support,loading,setup,output,trials} plugin)
+cuda=(cuda/{runtime,gemm,mesh,frame,local/descriptor,local,graph,graph/equivariant} cuda)
+plugin=(plugin/{support,loading,setup,output,trials} plugin plugin/tensors)
 
 status=0
 edges=()

@@ -38,7 +38,8 @@ static bool load(const model_file *file, const char *bytes, dpf_model **model, d
   const dpf_load_options options = {.path = file->path.chars,
                                     .bytes = bytes,
                                     .size = bytes ? (size_t)file->stamp.size : 0,
-                                    .head = *file->head.chars ? file->head.chars : NULL};
+                                    .head = *file->head.chars ? file->head.chars : NULL,
+                                    .allow_long_range = true};
   const dpf_status status = dpf_model_load_with(&options, model, error);
   if (status == DPF_ERROR_ARGUMENT) dpp_set_error(error, "%s (use head NAME)", error->message);
   return status == DPF_OK;

@@ -47,6 +47,13 @@ bool dpp_words_add(dpp_words *list, const char *const *words, int count, dpf_err
   return true;
 }
 
+bool dpp_same_words(const dpp_words *list, const char *const *words, int count) {
+  if (list->count != count) return false;
+  for (int i = 0; i < count; i++)
+    if (strcmp(list->words[i], words[i]) != 0) return false;
+  return true;
+}
+
 void dpp_words_clear(dpp_words *list) {
   for (int i = 0; i < list->count; i++) free(list->words[i]);
   free(list->words);

@@ -31,6 +31,7 @@ bool dpp_words_add(dpp_words *list, const char *const *words, int count, dpf_err
 static inline const char *const *dpp_words_view(const dpp_words *list) {
   return (const char *const *)list->words;
 }
+bool dpp_same_words(const dpp_words *list, const char *const *words, int count);
 void dpp_words_clear(dpp_words *list);
 
 #endif

@@ -25,3 +25,14 @@ bool dpp_units_of(const char *style, double boltzmann, double angstrom, dpp_unit
   *units = (dpp_units){energy, angstrom, energy / angstrom, dalton_in(style)};
   return true;
 }
+
+bool dpp_positions_in_angstrom(dpf_atoms *atoms, double angstrom, dpp_buffer *buffer,
+                               dpf_error *error) {
+  if (angstrom == 1) return true;
+  const size_t length = 3 * (size_t)atoms->count;
+  if (!dpp_buffer_reserve(buffer, length, error)) return false;
+  const double *positions = atoms->positions;
+  for (size_t k = 0; k < length; k++) buffer->values[k] = positions[k] / angstrom;
+  atoms->positions = buffer->values;
+  return true;
+}

@@ -2,7 +2,7 @@
 #ifndef DPP_SUPPORT_UNITS_H
 #define DPP_SUPPORT_UNITS_H
 
-#include "dpforce.h"
+#include "support/buffer.h"
 
 /* One eV, angstrom, eV per angstrom and g/mol in the deck's units. */
 typedef struct {
@@ -11,5 +11,8 @@ typedef struct {
 
 bool dpp_units_of(const char *style, double boltzmann, double angstrom, dpp_units *units,
                   dpf_error *error);
+/* Points the atoms at a copy in `buffer`, unless `angstrom` is 1. */
+bool dpp_positions_in_angstrom(dpf_atoms *atoms, double angstrom, dpp_buffer *buffer,
+                               dpf_error *error);
 
 #endif

@@ -16,6 +16,7 @@ add_executable(lammps_tests main.c support/session.c test_bonds.c test_checkpoin
 target_sources(lammps_tests PRIVATE test_fixtures.c)
 target_link_libraries(lammps_tests PRIVATE lammps_test_support lammps_headers ${lammps_library}
   ${CMAKE_DL_LIBS})
+target_sources(lammps_tests PRIVATE test_dplr.c test_mesh.c test_tensors.c)
 
 add_executable(lmp_program_tests test_census.c test_exchange.c test_program.c)
 target_link_libraries(lmp_program_tests PRIVATE lammps_test_support plugin_parts)

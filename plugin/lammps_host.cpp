@@ -1,0 +1,76 @@
+#include "lammps_host.h"
+
+#include <algorithm>
+#include <chrono>
+#include <numeric>
+#include <thread>
+#include <vector>
+
+#include "info.h"
+#include "modify.h"
+#include "universe.h"
+#include "update.h"
+
+extern "C" {
+#include "setup/placement.h"
+}
+
+namespace LAMMPS_NS {
+
+dpf_atoms atoms_of(const Atom &atom) {
+  dpf_atoms atoms{};
+  atoms.owned_count = atom.nlocal;
+  atoms.count = atom.nlocal + atom.nghost;
+  atoms.positions = flat(atom.x);
+  atoms.types = atom.type;
+  atoms.ids = atom.tag_enable ? atom.tag : nullptr;
+  atoms.id_size = sizeof(tagint);
+  return atoms;
+}
+
+const double *masses_of(const Atom &atom) {
+  const bool all_set =
+      atom.mass && std::all_of(atom.mass_setflag + 1, atom.mass_setflag + 1 + atom.ntypes,
+                               [](int is_set) { return is_set != 0; });
+  return all_set ? atom.mass : nullptr;
+}
+
+// Kokkos has chosen its GPU by now, if it uses one.
+int gpu_slot(const LAMMPS &lmp) {
+  const int kokkos_gpu = lmp.kokkos ? dpp_current_gpu() : -1;
+  return kokkos_gpu >= 0 ? kokkos_gpu : dpp_node_rank(lmp.universe->me);
+}
+
+// 0 without that command, and where LAMMPS was compiled without OpenMP and so discards the number.
+int threads_of_package_omp(const LAMMPS &lmp) {
+  const bool is_set = lmp.modify->get_fix_by_id("package_omp") &&
+                      Info::has_accelerator_feature("OPENMP", "api", "openmp");
+  return is_set ? lmp.comm->nthreads : 0;
+}
+
+void fail_everywhere(LAMMPS &lmp, const std::string &cause) {
+  lmp.error->all(FLERR, "dpforce: " + cause);
+}
+
+void fail_in_step(LAMMPS &lmp, const std::string &cause, bool on_every_rank) {
+  const std::string message =
+      "dpforce, step " + std::to_string(lmp.update->ntimestep) + ": " + cause;
+  // In a partition or under -screen none, LAMMPS gives most ranks nowhere to write. And Open MPI 5
+  // can drop what a rank wrote just before it aborts.
+  if (lmp.universe->nprocs > 1 && (!on_every_rank || lmp.comm->me == 0)) {
+    (void)fprintf(stderr, "ERROR: %s\n", message.c_str());
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  }
+  if (on_every_rank) lmp.error->all(FLERR, message);
+  lmp.error->one(FLERR, message);
+}
+
+void gather(const LAMMPS &lmp, const double *values, int count, double *all) {
+  std::vector<int> counts(lmp.comm->nprocs), offsets(lmp.comm->nprocs);
+  MPI_Gather(&count, 1, MPI_INT, counts.data(), 1, MPI_INT, 0, lmp.world);
+  std::partial_sum(counts.begin(), counts.end() - 1, offsets.begin() + 1);
+  MPI_Gatherv(const_cast<double *>(values), count, MPI_DOUBLE, all, counts.data(), offsets.data(),
+              MPI_DOUBLE, 0, lmp.world);
+}
+
+}  // namespace LAMMPS_NS

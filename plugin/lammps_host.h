@@ -1,0 +1,67 @@
+// What all of the plugin's styles take from the LAMMPS instance that they run in.
+#ifndef DPP_LAMMPS_HOST_H
+#define DPP_LAMMPS_HOST_H
+
+#include <string>
+
+#include "atom.h"
+#include "comm.h"
+#include "error.h"
+#include "lammps.h"
+
+extern "C" {
+#include "support/host.h"
+}
+
+namespace LAMMPS_NS {
+
+inline double *flat(double **array) { return array ? array[0] : nullptr; }
+dpf_atoms atoms_of(const Atom &atom);
+const double *masses_of(const Atom &atom);  // by type, or null unless all are set
+
+int gpu_slot(const LAMMPS &lmp);
+int threads_of_package_omp(const LAMMPS &lmp);
+
+[[noreturn]] void fail_everywhere(LAMMPS &lmp, const std::string &cause);
+[[noreturn]] void fail_in_step(LAMMPS &lmp, const std::string &cause, bool on_every_rank);
+
+void gather(const LAMMPS &lmp, const double *values, int count, double *all);
+
+template <typename Owner>
+LAMMPS &lammps_of(void *owner) {
+  return *static_cast<Owner *>(owner)->lammps();
+}
+
+// A host with all but the calls that concern ghosts. Its context is `owner`.
+template <typename Owner>
+dpp_host host_of(Owner *owner) {
+  dpp_host host{};
+  host.context = owner;
+  host.rank = owner->lammps()->comm->me;
+  host.rank_count = owner->lammps()->comm->nprocs;
+  host.log = [](void *context, const char *text) {
+    LAMMPS &lmp = lammps_of<Owner>(context);
+    if (lmp.comm->me == 0) utils::logmesg(&lmp, std::string("dpforce ") + text + "\n");
+  };
+  host.warn = [](void *context, const char *text) {
+    LAMMPS &lmp = lammps_of<Owner>(context);
+    if (lmp.comm->me == 0) lmp.error->warning(FLERR, std::string("dpforce: ") + text);
+  };
+  host.sum = [](void *context, double *values, int count) {
+    MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_DOUBLE, MPI_SUM, lammps_of<Owner>(context).world);
+  };
+  host.max = [](void *context, double *values, int count) {
+    MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_DOUBLE, MPI_MAX, lammps_of<Owner>(context).world);
+  };
+  host.broadcast = [](void *context, void *bytes, int size, int root) {
+    MPI_Bcast(bytes, size, MPI_BYTE, root, lammps_of<Owner>(context).world);
+  };
+  host.gather = [](void *context, const double *values, int count, double *all) {
+    gather(lammps_of<Owner>(context), values, count, all);
+  };
+  return host;
+}
+
+}  // namespace LAMMPS_NS
+
+#endif
