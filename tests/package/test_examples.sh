@@ -4,7 +4,8 @@
 source tests/package/support.sh
 
 declare -A writes=([in.rdf]=rdf.out [in.deviation]=model_devi.out [in.integration]=integrand.out
-  [in.flux]=correlation.out [in.prepare]=water.data [in.contacts]=contacts.dump)
+  [in.flux]=correlation.out [in.infrared]=spectrum.out
+  [in.prepare]=water.data [in.contacts]=contacts.dump)
 root=$PWD
 shopt -s globstar failglob
 for path in examples/**/in.*; do
