@@ -1,6 +1,7 @@
 #include "tensors/tensor_runner.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "atom.h"
 #include "comm.h"
@@ -84,9 +85,9 @@ void TensorRunner::start(const std::vector<const dpp_style *> &pairs,
   options.gpu_slot = gpu_slot(*lmp);
   options.threads = threads_of_package_omp(*lmp);
   dpp_words names{};
-  const bool ok = dpp_all_ok(&model.host, find_elements(pairs, elements, &names), &failure) &&
-                  dpp_tensor_model_start(&model, &names, atom->ntypes, masses_of(*atom), options,
-                                         &failure);
+  const bool ok =
+      dpp_all_ok(&model.host, find_elements(pairs, elements, &names), &failure) &&
+      dpp_tensor_model_start(&model, &names, atom->ntypes, masses_of(*atom), options, &failure);
   dpp_words_clear(&names);
   require(ok, std::string(" (for ") + dpp_tensor_model_path(&model) + ")");
   widen_ghosts();
@@ -104,6 +105,13 @@ void TensorRunner::restore_dropped_ghosts() {
   if (domain->triclinic) domain->lamda2x(atom->nlocal + atom->nghost);
 }
 
+// The pair style learns only in its own call that LAMMPS has grown its arrays. Until then, its page
+// locks on the freed ones would misdirect this engine's copies.
+void TensorRunner::unlock_freed_arrays() {
+  if (std::exchange(known_capacity, atom->nmax) == atom->nmax) return;
+  for (const dpp_style *pair : pair_styles_of(*lmp)) dpf_engine_unlock_arrays(pair->engine);
+}
+
 void TensorRunner::refuse_unnamed_types() const {
   for (int type = model.type_map.given_count + 1; type <= atom->ntypes; type++)
     if (model.census.present[type] != 0 && !is_site_type(*lmp, type))
@@ -114,6 +122,7 @@ void TensorRunner::refuse_unnamed_types() const {
 bool TensorRunner::follow_atoms() {
   const bool between_runs = update->whichflag == 0;
   if (between_runs) restore_dropped_ghosts();
+  unlock_freed_arrays();
   call.step = update->ntimestep;
   call.atoms = atoms_of(*atom);
   call.forces = flat(atom->f);

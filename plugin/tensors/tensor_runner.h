@@ -40,11 +40,13 @@ class TensorRunner : protected Pointers {
  private:
   dpp_tensor_call call{};
   bigint last_build = -1, build_count = -1;
+  int known_capacity = 0;  // of LAMMPS's arrays
 
   bool find_elements(const std::vector<const dpp_style *> &pairs,
                      const std::vector<std::string> &elements, dpp_words *names);
   void widen_ghosts();
   void restore_dropped_ghosts();
+  void unlock_freed_arrays();
   void refuse_unnamed_types() const;
 };
 
