@@ -32,6 +32,7 @@ add_library(dpforce STATIC
   src/api/formatter.c
   src/api/group.c
   src/api/lattice.c
+  src/api/linear.c
   src/api/long_range.c
   src/api/mesh.c
   src/api/type_tracker.c
@@ -80,6 +81,7 @@ add_library(dpforce STATIC
   src/model/net.c
   src/model/stored_table.c
   src/readers/common/fittings.c
+  src/readers/common/linear.c
   src/readers/common/parts.c
   src/readers/common/reading.c
   src/readers/common/validate.c
@@ -103,9 +105,11 @@ add_library(dpforce STATIC
   src/readers/pytorch/modules/electrons.c
   src/readers/pytorch/modules/exclusions.c
   src/readers/pytorch/modules/fitting.c
+  src/readers/pytorch/modules/linear.c
   src/readers/pytorch/modules/message_passing.c
   src/readers/pytorch/modules/model.c
   src/readers/pytorch/modules/net.c
+  src/readers/pytorch/modules/tensor.c
   src/readers/pytorch/modules/type_embedding.c
   src/readers/pytorch/pt.c
   src/readers/pytorch/pt2.c
@@ -125,6 +129,7 @@ add_library(dpforce STATIC
   src/readers/tensorflow/pb_environment.c
   src/readers/tensorflow/pb_features.c
   src/readers/tensorflow/pb_fitting.c
+  src/readers/tensorflow/pb_linear.c
   src/readers/tensorflow/pb_long_range.c
   src/readers/tensorflow/pb_net.c
   src/readers/tensorflow/pb_short_range.c

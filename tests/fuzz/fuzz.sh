@@ -19,6 +19,6 @@ cmake --build "$folder" --target fuzz_model
 
 corpus=$folder/corpus-$format
 mkdir -p "$corpus"
-find tests/fixtures/{models,refused} -name "${FUZZ_SEEDS:-*}.$format" -exec cp -t "$corpus" {} +
+find tests/fixtures/{linear,models,refused,tensors} -name "${FUZZ_SEEDS:-*}.$format" -exec cp -t "$corpus" {} +
 "$folder/bin/fuzz_model" "$corpus" -max_total_time="$seconds" -max_len=1000000 -timeout=60 \
   -artifact_prefix="$folder/" "$@"

@@ -117,7 +117,7 @@ static bool wants_fparam_by_atom(const run *self) {
   for (int m = 0; m < self->setup->model_count; m++) {
     const dpf_model *model = self->setup->models[m];
     if ((size_t)model->fparam_count != blank->fparam_count ||
-        (size_t)model->aparam_count != blank->aparam_count ||
+        (size_t)model->aparam_count != blank->aparam_count || model->members ||
         (model->message_passing && model->message_passing->charge_spin_in_fparam))
       return false;
   }

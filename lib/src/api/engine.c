@@ -6,6 +6,7 @@
 #include "api/cell.h"
 #include "api/engine.h"
 #include "api/exclusions.h"
+#include "api/linear.h"
 #include "api/type_tracker.h"
 #include "api/watch.h"
 #include "base/arguments.h"
@@ -96,9 +97,10 @@ static dpf_status fill_setup(const dpf_model *const *models, int count,
 
 static dpf_status create_backend(dpf_device device, const dpf_setup *setup, dpf_backend **backend,
                                  dpf_error *error) {
-  if (device == DPF_DEVICE_GPU) return dpf_gpu_create(setup, backend, error);
-  if (device == DPF_DEVICE_CPU) return dpf_cpu_create(setup, backend, error);
-  return dpf_reference_create(setup, backend, error);
+  dpf_backend_creator *create = device == DPF_DEVICE_GPU   ? dpf_gpu_create
+                                : device == DPF_DEVICE_CPU ? dpf_cpu_create
+                                                           : dpf_reference_create;
+  return dpf_create_with_members(create, setup, backend, error);
 }
 
 /* A back end with no models builds no tables, but shows that the device works, and what it is. */
@@ -374,7 +376,7 @@ static dpf_status evaluate(dpf_engine *engine, int model, const dpf_frame *frame
               "there is no model %d in an engine of %d", model, engine->setup.model_count);
   DPF_TRY(check_frame(engine, frame, error));
   dpf_frame completed = *frame;
-  if (engine->setup.models[model]->message_passing)
+  if (engine->setup.models[model]->passes_messages)
     DPF_TRY(check_message_passing(engine->setup.models[model], &completed, error));
   DPF_TRY(dpf_complete_parameters(engine->setup.models[model], &completed, error));
   DPF_REQUIRE(!result->fparam_gradients || !has_charge_in_fparam(engine->setup.models[model]),
@@ -395,7 +397,7 @@ static dpf_status evaluate(dpf_engine *engine, int model, const dpf_frame *frame
 static const dpf_exchange *exchange_of(const dpf_engine *engine, int model,
                                        const dpf_frame *frame) {
   const bool known = frame && model >= 0 && model < engine->setup.model_count;
-  return known && engine->setup.models[model]->message_passing ? frame->exchange : NULL;
+  return known && engine->setup.models[model]->passes_messages ? frame->exchange : NULL;
 }
 
 dpf_status dpf_evaluate(dpf_engine *engine, int model, const dpf_frame *frame, dpf_result *result,

@@ -66,8 +66,25 @@ static void describe_dpa4c(dpf_model *model, const dpf_dpa4c *descriptor) {
   add_to_kind(model, model->part_infos[0].kind);
 }
 
+static void describe_members(dpf_model *model) {
+  for (int m = 0; m < model->member_count; m++) {
+    const dpf_model *member = &model->members[m];
+    const bool is_table = strcmp(member->part_infos->kind, DPF_PAIR_TABLE) == 0;
+    const size_t used = strlen(model->kind);
+    (void)snprintf(model->kind + used, sizeof model->kind - used, "%s%.200s",
+                   used ? ", " : "linear_ener of ", is_table ? DPF_PAIR_TABLE : member->kind);
+    for (int p = 0; p < member->info_count; p++)
+      model->part_infos[model->info_count++] = member->part_infos[p];
+    model->rcut = fmax(model->rcut, member->rcut);
+    model->jumps_at_cutoff |= member->jumps_at_cutoff;
+    model->passes_messages |= member->passes_messages;
+  }
+}
+
 void dpf_model_complete(dpf_model *model) {
   model->info_count = model->part_count;
+  model->passes_messages = model->message_passing != NULL;
+  describe_members(model);
   if (model->message_passing) describe_edge_sets(model, model->message_passing);
   if (model->dpa4c) describe_dpa4c(model, model->dpa4c);
   for (int p = 0; p < model->part_count; p++) {
@@ -110,7 +127,7 @@ dpf_model_info dpf_model_describe(const dpf_model *model) {
                                      : NULL,
       .takes_charge_spin = passing ? passing->takes_charge_spin && !passing->charge_spin_in_fparam
                                    : dpa4c && dpa4c->charge_vectors,
-      .passes_messages = passing != NULL,
+      .passes_messages = model->passes_messages,
       .tensor_size = dpf_tensor_size(model->tensor.form),
       .sel_type = model->tensor.selected,
       .long_range = model->long_range.dipole ? &model->long_range : NULL};

@@ -179,14 +179,21 @@ struct dpf_model {
   dpf_short_range short_range; /* if it has cubics */
   dpf_tensor_fitting tensor;   /* if it has a form */
   dpf_long_range long_range;   /* if it has a dipole model, which this one owns, with its arrays */
+  /* A linear_ener has no descriptor or nets, and no back end sees it. Its energy is the sum of its
+   * members', which hold their weights. Each takes all of fparam or none, and likewise aparam. */
+  int member_count;
+  dpf_model *members; /* or NULL; they lie in `memory` */
 
   /* From dpf_model_complete. */
   double rcut;
-  bool jumps_at_cutoff;
+  bool jumps_at_cutoff, passes_messages;
   char kind[256];
   int info_count;
   dpf_part_info part_infos[DPF_MAX_PARTS];
 };
+
+/* The kind of the one part of a member that is only a table. */
+#define DPF_PAIR_TABLE "pairtab"
 
 /* Fills what follows from the rest, once a reader has done. */
 void dpf_model_complete(dpf_model *model);

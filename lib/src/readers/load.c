@@ -145,8 +145,10 @@ static dpf_status read_path(const dpf_load_options *given, dpf_model *model, dpf
 static dpf_status finish_model(dpf_model *model, char *name, dpf_error *error) {
   if (model->long_range.dipole)
     DPF_TRY(finish_model((dpf_model *)model->long_range.dipole, name, error));
+  for (int m = 0; m < model->member_count; m++)
+    DPF_TRY(finish_model(&model->members[m], name, error));
   model->name = name;
-  DPF_TRY(dpf_check_model(model, error));
+  if (!model->members) DPF_TRY(dpf_check_model(model, error));
   dpf_model_complete(model);
   return DPF_OK;
 }

@@ -194,4 +194,6 @@ SUITE(tests) {
     RUN_TEST1(cell_gives_what_it_gives_for_host_arrays, names[n]);
     RUN_TEST1(formatter_gives_what_it_gives_for_host_arrays, names[n]);
   }
+  if (tested_device == DPF_DEVICE_GPU)
+    RUN_NAMED(cell_gives_what_it_gives_for_host_arrays, "../linear/graph");
 }

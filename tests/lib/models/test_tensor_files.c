@@ -25,7 +25,21 @@ TEST a_long_range_part_has_its_charges_and_its_dipole_model(void) {
   return tensors_match_deepmd(&given);
 }
 
+TEST other_models_are_refused_by_name(void) {
+  static const char *const files[][2] = {{"dpa3-dipole.pt", "polarizability on DPA-2, DPA-3"},
+                                         {"property.pt", "a property fitting"}};
+  for (int f = 0; f < COUNT_OF(files); f++) {
+    dpf_model *model;
+    dpf_error error;
+    const dpf_status status =
+        dpf_model_load(text(FIXTURES "refused/%s", files[f][0]), &model, &error);
+    ASSERT(failed_with(DPF_ERROR_UNSUPPORTED, files[f][1], status, &error));
+  }
+  PASS();
+}
+
 SUITE(tests) {
+  RUN_TEST(other_models_are_refused_by_name);
   run_cases_in(TENSORS);
   RUN_TEST(a_long_range_part_is_never_left_out_unasked);
   RUN_TEST(a_long_range_part_has_its_charges_and_its_dipole_model);

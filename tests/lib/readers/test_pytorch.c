@@ -83,7 +83,7 @@ TEST refuses_edited_scripts(void) {
     dpf_status status;
     const char *words;
   } edits[] = {
-      {EDIT("\nEnergyModel\n", "\nDipoleModel\n"), DPF_ERROR_UNSUPPORTED, "a dipole fitting"},
+      {EDIT("\nEnergyModel\n", "\nDipoleModel\n"), DPF_ERROR_UNSUPPORTED, "DipoleModel in place"},
       {EDIT("\nEnergyModel\n", "\nFutureModel\n"), DPF_ERROR_UNSUPPORTED, "FutureModel"},
       {EDIT("__torch__.deepmd", "__torch__.plugin"), DPF_ERROR_UNSUPPORTED, "__torch__.plugin"},
       {EDIT("split_sel", "new_trick"), DPF_ERROR_UNSUPPORTED, "attribute 'new_trick'"},
@@ -204,7 +204,7 @@ TEST refuses_edited_exports(void) {
       {"attention", "[[1,2]]", "[[1,3]]", DPF_ERROR_FILE, "excludes a type"},
       {"attention", "num_heads\":1", "num_heads\":7", DPF_ERROR_UNSUPPORTED, "several heads"},
       {"attention", "layer_num\":2", "layer_num\":3", DPF_ERROR_FILE, "layer is missing"},
-      {"zbl", "\"zbl\"", "\"linear\"", DPF_ERROR_UNSUPPORTED, "linear_ener"},
+      {"zbl", "\"zbl\"", "\"linear\"", DPF_ERROR_UNSUPPORTED, "attribute 'sw_rmin'"},
       {"zbl", "\"sel\":52", "\"sel\":9", DPF_ERROR_UNSUPPORTED, "sel of its own"},
   };
   for (int e = 0; e < COUNT_OF(edits); e++) {

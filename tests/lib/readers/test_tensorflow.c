@@ -60,7 +60,6 @@ TEST refuses_features_by_name(void) {
       {"atom-ener-fparam", "atom_ener together with fparam"},
       {"attention-to-excluded", "attention to the excluded neighbors"},
       {"dos", "'dos' model"},
-      {"linear-combination", "linear_ener"},
       {"loc-frame", "loc_frame"},
       {"mixed-precision", "mixed_precision"},
       {"spin", "uses spin"},

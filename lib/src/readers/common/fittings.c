@@ -182,7 +182,7 @@ void dpf_shift_diagonal(dpf_model *model, int type, double shift) {
 
 bool dpf_silence(dpf_reading *file, dpf_net *net) {
   dpf_layer *last = dpf_last_layer(net);
-  last->bias[0] = 0;
-  last->weights = dpf_keep(file, last->inputs, sizeof *last->weights);
+  memset(last->bias, 0, last->outputs * sizeof *last->bias);
+  last->weights = dpf_keep(file, (size_t)last->inputs * last->outputs, sizeof *last->weights);
   return last->weights != NULL;
 }

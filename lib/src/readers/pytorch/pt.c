@@ -68,15 +68,27 @@ static bool suits_a_graph(const dpf_view *view, const dpf_py *descriptor) {
           !dpf_is_set(dpf_field(view, descriptor, "use_three_body")));
 }
 
-/* `dp --pt-expt` trains and freezes such a model on a graph, unless a tensor says otherwise. */
-static bool choose_graph(dpf_pytorch *self, const dpf_py *atomic) {
+/* `dp --pt-expt` trains and freezes such an energy model on a graph, unless a tensor says
+ * otherwise. */
+static bool allow_graph(dpf_pytorch *self, const dpf_py *atomic) {
   const dpf_view *view = &self->view;
   const dpf_py *descriptor = dpf_field(view, atomic, "descriptor");
-  self->on_graph = self->exportable && suits_a_graph(view, descriptor);
+  self->on_graph &= suits_a_graph(view, descriptor) &&
+                    !dpf_is_tensor_fitting(view, dpf_field(view, atomic, DPF_FITTING_PATH));
   if (!dpf_is_set(dpf_field(view, descriptor, "graph_lower_disabled"))) return true;
   const double *disabled = dpf_get_array(view, descriptor, "graph_lower_disabled", 1);
   self->on_graph &= disabled && *disabled == 0;
   return disabled != NULL;
+}
+
+/* All the members of a linear_ener must allow it. */
+static bool choose_graph(dpf_pytorch *self, const dpf_py *atomic) {
+  self->on_graph = self->exportable;
+  if (!dpf_is_linear(&self->view, atomic)) return allow_graph(self, atomic);
+  const dpf_py *members = dpf_attribute(atomic, "models");
+  for (int64_t m = 0, count = dpf_member_count(members); m < count; m++)
+    if (!allow_graph(self, dpf_member(members, m))) return false;
+  return true;
 }
 
 static bool read_checkpoint(dpf_pytorch *self, dpf_pickle *pickle, const char *wanted) {

@@ -51,7 +51,7 @@ static dpf_py *adapt_learned(dpf_tree *tree, const dpf_py *atomic) {
   return descriptor;
 }
 
-/* The only sum that is run is that of DPA-4 and ZBL. */
+/* An inner_potential is run only in a sum with DPA-4. */
 static void adapt_sum(dpf_tree *tree, const dpf_py *sum) {
   const dpf_view *view = tree->view;
   const dpf_py *terms = dpf_attribute(sum, "models");
@@ -61,7 +61,7 @@ static void adapt_sum(dpf_tree *tree, const dpf_py *sum) {
   if (!descriptor || dpf_member_count(terms) != 2 ||
       !dpf_is_of_class(view, repulsion, DPF_CLASS_REPULSION) ||
       strcmp(dpf_attribute(sum, "weights")->text, "sum") != 0) {
-    (void)DPF_UNSUPPORTED(view->file, DPF_LINEAR_MODEL);
+    (void)DPF_UNSUPPORTED(view->file, DPF_OTHER_BRIDGE);
     return;
   }
   const dpf_py *config = dpf_attribute(descriptor, "config");
@@ -80,6 +80,7 @@ const dpf_py *dpf_adapt_dpa4(dpf_tree *tree, const dpf_py *model) {
   if (dpf_is_of_class(view, model, DPF_CLASS_SEZM_MODEL) &&
       dpf_check_class(view, model, DPF_CLASS_SEZM_MODEL))
     model = dpf_attribute(model, "atomic_model");
+  if (dpf_is_linear(view, model)) return model;
   if (dpf_is_of_class(view, model, DPF_CLASS_SUM)) adapt_sum(tree, model);
   else (void)adapt_learned(tree, model);
   return view->file->status == DPF_OK ? model : NULL;

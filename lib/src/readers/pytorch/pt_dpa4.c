@@ -48,7 +48,7 @@ static bool read_terms(dpf_tree *tree, const dpf_py *settings, terms *found) {
   return dpf_check_model_settings(tree, settings, DPF_CLASS_SUM_SETTINGS) &&
          dpf_check_model_settings(tree, inner, DPF_CLASS_REPULSION_SETTINGS) &&
          (strcmp(dpf_setting(settings, "weights")->text, "sum") == 0 ||
-          DPF_UNSUPPORTED(tree->view->file, DPF_LINEAR_MODEL));
+          DPF_UNSUPPORTED(tree->view->file, DPF_OTHER_BRIDGE));
 }
 
 static void construct_learned(dpf_tree *tree, dpf_py *atomic, const terms *given) {
@@ -101,7 +101,7 @@ bool dpf_construct_dpa4(dpf_tree *tree, dpf_py *root, const dpf_py *settings) {
     return DPF_UNSUPPORTED(file, "use_srtab with DPA-4");
   const bool is_sum = given.method && tree->exportable;
   dpf_py *atomic = dpf_name_child(tree, root, "atomic_model",
-                                  is_sum ? "BridgedAtomicModel" : "DPEnergyAtomicModel");
+                                  is_sum ? "LinearEnergyAtomicModel" : "DPEnergyAtomicModel");
   if (is_sum) construct_sum(tree, atomic, settings, &given);
   else construct_learned(tree, atomic, &given);
   if (given.method && !is_sum) check_potential(tree, root, "inter_potential");

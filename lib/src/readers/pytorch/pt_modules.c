@@ -149,9 +149,47 @@ static void construct_zbl(dpf_tree *tree, dpf_py *atomic, const dpf_py *settings
   dpf_put(tree, atomic, "smin_alpha", &softness);
 }
 
+/* DeePMD-kit takes nothing of a member's settings but its types and its nets or table. */
+static bool construct_member(dpf_tree *tree, dpf_py *members, int64_t index, const dpf_py *whole) {
+  const dpf_py *settings = dpf_member(dpf_setting(whole, "models"), index);
+  const bool is_table = strcmp(dpf_type_of(settings, ""), "pairtab") == 0;
+  if (!dpf_check_model_settings(tree, settings,
+                                is_table ? DPF_CLASS_TABLE_SETTINGS : DPF_CLASS_MODEL_SETTINGS))
+    return false;
+  if (dpf_is_bridged(settings)) return DPF_UNSUPPORTED(tree->view->file, "a bridging_method");
+  dpf_py *member =
+      dpf_name_member(tree, members, index, is_table ? "PairTabAtomicModel" : "DPAtomicModel");
+  if (is_table) {
+    dpf_pass_on(tree, member, settings, "rcut");
+    dpf_pass_on(tree, member, settings, "sel");
+  } else {
+    construct_learned(tree, member, settings);
+  }
+  dpf_pass_on(tree, member, settings, "type_map");
+  dpf_pass_on(tree, member, whole, "type_map");
+  dpf_put(tree, member, "_observed_type", &dpf_no);
+  return tree->view->file->status == DPF_OK;
+}
+
+static bool construct_linear(dpf_tree *tree, dpf_py *root, const dpf_py *settings) {
+  if (!dpf_check_model_settings(tree, settings, DPF_CLASS_SUM_SETTINGS)) return false;
+  dpf_py *atomic = dpf_name_child(tree, root, "atomic_model", "LinearEnergyAtomicModel");
+  dpf_py *members = dpf_name_child(tree, atomic, "models", "ModuleList");
+  const int64_t count = dpf_count_of(members);
+  if (count != dpf_count_of(dpf_setting(settings, "models")))
+    return DPF_CORRUPT(tree->view->file, "a linear_ener's weights do not match its models");
+  for (int64_t m = 0; m < count && m <= DPF_MAX_PARTS; m++)
+    if (!construct_member(tree, members, m, settings)) return false;
+  dpf_pass_on(tree, atomic, settings, "weights");
+  dpf_construct_types(tree, atomic, settings);
+  return tree->view->file->status == DPF_OK;
+}
+
 bool dpf_construct_model(dpf_tree *tree, dpf_py *root, const dpf_py *settings) {
   root->text = "EnergyModel";
   if (dpf_is_dpa4(tree, settings)) return dpf_construct_dpa4(tree, root, settings);
+  if (strcmp(dpf_type_of(settings, ""), "linear_ener") == 0)
+    return construct_linear(tree, root, settings);
   if (!dpf_check_model_settings(tree, settings, DPF_CLASS_MODEL_SETTINGS)) return false;
   if (dpf_is_bridged(settings)) return DPF_UNSUPPORTED(tree->view->file, "a bridging_method");
   const bool zbl = dpf_setting(settings, "use_srtab") != &dpf_absent;

@@ -131,6 +131,9 @@ static const dpf_default_setting fitting_defaults[] = {{"activation_function", D
                                                        {"numb_aparam", DPF_INTEGER(0)},
                                                        {0}};
 
+static const dpf_default_setting polar_defaults[] = {
+    {"fit_diag", DPF_INTEGER(1)}, {"shift_diag", DPF_INTEGER(1)}, {"scale", DPF_REAL(1)}, {0}};
+
 /* For each entry of atom_ener, whether it has a value. */
 static const dpf_py *flag_energies(dpf_tree *tree, const dpf_py *energies) {
   if (energies->kind != DPF_PY_LIST) return energies;
@@ -145,11 +148,16 @@ static const dpf_py *flag_energies(dpf_tree *tree, const dpf_py *energies) {
 void dpf_construct_fitting(dpf_tree *tree, dpf_py *atomic, const dpf_py *given, bool mixed_types) {
   dpf_py *module = dpf_name_child(tree, atomic, "fitting_net", "EnergyFittingNet");
   const char *type = dpf_type_of(given, "ener");
-  if (strcmp(type, "ener") != 0) {
+  if (!dpf_is_one_of(type, "ener dipole polar")) {
     dpf_name_by_type(tree, module, "Fitting", type);
     return;
   }
-  const dpf_py *settings = dpf_with_defaults(tree, given, fitting_defaults);
+  dpf_py *settings = dpf_with_defaults(tree, given, fitting_defaults);
+  if (module && strcmp(type, "dipole") == 0) module->text = "DipoleFittingNet";
+  if (module && strcmp(type, "polar") == 0) {
+    module->text = "PolarFittingNet";
+    dpf_put_defaults(tree, settings, polar_defaults);
+  }
   dpf_construct_nets(tree, module, "filter_layers", settings, true);
   dpf_construct_mask(tree, module, "emask", dpf_setting(settings, "exclude_types"));
   dpf_put(tree, module, "mixed_types", mixed_types ? &dpf_yes : &dpf_no);

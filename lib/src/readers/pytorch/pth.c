@@ -15,7 +15,11 @@ static bool read_modules(dpf_pytorch *self, dpf_archive *archive, const dpf_py *
   const dpf_view *view = &self->view;
   if (dpf_archive_entry_size(archive, "extra/data_modifier.pth") > 0)
     return DPF_UNSUPPORTED(view->file, DPF_DATA_MODIFIER);
-  return check_age(view, root) && dpf_check_class(view, root, DPF_CLASS_ENERGY_MODEL) &&
+  const bool gives_tensors =
+      dpf_is_tensor_fitting(view, dpf_field(view, root, "atomic_model.fitting_net"));
+  return check_age(view, root) &&
+         dpf_check_class(view, root,
+                         gives_tensors ? DPF_CLASS_TENSOR_MODEL : DPF_CLASS_ENERGY_MODEL) &&
          dpf_build_pytorch_model(self, dpf_field(view, root, "atomic_model"));
 }
 

@@ -4,13 +4,11 @@
 #include <ctype.h>
 #include <string.h>
 
-enum { TOTAL, BY_ATOM, FORCE, VIRIAL, ATOM_VIRIAL, OUTPUT_COUNT };
-
 #define DERIVATIVES "o_force", "o_virial", "o_atom_virial"
 
 typedef struct {
   const char *type; /* DeePMD-kit's model_type */
-  const char *outputs[OUTPUT_COUNT];
+  const char *outputs[DPF_OUTPUT_COUNT];
 } model_kind;
 
 static const model_kind kinds[] = {{"ener", {"o_energy", "o_atom_energy", DERIVATIVES}},
@@ -38,7 +36,7 @@ static bool require(const dpf_pb *pb, const char *name) {
 
 /* NULL after a failure. */
 static const model_kind *kind_of(const dpf_pb *pb) {
-  if (dpf_node_exists(dpf_pb_find(pb, release_0.outputs[TOTAL]))) return &release_0;
+  if (dpf_node_exists(dpf_pb_find(pb, release_0.outputs[DPF_TOTAL]))) return &release_0;
   const ProtobufCBinaryData type = dpf_constant_text(dpf_pb_find(pb, "model_attr/model_type"));
   if (type.len == 0) return kinds;
   for (size_t k = 0; k < sizeof kinds / sizeof *kinds; k++)
@@ -95,65 +93,77 @@ static bool read_type_count(dpf_pb *pb) {
                             pb->model);
 }
 
-static const dpf_node *value_of(const dpf_pb *pb, const char *output) {
-  const dpf_node *node = dpf_pb_find(pb, output);
-  return dpf_node_is(node, "Reshape Identity") ? dpf_tf_operand(pb->graph, node, 0) : node;
+const dpf_node *dpf_pb_value_of(const dpf_pb *pb, const dpf_node *output) {
+  return dpf_node_is(output, "Reshape Identity") ? dpf_tf_operand(pb->graph, output, 0) : output;
 }
 
-static bool read_energy(dpf_pb *pb, const model_kind *kind) {
-  const dpf_node *energies = value_of(pb, kind->outputs[BY_ATOM]);
+static dpf_pb_outputs outputs_of(const dpf_pb *pb, const model_kind *kind) {
+  dpf_pb_outputs outputs;
+  for (int o = 0; o < DPF_OUTPUT_COUNT; o++) outputs.of[o] = dpf_pb_find(pb, kind->outputs[o]);
+  return outputs;
+}
+
+bool dpf_pb_check_total(const dpf_pb *pb, const dpf_pb_outputs *outputs) {
   dpf_match match = {.graph = pb->graph};
-  dpf_bind(&match, "energies", energies);
-  return require(pb, kind->outputs[TOTAL]) && require(pb, kind->outputs[BY_ATOM]) &&
-         dpf_expect(&match, value_of(pb, kind->outputs[TOTAL]), "Sum(energies, 1)",
-                    "the sum of the atomic energies") &&
-         dpf_pb_match_soft_min(pb, &energies) && dpf_pb_read_fittings(pb, energies) &&
-         dpf_pb_read_short_range(pb);
+  dpf_bind(&match, "terms", dpf_pb_value_of(pb, outputs->of[DPF_BY_ATOM]));
+  return dpf_expect(&match, dpf_pb_value_of(pb, outputs->of[DPF_TOTAL]), "Sum(terms, 1)",
+                    "the sum of the atomic energies or tensors");
+}
+
+bool dpf_pb_read_energy(dpf_pb *pb, const dpf_pb_outputs *outputs) {
+  const dpf_node *energies = dpf_pb_value_of(pb, outputs->of[DPF_BY_ATOM]);
+  pb->soft_min = (dpf_match){.graph = pb->graph};
+  return dpf_pb_check_total(pb, outputs) && dpf_pb_match_soft_min(pb, &energies) &&
+         dpf_pb_read_fittings(pb, energies) && dpf_pb_read_short_range(pb);
 }
 
 /* A graph from 1.x has either the atoms' tensors or their sum. */
-static bool read_tensor(dpf_pb *pb, const model_kind *kind) {
-  const dpf_node *total = value_of(pb, kind->outputs[TOTAL]);
-  dpf_match match = {.graph = pb->graph};
-  if (!require(pb, kind->outputs[strcmp(kind->type, "global_polar") ? BY_ATOM : TOTAL]))
-    return false;
-  if (dpf_node_exists(dpf_pb_find(pb, kind->outputs[BY_ATOM])))
-    dpf_bind(&match, "tensors", value_of(pb, kind->outputs[BY_ATOM]));
-  return (!dpf_node_exists(dpf_pb_find(pb, kind->outputs[TOTAL])) ||
-          dpf_expect(&match, total, "Sum(tensors, 1)", "the sum of the atomic tensors")) &&
-         dpf_pb_read_tensors(pb, dpf_bound(&match, "tensors"), strcmp(kind->type, "dipole") == 0);
+static bool read_tensor(dpf_pb *pb, const model_kind *kind, dpf_pb_outputs outputs) {
+  const bool is_global = strcmp(kind->type, "global_polar") == 0;
+  if (is_global)
+    outputs.of[DPF_BY_ATOM] =
+        dpf_tf_operand(pb->graph, dpf_pb_value_of(pb, outputs.of[DPF_TOTAL]), 0);
+  return require(pb, kind->outputs[is_global ? DPF_TOTAL : DPF_BY_ATOM]) &&
+         (!dpf_node_exists(outputs.of[DPF_TOTAL]) || dpf_pb_check_total(pb, &outputs)) &&
+         dpf_pb_read_tensors(pb, dpf_pb_value_of(pb, outputs.of[DPF_BY_ATOM]),
+                             strcmp(kind->type, "dipole") == 0);
+}
+
+static bool require_from(const dpf_pb *pb, const model_kind *kind, int first) {
+  for (int o = first; o < DPF_OUTPUT_COUNT; o++)
+    if (!require(pb, kind->outputs[o])) return false;
+  return true;
 }
 
 bool dpf_pb_read_model(dpf_pb *pb) {
   const model_kind *kind = kind_of(pb);
-  pb->soft_min = (dpf_match){.graph = pb->graph};
+  if (!kind || !read_type_count(pb) || !read_type_names(pb)) return false;
+  const dpf_pb_outputs outputs = outputs_of(pb, kind);
   pb->model->float32 = has_float32_product(pb);
-  return kind && read_type_count(pb) &&
-         (gives_energy(kind) ? read_energy(pb, kind) : read_tensor(pb, kind)) &&
-         read_type_names(pb);
+  if (!gives_energy(kind)) return read_tensor(pb, kind, outputs);
+  if (dpf_pb_is_linear(pb, &outputs))
+    return require_from(pb, kind, DPF_TOTAL) && dpf_pb_read_linear(pb, &outputs);
+  return require(pb, kind->outputs[DPF_TOTAL]) && require(pb, kind->outputs[DPF_BY_ATOM]) &&
+         dpf_pb_read_energy(pb, &outputs);
 }
 
+/* A tensor model may have none. */
 static bool check_derivatives(const dpf_pb *pb, const model_kind *kind) {
-  const dpf_node *outputs[OUTPUT_COUNT];
+  const dpf_pb_outputs outputs = outputs_of(pb, kind);
   bool has_any = gives_energy(kind);
-  for (int o = FORCE; o < OUTPUT_COUNT; o++) {
-    outputs[o] = dpf_pb_find(pb, kind->outputs[o]);
-    has_any |= dpf_node_exists(outputs[o]);
-  }
-  for (int o = FORCE; has_any && o < OUTPUT_COUNT; o++)
-    if (!require(pb, kind->outputs[o])) return false;
-  return !has_any ||
-         dpf_pb_check_derivatives(pb, outputs[FORCE], outputs[VIRIAL], outputs[ATOM_VIRIAL]);
+  for (int o = DPF_FORCE; o < DPF_OUTPUT_COUNT; o++) has_any |= dpf_node_exists(outputs.of[o]);
+  return !has_any || pb->model->members ||
+         (require_from(pb, kind, DPF_FORCE) && dpf_pb_check_derivatives(pb, &outputs));
 }
 
 static bool check_all_feed(const dpf_pb *pb, const model_kind *kind) {
   static const char *const of_long_range[] = {DPF_DIPOLE_SCOPE "o_dipole", "o_dm_force",
                                               "o_dm_virial", "o_dm_av"};
   enum { MORE = sizeof of_long_range / sizeof *of_long_range };
-  const char *names[OUTPUT_COUNT + MORE];
+  const char *names[DPF_OUTPUT_COUNT + MORE];
   int count = 0;
-  for (int o = 0; o < OUTPUT_COUNT + (pb->model->long_range.dipole ? MORE : 0); o++) {
-    names[count] = o < OUTPUT_COUNT ? kind->outputs[o] : of_long_range[o - OUTPUT_COUNT];
+  for (int o = 0; o < DPF_OUTPUT_COUNT + (pb->model->long_range.dipole ? MORE : 0); o++) {
+    names[count] = o < DPF_OUTPUT_COUNT ? kind->outputs[o] : of_long_range[o - DPF_OUTPUT_COUNT];
     count += dpf_node_exists(dpf_pb_find(pb, names[count]));
   }
   return dpf_tf_check_all_feed(pb->graph, names, count);

@@ -38,6 +38,21 @@ const dpf_node *dpf_pb_find(const dpf_pb *pb, const char *name);
 /* Reads the model but for its derivatives. */
 bool dpf_pb_read_model(dpf_pb *pb);
 
+enum { DPF_TOTAL, DPF_BY_ATOM, DPF_FORCE, DPF_VIRIAL, DPF_ATOM_VIRIAL, DPF_OUTPUT_COUNT };
+typedef struct {
+  const dpf_node *of[DPF_OUTPUT_COUNT];
+} dpf_pb_outputs;
+
+/* What an output only gives a name and a shape to. */
+const dpf_node *dpf_pb_value_of(const dpf_pb *pb, const dpf_node *output);
+bool dpf_pb_check_total(const dpf_pb *pb, const dpf_pb_outputs *outputs);
+/* Of a model that has its type count. */
+bool dpf_pb_read_energy(dpf_pb *pb, const dpf_pb_outputs *outputs);
+
+/* pb_linear.c. Reading checks the derivatives too, and needs the model's types. */
+bool dpf_pb_is_linear(const dpf_pb *pb, const dpf_pb_outputs *outputs);
+bool dpf_pb_read_linear(const dpf_pb *pb, const dpf_pb_outputs *outputs);
+
 /* pb_features.c: refuses, by name, the features that can be told from single nodes. */
 bool dpf_pb_check_features(dpf_tf_graph *graph);
 
@@ -93,6 +108,8 @@ typedef struct {
 
 /* pb_environment.c. Adds the part of an environment op, with its cutoff, sel and statistics. */
 dpf_descriptor *dpf_pb_add_part(dpf_pb *pb, const dpf_node *environment, dpf_form form);
+/* Checks that the op takes the graph's own coordinates and types. */
+bool dpf_pb_check_inputs(const dpf_pb *pb, const dpf_node *environment);
 /* Checks that `rows` is the environment matrix of the block's centers, and notes any mask. */
 bool dpf_pb_check_rows(dpf_pb_block *block, const dpf_node *rows);
 /* Whether the node slices the slots of one type of neighbor, or of all, from its operand. */
@@ -152,10 +169,11 @@ bool dpf_pb_read_long_range(const dpf_pb *pb);
 bool dpf_pb_match_soft_min(dpf_pb *pb, const dpf_node **energies);
 /* Once the parts are read. */
 bool dpf_pb_read_short_range(const dpf_pb *pb);
+/* Reads a member of a linear_ener that is only a table, with its derivatives. */
+bool dpf_pb_read_pair_table(dpf_pb *pb, const dpf_pb_outputs *outputs);
 
 /* pb_derivatives.c: checks that these outputs are the slopes of the energy, or of each component
  * of the tensors' sum, with nothing added. */
-bool dpf_pb_check_derivatives(const dpf_pb *pb, const dpf_node *force, const dpf_node *virial,
-                              const dpf_node *atom_virial);
+bool dpf_pb_check_derivatives(const dpf_pb *pb, const dpf_pb_outputs *given);
 
 #endif

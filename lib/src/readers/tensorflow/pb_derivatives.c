@@ -74,8 +74,9 @@ static const dpf_node *component_of(const dpf_pb *pb, const dpf_node *output, in
              : output;
 }
 
-bool dpf_pb_check_derivatives(const dpf_pb *pb, const dpf_node *force, const dpf_node *virial,
-                              const dpf_node *atom_virial) {
+bool dpf_pb_check_derivatives(const dpf_pb *pb, const dpf_pb_outputs *given) {
+  const dpf_node *force = given->of[DPF_FORCE], *virial = given->of[DPF_VIRIAL];
+  const dpf_node *atom_virial = given->of[DPF_ATOM_VIRIAL];
   for (int c = 0; c < dpf_tensor_size(pb->model->tensor.form); c++)
     if (!check_outputs(&(outputs){pb, component_of(pb, force, c), component_of(pb, virial, c),
                                   component_of(pb, atom_virial, c)}))

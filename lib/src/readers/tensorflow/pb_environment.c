@@ -3,7 +3,7 @@
 
 #include "readers/tensorflow/pb.h"
 
-static bool check_inputs(const dpf_pb *pb, const dpf_node *environment) {
+bool dpf_pb_check_inputs(const dpf_pb *pb, const dpf_node *environment) {
   dpf_match match = {.graph = pb->graph};
   return dpf_expect(&match, dpf_tf_operand(pb->graph, environment, DPF_COORDINATE_INPUT),
                     "#t_coord", "the coordinates") &&
@@ -41,7 +41,7 @@ dpf_descriptor *dpf_pb_add_part(dpf_pb *pb, const dpf_node *environment, dpf_for
                                       (dpf_cutoff){radius, start, radius - start, 0}, pb->model);
   if (!part) return NULL;
   pb->environments[pb->model->part_count - 1] = environment;
-  return check_inputs(pb, environment) && read_sel(pb, environment, part) &&
+  return dpf_pb_check_inputs(pb, environment) && read_sel(pb, environment, part) &&
                  read_statistics(pb, environment, part)
              ? part
              : NULL;

@@ -10,7 +10,6 @@ static const struct {
 } marks[] = {
     {"", "spin_attr/", "spin"},
     {"DprcPairwiseIdx", NULL, "pairwise DPRc (pairwise_dprc)"},
-    {"", "_model0", "a linear combination of models (linear_ener)"},
     {"Descrpt", NULL, "the descriptor loc_frame"},
     {"DescrptSeAMask", NULL, "the descriptor se_a_mask"},
     {"DescrptSeAEf DescrptSeAEfPara DescrptSeAEfVert", NULL, "the descriptor se_a_ef"},

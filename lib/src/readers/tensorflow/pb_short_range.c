@@ -1,6 +1,7 @@
-/* Reads a short-range table (use_srtab), and its soft-min switch. */
+/* Reads a short-range table (use_srtab), and its soft-min switch; or a table alone. */
 #include <string.h>
 
+#include "readers/common/linear.h"
 #include "readers/tensorflow/pb.h"
 
 #define NEIGHBORS "types, environment:2, environment:3, #t_natoms"
@@ -93,4 +94,35 @@ bool dpf_pb_read_short_range(const dpf_pb *pb) {
                              .sw_rmax = dpf_node_attribute(share, "rmax")->number,
                              .halves_virial = true};
   return table->biases && read_neighbors(pb, table) && read_cubics(pb, table);
+}
+
+static bool check_table_outputs(const dpf_pb *pb, const dpf_pb_outputs *outputs) {
+  dpf_match match = pb->soft_min;
+  return dpf_pb_check_total(pb, outputs) &&
+         dpf_expect(&match, dpf_pb_value_of(pb, outputs->of[DPF_VIRIAL]), "Sum(table:2, 1)",
+                    "the virial of a pair table") &&
+         dpf_expect(&match, outputs->of[DPF_FORCE], "Reshape(table:1, _)",
+                    "the forces of a pair table") &&
+         dpf_expect(&match, outputs->of[DPF_ATOM_VIRIAL], "Reshape(table:2, _)",
+                    "the atomic virials of a pair table");
+}
+
+bool dpf_pb_read_pair_table(dpf_pb *pb, const dpf_pb_outputs *outputs) {
+  dpf_match *match = &pb->soft_min;
+  *match = (dpf_match){.graph = pb->graph};
+  if (!dpf_expect(match, dpf_pb_value_of(pb, outputs->of[DPF_BY_ATOM]), TABLE, "a pair table"))
+    return false;
+  const dpf_node *environment = dpf_bound(match, "environment"), *op = dpf_bound(match, "table");
+  const Dpf__Pb__List *sel = dpf_node_attribute(environment, "sel_a")->list;
+  if (!dpf_node_is(environment, "ProdEnvMatAMix") || !sel || sel->n_integers != 1 ||
+      !dpf_pb_is_types(pb, dpf_bound(match, "types")) ||
+      !dpf_tf_is_all(pb->graph, dpf_bound(match, "share"), 1))
+    return DPF_UNEXPECTED(pb->graph, op, "a pair table on one list of neighbors");
+  if (!dpf_pb_check_inputs(pb, environment) ||
+      !dpf_begin_pair_table(pb->file, dpf_node_attribute(environment, "rcut_r")->number,
+                            sel->integers[0], pb->model))
+    return false;
+  pb->model->short_range.halves_virial = true;
+  return check_sel(pb, op, pb->model->parts) && read_cubics(pb, &pb->model->short_range) &&
+         check_table_outputs(pb, outputs);
 }

@@ -6,6 +6,9 @@
 /* Lists have spaces between. */
 static const char any_module[] =
     "training _is_full_backward_hook trainable seed ntypes type_map precision prec @version";
+#define ANY_MODEL                                                                      \
+  "atomic_model model_def_script min_nbor_dist precision_dict reverse_precision_dict " \
+  "global_pt_float_precision global_pt_ener_float_precision _hessian_enabled "
 #define ANY_ATOMIC_MODEL                                                                   \
   "out_bias out_std bias_keys max_out_size n_out rcond preset_out_bias data_stat_protect " \
   "_observed_type atom_excl pair_excl atom_exclude_types pair_exclude_types rcut sel "
@@ -71,13 +74,11 @@ static const struct {
   const char *harmless; /* read, or of no effect on the energy */
   const char *unset;    /* options that must be off */
 } classes[] = {
-    [DPF_CLASS_ENERGY_MODEL] =
-        {{"EnergyModel DPZBLModel", NULL},
-         0,
-         "atomic_model model_def_script min_nbor_dist precision_dict reverse_precision_dict "
-         "global_pt_float_precision global_pt_ener_float_precision _hessian_enabled "
-         "inter_potential",
-         ""},
+    [DPF_CLASS_ENERGY_MODEL] = {{"EnergyModel DPZBLModel LinearEnergyModel", NULL},
+                                0,
+                                ANY_MODEL "inter_potential shared_links",
+                                ""},
+    [DPF_CLASS_TENSOR_MODEL] = {{"DipoleModel PolarModel", NULL}, 0, ANY_MODEL, ""},
     [DPF_CLASS_MODEL_SETTINGS] = {{"Model:standard Model:dpa4 Model:DPA4 Model:sezm Model:SeZM",
                                    NULL},
                                   0,
@@ -93,6 +94,10 @@ static const struct {
                                       0,
                                       ANY_MODEL_SETTINGS "mode r_inner r_outer",
                                       MODEL_UNSET MODEL_EXCLUSIONS},
+    [DPF_CLASS_TABLE_SETTINGS] = {{"Model:pairtab", NULL},
+                                  0,
+                                  ANY_MODEL_SETTINGS "tab_file rcut sel",
+                                  MODEL_UNSET MODEL_EXCLUSIONS},
     [DPF_CLASS_PT2_ROOT] =
         {{NULL, "dict"},
          0,
@@ -108,13 +113,14 @@ static const struct {
          "has_default_chg_spin default_chg_spin chg_spin_table_ranges has_comm_artifact "
          "has_message_passing charge_state_constants",
          "is_spin"},
-    [DPF_CLASS_ATOMIC_MODEL] = {{"DPEnergyAtomicModel DPAtomicModel", "Model:standard"},
-                                2,
-                                ANY_ATOMIC_MODEL
-                                "descriptor fitting_net fitting enable_eval_descriptor_hook "
-                                "eval_descriptor_list enable_eval_fitting_last_layer_hook "
-                                "eval_fitting_last_layer_list add_chg_spin_ebd dens_force_rmsd",
-                                "dens_fitting_net"},
+    [DPF_CLASS_ATOMIC_MODEL] =
+        {{"DPEnergyAtomicModel DPAtomicModel DPDipoleAtomicModel DPPolarAtomicModel",
+          "Model:standard"},
+         2,
+         ANY_ATOMIC_MODEL "descriptor fitting_net fitting enable_eval_descriptor_hook "
+                          "eval_descriptor_list enable_eval_fitting_last_layer_hook "
+                          "eval_fitting_last_layer_list add_chg_spin_ebd dens_force_rmsd",
+         "dens_fitting_net"},
     [DPF_CLASS_SEZM_MODEL] = {{NULL, "Model:SeZM"},
                               1,
                               "atomic_model bridging_method bridging_r_inner bridging_r_outer",
@@ -124,9 +130,9 @@ static const struct {
                                      ANY_ATOMIC_MODEL
                                      "descriptor fitting dens_force_rmsd active_mode",
                                      "dens_fitting"},
-    [DPF_CLASS_SUM] = {{"BridgedAtomicModel", "Model:linear"},
+    [DPF_CLASS_SUM] = {{"LinearEnergyAtomicModel", "Model:linear"},
                        3,
-                       ANY_ATOMIC_MODEL "models mapping_list weights",
+                       ANY_ATOMIC_MODEL "models mapping_list weights mixed_types_list rcuts nsels",
                        ""},
     [DPF_CLASS_REPULSION] = {{"InnerPotentialAtomicModel", "Model:inner_potential"},
                              1,
@@ -323,6 +329,17 @@ static const struct {
                               "matrix bias w b eps uni_init num_in",
                               ""},
     [DPF_CLASS_FITTING] = {{"EnergyFittingNet", "Fitting:ener"}, 4, ANY_FITTING, FITTING_UNSET},
+    /* These back ends ignore sel_type. */
+    [DPF_CLASS_DIPOLE_FITTING] = {{"DipoleFittingNet", "Fitting:dipole"},
+                                  4,
+                                  ANY_FITTING
+                                  "embedding_width sel_type r_differentiable c_differentiable",
+                                  FITTING_UNSET},
+    [DPF_CLASS_POLAR_FITTING] =
+        {{"PolarFittingNet", "Fitting:polar"},
+         5,
+         ANY_FITTING "embedding_width sel_type fit_diag scale shift_diag constant_matrix",
+         FITTING_UNSET},
     [DPF_CLASS_NETS] = {{"NetworkCollection", "NetworkCollection"},
                         1,
                         "networks _networks ndim network_type",
@@ -344,14 +361,17 @@ static const char *const familiar_names[][2] = {
     {"DescrptDPA2 Descriptor:dpa2", "DPA-2 within a hybrid"},
     {"DescrptDPA3 Descriptor:dpa3", "DPA-3 within a hybrid"},
     {"SeZMModel DescrptSeZM Model:SeZM Model:dpa4 Descriptor:SeZM Descriptor:dpa4",
-     "DPA-4 within a hybrid, or under `dp --pt` in a model whose type is not dpa4"},
+     "DPA-4 within a hybrid or a linear_ener, or under `dp --pt` in a model whose type is not "
+     "dpa4"},
     {"DescrptDPA4C Descriptor:dpa4c", "DPA4C within a hybrid"},
     {"use_spin spin_channels", "spin"},
     {"DescrptHybrid Descriptor:hybrid", "a hybrid within a hybrid"},
     {"SpinEnergyModel dict:spin_ener dict:native_spin Model:native_spin is_spin", "spin"},
-    {"LinearEnergyModel Model:linear Model:linear_ener", DPF_LINEAR_MODEL},
-    {"DipoleModel Fitting:dipole", "a dipole fitting"},
-    {"PolarModel Fitting:polar", "a polarisability fitting"},
+    {"LinearEnergyAtomicModel Model:linear Model:linear_ener",
+     "a linear_ener within a linear_ener"},
+    {"Model:inner_potential", DPF_OTHER_BRIDGE},
+    {"shared_dict", "shared_dict in a linear_ener that is not frozen"},
+    {"DipoleFittingNet Fitting:dipole PolarFittingNet Fitting:polar", DPF_TENSOR_ELSEWHERE},
     {"DOSModel Fitting:dos", "a density-of-states fitting"},
     {"PropertyModel Fitting:property", "a property fitting"},
     {"old_impl filter_layers_old", "old_impl"},

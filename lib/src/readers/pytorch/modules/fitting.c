@@ -1,4 +1,5 @@
 /* Reads the fitting nets from PyTorch's files. */
+#include "model/net.h"
 #include "readers/pytorch/modules/pytorch.h"
 
 /* The inputs after the descriptor's are fparam, aparam and the case embedding. */
@@ -50,7 +51,10 @@ static bool read_nets(dpf_pytorch *self, fitting *given) {
       return DPF_UNSUPPORTED(file,
                              "a residual first fitting layer that takes fparam, aparam, a case "
                              "embedding or DPA-2's type vector");
-    if (!dpf_undo_doubling(file, net)) return false;
+    if (!dpf_undo_doubling(file, net) ||
+        (self->model->tensor.form == DPF_FULL_POLAR &&
+         !(dpf_add_transpose(file, net) && dpf_scale_outputs(file, net, 0.5))))
+      return false;
   }
   return true;
 }
@@ -83,6 +87,7 @@ static bool subtract_vacuum(dpf_pytorch *self, const fitting *given) {
   bool any = false;
   for (int64_t t = 0; t < listed; t++) any |= names_energy(view, list, t);
   if (!any) return true;
+  if (self->model->tensor.form) return DPF_UNSUPPORTED(view->file, "atom_ener in a tensor model");
   if (self->model->fparam_count + self->model->aparam_count > 0)
     return DPF_UNSUPPORTED(view->file, "atom_ener together with fparam or aparam");
   const dpf_constant_inputs *cases = &given->case_embedding;
@@ -97,17 +102,32 @@ static bool subtract_vacuum(dpf_pytorch *self, const fitting *given) {
   return true;
 }
 
+/* A full polarizability's outputs are the mean of a matrix and its transpose. */
+static void add_shifts(const dpf_model *model, const double *shifts, bool rounded,
+                       dpf_layer *last) {
+  const int side = (int)lround(sqrt(last->outputs));
+  for (int n = 0; n < last->outputs; n++) {
+    const int mirrored = model->tensor.form == DPF_FULL_POLAR ? n % side * side + n / side : n;
+    const double shift = (shifts[n] + shifts[mirrored]) / 2;
+    last->bias[n] += rounded ? (float)shift : shift;
+  }
+}
+
 static bool shift_and_mask(dpf_pytorch *self, const fitting *given) {
   const dpf_view *view = &self->view;
   dpf_model *model = self->model;
-  const double *shifts = dpf_get_array(view, given->module, "bias_atom_e", model->type_count);
-  const bool *excluded =
-      dpf_read_excluded_types(self, given->module, "emask.type_mask|exclude_types");
+  const int64_t outputs = dpf_last_layer(model->fittings)->outputs;
+  const double *shifts =
+      dpf_get_array(view, given->module, "bias_atom_e", model->type_count * outputs);
+  const bool *excluded = dpf_read_excluded_types(self, given->module, DPF_FITTING_EXCLUSIONS);
   if (!shifts || !excluded) return false;
   const bool rounded =
       dpf_is_one_of(dpf_field(view, given->module, "precision")->text, "float32 single");
   for (int t = 0; t < model->type_count; t++) {
-    dpf_add_energy(&model->fittings[t], rounded ? (float)shifts[t] : shifts[t]);
+    dpf_layer *last = dpf_last_layer(&model->fittings[t]);
+    if (last->outputs != outputs)
+      return DPF_UNSUPPORTED(view->file, "fitting nets whose shapes differ between types");
+    add_shifts(model, shifts + t * outputs, rounded, last);
     if (excluded[t] && !dpf_silence(view->file, &model->fittings[t])) return false;
   }
   return true;
@@ -117,7 +137,10 @@ bool dpf_read_pytorch_fitting(dpf_pytorch *self, const dpf_py *module) {
   const dpf_view *view = &self->view;
   dpf_model *model = self->model;
   fitting given = {.module = module};
-  return dpf_check_class(view, module, DPF_CLASS_FITTING) && read_sizes(self, &given) &&
+  const dpf_class expected = !model->tensor.form                ? DPF_CLASS_FITTING
+                             : model->tensor.form == DPF_DIPOLE ? DPF_CLASS_DIPOLE_FITTING
+                                                                : DPF_CLASS_POLAR_FITTING;
+  return dpf_check_class(view, module, expected) && read_sizes(self, &given) &&
          read_nets(self, &given) && subtract_vacuum(self, &given) &&
          fold_parameters(view, &given, "fparam_avg", "fparam_inv_std", self->input_count,
                          model->fparam_count) &&

@@ -21,16 +21,15 @@ static bool read_type_names(dpf_pytorch *self, const dpf_py *atomic) {
   return file->status == DPF_OK;
 }
 
-static bool read_nets(dpf_pytorch *self, const dpf_py *atomic, const bool *absent_pairs) {
+bool dpf_read_nets(dpf_pytorch *self, const dpf_py *atomic, const bool *absent_pairs) {
   if (strcmp(dpf_attribute(atomic, "descriptor")->text, DPF_DPA4_CLASS) == 0)
     return dpf_read_dpa4(self, atomic, absent_pairs);
   return dpf_read_pytorch_descriptor(self, dpf_field(&self->view, atomic, "descriptor"),
                                      absent_pairs) &&
-         dpf_read_pytorch_fitting(self, dpf_field(&self->view, atomic, "fitting_net|fitting"));
+         dpf_read_pytorch_fitting(self, dpf_field(&self->view, atomic, DPF_FITTING_PATH));
 }
 
-/* Adds a module's out_bias to the nets' energy, to the table's, or to both. out_std is unused. */
-static bool add_out_bias(dpf_pytorch *self, const dpf_py *atomic, dpf_net *nets, double *biases) {
+bool dpf_add_out_bias(dpf_pytorch *self, const dpf_py *atomic, dpf_net *nets, double *biases) {
   const double *shifts = dpf_get_array(&self->view, atomic, "out_bias", self->model->type_count);
   for (int t = 0; shifts && t < self->model->type_count; t++) {
     if (nets) dpf_add_energy(&nets[t], shifts[t]);
@@ -39,9 +38,8 @@ static bool add_out_bias(dpf_pytorch *self, const dpf_py *atomic, dpf_net *nets,
   return shifts != NULL;
 }
 
-/* A term may repeat the exclusions of the `whole`. */
-static bool check_term(dpf_pytorch *self, const dpf_py *whole, const dpf_py *term,
-                       dpf_class expected, const bool *absent_pairs) {
+bool dpf_check_term(dpf_pytorch *self, const dpf_py *whole, const dpf_py *term, dpf_class expected,
+                    const bool *absent_pairs) {
   const dpf_view *view = &self->view;
   const int types = self->model->type_count;
   if (!dpf_check_class(view, term, expected)) return false;
@@ -55,8 +53,9 @@ static bool check_term(dpf_pytorch *self, const dpf_py *whole, const dpf_py *ter
     same = strcmp(dpf_member(names, t)->text, self->model->type_names[t]) == 0 &&
            own_types[t] <= absent_types[t];
   for (int p = 0; same && p < types * types; p++) same = own_pairs[p] <= absent_pairs[p];
-  return same ||
-         DPF_UNSUPPORTED(view->file, "types or exclusions that hold for one term of a ZBL model");
+  return same || DPF_UNSUPPORTED(
+                     view->file,
+                     "types or exclusions that hold for one term of a ZBL model or a linear_ener");
 }
 
 /* The table takes the descriptor's whole list, so some part must keep all of that. */
@@ -83,7 +82,7 @@ static bool choose_pairs(dpf_pytorch *self, const dpf_py *term) {
                          "a short-range table on a hybrid whose largest sel is not an se_atten's");
 }
 
-static bool read_pair_table(dpf_pytorch *self, const dpf_py *term) {
+bool dpf_read_pair_table(dpf_pytorch *self, const dpf_py *term) {
   enum { START, STEP, ROWS, TYPES, INFO_SIZE };
   const dpf_view *view = &self->view;
   const int64_t types = self->model->type_count;
@@ -103,19 +102,23 @@ static bool read_pair_table(dpf_pytorch *self, const dpf_py *term) {
   return table->cubics && table->biases;
 }
 
-/* A .pt2 adds only the whole model's out_bias. A .pth adds each term's before the switch, and since
- * 3.1.1, which also brought one of these attributes, the whole model's after it. */
+/* A .pth does since 3.1.1, which also brought one of these attributes. */
+bool dpf_sum_has_bias(const dpf_pytorch *self, const dpf_py *term) {
+  return self->exportable ||
+         dpf_attribute(term, "enable_eval_fitting_last_layer_hook") != &dpf_absent ||
+         dpf_attribute(term, "_observed_type") != &dpf_absent;
+}
+
+/* A .pt2 adds only the whole model's out_bias. A .pth adds each term's before the switch, and the
+ * whole model's after it. */
 static bool add_zbl_biases(dpf_pytorch *self, const dpf_py *atomic, const dpf_py *learned,
                            const dpf_py *tabulated) {
-  const dpf_view *view = &self->view;
   dpf_net *nets = self->model->fittings;
   double *biases = self->model->short_range.biases;
-  if (self->exportable) return add_out_bias(self, atomic, nets, biases);
-  const bool adds_whole =
-      dpf_field(view, learned, "enable_eval_fitting_last_layer_hook") != &dpf_absent ||
-      dpf_field(view, learned, "_observed_type") != &dpf_absent;
-  return add_out_bias(self, learned, nets, NULL) && add_out_bias(self, tabulated, NULL, biases) &&
-         (!adds_whole || add_out_bias(self, atomic, nets, biases));
+  if (self->exportable) return dpf_add_out_bias(self, atomic, nets, biases);
+  return dpf_add_out_bias(self, learned, nets, NULL) &&
+         dpf_add_out_bias(self, tabulated, NULL, biases) &&
+         (!dpf_sum_has_bias(self, learned) || dpf_add_out_bias(self, atomic, nets, biases));
 }
 
 static bool read_zbl(dpf_pytorch *self, const dpf_py *atomic, bool *absent_pairs) {
@@ -126,10 +129,10 @@ static bool read_zbl(dpf_pytorch *self, const dpf_py *atomic, bool *absent_pairs
   if (dpf_member_count(terms) != 2) return DPF_CORRUPT(view->file, "a ZBL model needs two terms");
   table->ignored = absent_pairs;
   table->least_weight = self->exportable ? 0 : 1e-20;
-  return check_term(self, atomic, learned, DPF_CLASS_ATOMIC_MODEL, absent_pairs) &&
-         check_term(self, atomic, tabulated, DPF_CLASS_PAIR_MODEL, absent_pairs) &&
-         read_nets(self, learned, absent_pairs) && choose_pairs(self, tabulated) &&
-         read_pair_table(self, tabulated) &&
+  return dpf_check_term(self, atomic, learned, DPF_CLASS_ATOMIC_MODEL, absent_pairs) &&
+         dpf_check_term(self, atomic, tabulated, DPF_CLASS_PAIR_MODEL, absent_pairs) &&
+         dpf_read_nets(self, learned, absent_pairs) && choose_pairs(self, tabulated) &&
+         dpf_read_pair_table(self, tabulated) &&
          dpf_get_number(view, atomic, "smin_alpha", &table->softness) &&
          dpf_get_number(view, atomic, "sw_rmin", &table->sw_rmin) &&
          dpf_get_number(view, atomic, "sw_rmax", &table->sw_rmax) &&
@@ -142,17 +145,17 @@ static bool read_bridged(dpf_pytorch *self, const dpf_py *atomic, const bool *ab
   const dpf_py *terms = dpf_field(view, atomic, "models");
   const bool swapped = dpf_is_of_class(view, dpf_member(terms, 0), DPF_CLASS_REPULSION);
   const dpf_py *learned = dpf_member(terms, swapped), *repulsion = dpf_member(terms, !swapped);
-  if (!check_term(self, atomic, learned, DPF_CLASS_ATOMIC_MODEL, absent_pairs) ||
-      !check_term(self, atomic, repulsion, DPF_CLASS_REPULSION, absent_pairs))
+  if (!dpf_check_term(self, atomic, learned, DPF_CLASS_ATOMIC_MODEL, absent_pairs) ||
+      !dpf_check_term(self, atomic, repulsion, DPF_CLASS_REPULSION, absent_pairs))
     return false;
-  return read_nets(self, learned, absent_pairs) &&
-         add_out_bias(self, learned, self->model->fittings, NULL) &&
-         add_out_bias(self, repulsion, self->model->fittings, NULL) &&
-         add_out_bias(self, atomic, self->model->fittings, NULL);
+  return dpf_read_nets(self, learned, absent_pairs) &&
+         dpf_add_out_bias(self, learned, self->model->fittings, NULL) &&
+         dpf_add_out_bias(self, repulsion, self->model->fittings, NULL) &&
+         dpf_add_out_bias(self, atomic, self->model->fittings, NULL);
 }
 
 /* Such an atom has no energy of its own, but is still a neighbor of others. */
-static bool exclude_atoms(dpf_pytorch *self, const dpf_py *atomic) {
+bool dpf_exclude_atoms(dpf_pytorch *self, const dpf_py *atomic) {
   dpf_model *model = self->model;
   const bool *excluded = dpf_read_excluded_types(self, atomic, EXCLUDED_TYPES);
   for (int t = 0; excluded && t < model->type_count; t++) {
@@ -175,8 +178,8 @@ static bool read_terms(dpf_pytorch *self, const dpf_py *atomic, bool *absent_pai
   const dpf_class kind = class_of(&self->view, atomic);
   if (kind == DPF_CLASS_ZBL) return read_zbl(self, atomic, absent_pairs);
   if (kind == DPF_CLASS_SUM) return read_bridged(self, atomic, absent_pairs);
-  return read_nets(self, atomic, absent_pairs) &&
-         add_out_bias(self, atomic, self->model->fittings, NULL);
+  return dpf_read_nets(self, atomic, absent_pairs) &&
+         dpf_add_out_bias(self, atomic, self->model->fittings, NULL);
 }
 
 bool dpf_build_pytorch_model(dpf_pytorch *self, const dpf_py *atomic) {
@@ -184,5 +187,12 @@ bool dpf_build_pytorch_model(dpf_pytorch *self, const dpf_py *atomic) {
       !read_type_names(self, atomic))
     return false;
   bool *absent_pairs = dpf_read_excluded_pairs(self, atomic, EXCLUDED_PAIRS);
-  return absent_pairs && read_terms(self, atomic, absent_pairs) && exclude_atoms(self, atomic);
+  if (!absent_pairs) return false;
+  if (dpf_is_linear(&self->view, atomic))
+    return dpf_read_pytorch_linear(self, atomic, absent_pairs);
+  if (dpf_is_tensor_fitting(&self->view, dpf_field(&self->view, atomic, DPF_FITTING_PATH))) {
+    const bool *absent_types = dpf_read_excluded_types(self, atomic, EXCLUDED_TYPES);
+    return absent_types && dpf_read_pytorch_tensor(self, atomic, absent_pairs, absent_types);
+  }
+  return read_terms(self, atomic, absent_pairs) && dpf_exclude_atoms(self, atomic);
 }

@@ -28,18 +28,19 @@ void dpf_read_pt2(dpf_archive *archive, dpf_reading *file, dpf_model *model);
 void dpf_read_pt(dpf_archive *archive, const char *wanted_head, dpf_reading *file,
                  dpf_model *model);
 
-#define DPF_LINEAR_MODEL "a linear combination of models (linear_ener)"
+#define DPF_OTHER_BRIDGE "an inner_potential in a linear_ener other than its sum with DPA-4"
+#define DPF_TENSOR_ELSEWHERE \
+  "a dipole or a polarizability on DPA-2, DPA-3, DPA-4 or DPA4C, or in a sum"
 #define DPF_DATA_MODIFIER "a data modifier, such as a long-range part (DPLR)"
-
-/* model.c. `atomic` is the module that gives each atom's energy. */
-bool dpf_build_pytorch_model(dpf_pytorch *self, const dpf_py *atomic);
 
 /* classes.c */
 typedef enum {
   DPF_CLASS_ENERGY_MODEL,
+  DPF_CLASS_TENSOR_MODEL,
   DPF_CLASS_MODEL_SETTINGS,
   DPF_CLASS_SUM_SETTINGS,
   DPF_CLASS_REPULSION_SETTINGS,
+  DPF_CLASS_TABLE_SETTINGS,
   DPF_CLASS_PT2_ROOT,
   DPF_CLASS_PT2_METADATA,
   DPF_CLASS_ATOMIC_MODEL,
@@ -95,6 +96,8 @@ typedef enum {
   DPF_CLASS_GATED_ATTENTION,
   DPF_CLASS_LAYER_NORM,
   DPF_CLASS_FITTING,
+  DPF_CLASS_DIPOLE_FITTING,
+  DPF_CLASS_POLAR_FITTING,
   DPF_CLASS_NETS,
   DPF_CLASS_EMBEDDING_NET,
   DPF_CLASS_FITTING_NET,
@@ -107,6 +110,25 @@ bool dpf_is_of_class(const dpf_view *view, const dpf_py *module, dpf_class expec
  * which is unknown or turns on something that is not evaluated. Passes anything for a class that
  * the format lacks. */
 bool dpf_check_class(const dpf_view *view, const dpf_py *module, dpf_class expected);
+
+/* model.c. `atomic` is the module that gives each atom's energy or tensor. */
+bool dpf_build_pytorch_model(dpf_pytorch *self, const dpf_py *atomic);
+/* Of one term of a `whole` model. It may repeat that one's types and exclusions, but have no
+ * others. */
+bool dpf_check_term(dpf_pytorch *self, const dpf_py *whole, const dpf_py *term, dpf_class expected,
+                    const bool *absent_pairs);
+bool dpf_read_nets(dpf_pytorch *self, const dpf_py *atomic, const bool *absent_pairs);
+/* Fills in the rows of the model's short-range table. */
+bool dpf_read_pair_table(dpf_pytorch *self, const dpf_py *term);
+/* Adds a module's out_bias to the nets' energy, to the table's, or to both. out_std is unused. */
+bool dpf_add_out_bias(dpf_pytorch *self, const dpf_py *atomic, dpf_net *nets, double *biases);
+/* Whether a sum with this term adds an out_bias of its own. */
+bool dpf_sum_has_bias(const dpf_pytorch *self, const dpf_py *term);
+bool dpf_exclude_atoms(dpf_pytorch *self, const dpf_py *atomic);
+
+/* linear.c. A linear_ener, unless it is that of DPA-4 and ZBL. */
+bool dpf_is_linear(const dpf_view *view, const dpf_py *atomic);
+bool dpf_read_pytorch_linear(dpf_pytorch *self, const dpf_py *atomic, const bool *absent_pairs);
 
 /* net.c. The list of a NetworkCollection's `count` nets, or NULL after a failure. */
 const dpf_py *dpf_list_nets(dpf_pytorch *self, const dpf_py *collection, int count);
@@ -154,6 +176,14 @@ bool dpf_read_dpa4(dpf_pytorch *self, const dpf_py *atomic, const bool *absent_p
 bool dpf_read_dpa4c(dpf_pytorch *self, const dpf_py *module, const bool *absent_pairs);
 
 /* fitting.c */
+#define DPF_FITTING_PATH "fitting_net|fitting"
+#define DPF_FITTING_EXCLUSIONS "emask.type_mask|exclude_types"
 bool dpf_read_pytorch_fitting(dpf_pytorch *self, const dpf_py *module);
+
+/* tensor.c */
+bool dpf_is_tensor_fitting(const dpf_view *view, const dpf_py *module);
+/* Reads a whole dipole or polarizability model. `absent_types` are its atom_exclude_types. */
+bool dpf_read_pytorch_tensor(dpf_pytorch *self, const dpf_py *atomic, const bool *absent_pairs,
+                             const bool *absent_types);
 
 #endif
