@@ -34,7 +34,7 @@ class ComputeDeepTensor : public Compute {
     runner.follow_atoms();
     if (atom->nmax > capacity) grow();
     runner.evaluate(flat(array_atom));
-    for (int i = 0; i < atom->nlocal; i++)
+    for (int i = 0; igroup != 0 && i < atom->nlocal; i++)
       if (!(atom->mask[i] & groupbit)) std::fill_n(array_atom[i], size_peratom_cols, 0.0);
   }
 

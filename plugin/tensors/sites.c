@@ -53,7 +53,7 @@ static void move_to(const dpp_bonded_atoms *atoms, int site, const place *to) {
   memcpy(atoms->positions[site], to->position, sizeof to->position);
 }
 
-/* This rank's strays are `total` strays' from `first` on. `ids` and `places` start as zeros. */
+/* Of all `total` strays, this rank's start at `first`. `ids` and `places` start as zeros. */
 static void fetch_owners(const dpp_sites *sites, const dpp_bonded_atoms *atoms,
                          const dpp_host *host, int first, int total, double *ids, place *places) {
   const dpp_link *end = sites->links + sites->count;
@@ -74,8 +74,9 @@ static void fetch_owners(const dpp_sites *sites, const dpp_bonded_atoms *atoms,
 /* A stray is a site whose owner is another rank's, as after read_data or read_restart. */
 static bool send_strays(const dpp_sites *sites, const dpp_bonded_atoms *atoms, const dpp_host *host,
                         int own_count, dpf_error *error) {
-  double total = own_count;
-  host->sum(host->context, &total, 1);
+  double sum = own_count;
+  host->sum(host->context, &sum, 1);
+  const int total = (int)sum;
   if (total == 0) return true;
   double *counts = calloc(host->rank_count, sizeof *counts), *ids = calloc(total, sizeof *ids);
   place *places = calloc(total, sizeof *places);
@@ -85,7 +86,7 @@ static bool send_strays(const dpp_sites *sites, const dpp_bonded_atoms *atoms, c
     host->sum(host->context, counts, host->rank_count);
     int first = 0;
     for (int rank = 0; rank < host->rank; rank++) first += (int)counts[rank];
-    fetch_owners(sites, atoms, host, first, (int)total, ids, places);
+    fetch_owners(sites, atoms, host, first, total, ids, places);
   }
   free(counts);
   free(ids);
@@ -116,8 +117,8 @@ static bool check_link(const dpp_sites *sites, const dpp_bonded_atoms *atoms, dp
                        dpf_error *error) {
   const int64_t site = id_of(atoms, link.site), owner = owner_id_of(atoms, link.site);
   if (link.owner < 0)
-    return DPP_FAIL(error, "site %" PRId64 " has lost atom %" PRId64 ", which it is bonded to", site,
-                    owner);
+    return DPP_FAIL(error, "site %" PRId64 " has lost atom %" PRId64 ", which it is bonded to",
+                    site, owner);
   if (sites->keywords->site_type_of[atoms->types[link.owner]] != atoms->types[link.site])
     return DPP_FAIL(error,
                     "site %" PRId64 " is bonded to atom %" PRId64

@@ -1,6 +1,6 @@
 #include "tensors/tensor_model.h"
 
-#include <stdlib.h>
+#include <string.h>
 
 bool dpp_tensor_model_load(dpp_tensor_model *model, const char *path, dpf_error *error) {
   const dpp_host *host = &model->host;
@@ -81,6 +81,18 @@ void dpp_tensor_model_offer(dpp_tensor_model *model, dpf_allocation tensors) {
   model->frame.lockable[0] = tensors;
 }
 
+/* An engine adds its zeros to some array. A GPU does that faster to one that it may lock. */
+static bool reserve_zero_forces(dpp_tensor_model *model, size_t atom_count, dpf_error *error) {
+  dpp_buffer *forces = &model->zero_forces;
+  if (forces->values && forces->capacity >= 3 * atom_count) return true;
+  dpf_engine_unlock_arrays(model->engine);
+  model->frame.lockable[1] = (dpf_allocation){0};
+  if (!dpp_buffer_reserve(forces, 3 * atom_count, error)) return false;
+  model->frame.lockable[1] = (dpf_allocation){forces->values, forces->capacity * sizeof(double)};
+  memset(forces->values, 0, forces->capacity * sizeof(double));
+  return true;
+}
+
 /* Candidates are kept only if they are as old as LAMMPS's own. A compute that is seldom used then
  * searches no farther than the cutoff. */
 static bool make_frame(dpp_tensor_model *model, const dpp_tensor_call *call, dpf_error *error) {
@@ -93,14 +105,16 @@ static bool make_frame(dpp_tensor_model *model, const dpp_tensor_call *call, dpf
   }
   frame->change = renew ? DPF_ATOMS_NEW : DPF_ATOMS_MOVED;
   frame->atoms = call->atoms;
-  return dpp_positions_in_angstrom(&frame->atoms, length, &model->positions, error);
+  return reserve_zero_forces(model, call->atoms.count, error) &&
+         dpp_positions_in_angstrom(&frame->atoms, length, &model->positions, error);
 }
 
 bool dpp_tensor_model_evaluate(dpp_tensor_model *model, const dpp_tensor_call *call,
                                double *tensors, dpf_error *error) {
-  dpf_result result = {.forces = call->forces, .force_scale = 1, .atom_tensors = tensors};
-  if (!make_frame(model, call, error) ||
-      dpf_evaluate(model->engine, 0, &model->frame, &result, error) != DPF_OK) {
+  const bool has_frame = make_frame(model, call, error);
+  dpf_result result = {
+      .forces = model->zero_forces.values, .force_scale = 1, .atom_tensors = tensors};
+  if (!has_frame || dpf_evaluate(model->engine, 0, &model->frame, &result, error) != DPF_OK) {
     model->has_candidates = false;
     return false;
   }
@@ -132,4 +146,5 @@ void dpp_tensor_model_free(dpp_tensor_model *model) {
   dpp_committee_clear(&model->file);
   dpp_keywords_clear(&model->keywords);
   dpp_buffer_free(&model->positions);
+  dpp_buffer_free(&model->zero_forces);
 }

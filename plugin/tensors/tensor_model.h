@@ -26,14 +26,13 @@ typedef struct {
 
   dpf_frame frame; /* of the last call */
   bool has_candidates;
-  dpp_buffer positions;
+  dpp_buffer positions, zero_forces;
 } dpp_tensor_model;
 
 /* In the deck's units. */
 typedef struct {
   int64_t step;
   dpf_atoms atoms;
-  double *forces;    /* [count][3]; left as they are */
   bool reneighbored; /* since the last call */
   bool just_built;   /* and the atoms are still where that found them */
   double skin;

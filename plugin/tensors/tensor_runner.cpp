@@ -125,7 +125,6 @@ bool TensorRunner::follow_atoms() {
   unlock_freed_arrays();
   call.step = update->ntimestep;
   call.atoms = atoms_of(*atom);
-  call.forces = flat(atom->f);
   call.skin = neighbor->skin;
   call.just_built = neighbor->ago == 0 && !between_runs;
   call.reneighbored = between_runs || neighbor->ago == 0 || neighbor->lastcall != last_build ||
