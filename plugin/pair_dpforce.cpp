@@ -115,10 +115,6 @@ void PairDPForce::init_style() {
   if (dpp_style_writes_deviation(&style) && style.keywords.atomic && !atom->tag_enable)
     fail_everywhere("the keyword atomic needs atom IDs");
   start();
-  if (style.committee.info.long_range && !has_fix_dplr(*lmp))
-    fail_everywhere(std::string(style.keywords.arguments.words[0]) +
-                    " is a DPLR model, of which the pair style gives only the short-range part; it "
-                    "needs fix dplr and kspace_style pppm/dplr");
   dpp_style_prepare_run(&style, masses_of(*atom));
   request_list();
   widen_ghosts_for_phonons();
@@ -146,6 +142,14 @@ bool PairDPForce::may_be_trial(bool same_step) {
   return std::exchange(step_had_trials, repeats) || repeats;
 }
 
+// Not in init_style, which write_data also calls, perhaps before the fix is defined.
+void PairDPForce::refuse_half_of_dplr() {
+  if (style.committee.info.long_range && !has_fix_dplr(*lmp))
+    fail_everywhere(std::string(style.keywords.arguments.words[0]) +
+                    " is a DPLR model, of which the pair style gives only the short-range part; it "
+                    "needs fix dplr and kspace_style pppm/dplr");
+}
+
 void PairDPForce::compute(int eflag, int vflag) {
   if (!style.engine || !list)
     fail_everywhere("a run after pair_style cannot skip its setup with pre no");
@@ -154,6 +158,7 @@ void PairDPForce::compute(int eflag, int vflag) {
     restore_ghost_cutoff();
     refuse_wrong_computes();
     refuse_cut_off_phonons();
+    refuse_half_of_dplr();
   }
   const bool reneighbored = update_neighbors();  // before any compute builds a list
   count_if_balancing_is_next(reneighbored);

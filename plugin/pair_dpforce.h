@@ -63,6 +63,7 @@ class PairDPForce : public Pair {
   void read_units();
   void start();
   bool may_be_trial(bool same_step);
+  void refuse_half_of_dplr();
   void prepare_tallies(int eflag, int vflag);
 
   // pair_host.cpp

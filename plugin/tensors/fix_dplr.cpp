@@ -48,7 +48,10 @@ class FixDPLR : public Fix {
   void pre_force(int) override;
   void pre_reverse(int eflag, int vflag) override;
   void post_run() override;
-  void setup_pre_exchange() override { pre_exchange(); }
+  // write_data and write_restart call this too, and must leave the sites where they are.
+  void setup_pre_exchange() override {
+    if (update->whichflag != 0) pre_exchange();
+  }
   void setup_pre_force(int vflag) override { pre_force(vflag); }
   void setup_pre_reverse(int eflag, int vflag) override { pre_reverse(eflag, vflag); }
   void min_pre_exchange() override { pre_exchange(); }

@@ -43,6 +43,17 @@ TEST a_restart_goes_on(void) {
   PASS();
 }
 
+TEST writing_data_changes_nothing(void) {
+  session_start();
+  RUN(SITES PAIR KSPACE "write_data ${scratch}/data\n" FIX "run 0");
+  const char *offset = "(z[25]-z[1])^2";
+  const double before = session_value(offset);
+  RUN("write_data ${scratch}/data");
+  ASSERT(before > 1e-4);
+  ASSERT_NEAR(before, session_value(offset), 1e-12);
+  PASS();
+}
+
 static double energy_after(const char *format, double step) {
   return session_run(format, step) && session_run("run 0") ? session_value("pe") : NAN;
 }
@@ -147,6 +158,7 @@ SUITE(dplr) {
       "compute dipoles all deeptensor/atom ${dplr}\ndump d all custom 1 ${scratch}/d c_dipoles[*]"};
   for (int k = 0; k < COUNT(changes); k++) RUN_TEST1(the_trajectory_stays_with, changes[k]);
   RUN_TEST(a_restart_goes_on);
+  RUN_TEST(writing_data_changes_nothing);
 
   static const char *const systems[] = {
       SITES PAIR KSPACE FIX, SITES PAIR FIX_IN_FIELD, SITES PAIR_ON_SITES KSPACE FIX,
