@@ -16,6 +16,8 @@ static void require(bool ok, const char *promise, const dpf_error *error) {
 static void evaluate(dpf_engine *engine, const dpf_model_info *info) {
   static const double positions[ATOMS][3] = {{0, 0, 0}, {0.9, 0.3, 0.1}, {-0.4, 1.9, 0.7}};
   const size_t parameter_count = (size_t)info->fparam_count + (size_t)ATOMS * info->aparam_count;
+  static const double weights[9 * ATOMS] = {1, -2, 3, 4};
+  double tensors[9 * ATOMS];
   double forces[ATOMS][3] = {0}, *parameters = calloc(parameter_count + 1, sizeof *parameters);
   const dpf_frame frame = {.atoms = {.owned_count = ATOMS,
                                      .count = ATOMS,
@@ -23,8 +25,12 @@ static void evaluate(dpf_engine *engine, const dpf_model_info *info) {
                                      .types = (const int[ATOMS]){0, 1, 1}},
                            .fparam = parameters,
                            .aparam = parameters,
-                           .charge_spin = (const double[]){-1, 2}};
-  dpf_result result = {.forces = *forces, .force_scale = 1, .want_virial = true};
+                           .charge_spin = (const double[]){-1, 2},
+                           .tensor_weights = info->tensor_size ? weights : NULL};
+  dpf_result result = {.forces = *forces,
+                       .force_scale = 1,
+                       .want_virial = true,
+                       .atom_tensors = info->tensor_size ? tensors : NULL};
   dpf_error error = {0};
   const dpf_status status = dpf_evaluate(engine, 0, &frame, &result, &error);
   free(parameters);
@@ -33,6 +39,8 @@ static void evaluate(dpf_engine *engine, const dpf_model_info *info) {
   for (int v = 0; status == DPF_OK && v < 3 * ATOMS; v++)
     require(isfinite(forces[v / 3][v % 3]) && isfinite(result.energy), "results are finite",
             &error);
+  for (int v = 0; status == DPF_OK && v < info->tensor_size * ATOMS; v++)
+    require(isfinite(tensors[v]), "tensors are finite", &error);
 }
 
 /* DPFORCE_DEVICE=cpu also builds the model's tables, which is far slower. */
@@ -50,13 +58,17 @@ static void run_model(const dpf_model *model) {
           "a model that loads gets an engine, or is refused", &error);
   if (status == DPF_OK) evaluate(engine, &info);
   dpf_engine_free(engine);
+  if (info.long_range) run_model(info.long_range->dipole);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   dpf_model *model;
   dpf_error error = {0};
-  const dpf_load_options options = {
-      .path = "given", .bytes = bytes, .size = size, .head = size % 2 ? "melt" : NULL};
+  const dpf_load_options options = {.path = "given",
+                                    .bytes = bytes,
+                                    .size = size,
+                                    .head = size % 2 ? "melt" : NULL,
+                                    .allow_long_range = true};
   const dpf_status status = dpf_model_load_with(&options, &model, &error);
   if (status == DPF_OK) run_model(model);
   else

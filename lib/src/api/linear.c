@@ -155,7 +155,10 @@ dpf_status dpf_create_with_members(dpf_backend_creator *create, const dpf_setup 
   if (!has_members) return create(setup, backend, error);
   linear_backend *self = malloc(sizeof *self);
   if (!self) return DPF_OUT_OF_MEMORY(error);
-  *self = (linear_backend){.calls = {evaluate, unlock_arrays, destroy}, setup, *setup};
+  *self = (linear_backend){
+      .calls = {.evaluate = evaluate, .unlock_arrays = unlock_arrays, .destroy = destroy},
+      .whole = setup,
+      .setup = *setup};
   dpf_backend *inner;
   dpf_status status = list_members(self, error);
   if (status == DPF_OK) status = create(&self->setup, &inner, error);

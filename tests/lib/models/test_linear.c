@@ -20,11 +20,11 @@ TEST it_runs_in_a_batch(const char *name) {
 TEST it_runs_beside_other_models(void) {
   const test_case cases[] = {load_linear("graph"), load_case("water-0"), load_linear("script")};
   const dpf_model *models[] = {cases[0].model, cases[1].model, cases[2].model};
-  dpf_engine *engine = engine_with(models, COUNT_OF(models), tested_options());
+  dpf_engine *engine = engine_with(models, COUNT_OF(cases), tested_options());
   sample atoms = with_ghosts(&cases->cell, reach_of(cases->model));
   const test_list *list = list_within(&atoms, reach_of(cases->model));
   for (int step = 0; step < 2; step++, shake(&atoms, 0.1))
-    for (int m = 0; m < COUNT_OF(models); m++) {
+    for (int m = 0; m < COUNT_OF(cases); m++) {
       dpf_frame frame = frame_of(&atoms, list);
       frame.change = m > 0 ? DPF_ATOMS_SAME : step > 0 ? DPF_ATOMS_MOVED : DPF_ATOMS_NEW;
       const outcome got = evaluate_model(engine, m, &frame);
