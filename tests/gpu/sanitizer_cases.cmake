@@ -22,7 +22,8 @@ endfunction()
 
 foreach(tool IN ITEMS memcheck initcheck)
   foreach(program IN ITEMS
-      forms tensors fparam_gradients dpa4 dpa4c active_types cell device_arrays engine faults formatter graph_ops graph_runs)
+      forms tensors fparam_gradients dpa4 dpa4c active_types cell device_arrays engine
+      faults formatter graph_ops graph_runs)
     sanitize(${tool} ${program})
   endforeach()
   sanitize(${tool} sizes with_wide_nets) # large systems take other variants of the kernels
