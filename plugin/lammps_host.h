@@ -48,10 +48,12 @@ dpp_host host_of(Owner *owner) {
     if (lmp.comm->me == 0) lmp.error->warning(FLERR, std::string("dpforce: ") + text);
   };
   host.sum = [](void *context, double *values, int count) {
-    MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_DOUBLE, MPI_SUM, lammps_of<Owner>(context).world);
+    MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_DOUBLE, MPI_SUM,
+                  lammps_of<Owner>(context).world);
   };
   host.max = [](void *context, double *values, int count) {
-    MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_DOUBLE, MPI_MAX, lammps_of<Owner>(context).world);
+    MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_DOUBLE, MPI_MAX,
+                  lammps_of<Owner>(context).world);
   };
   host.broadcast = [](void *context, void *bytes, int size, int root) {
     MPI_Bcast(bytes, size, MPI_BYTE, root, lammps_of<Owner>(context).world);

@@ -1,4 +1,4 @@
-// A call is one CUDA graph: charges in, spread, transform, solve, transform back, gather, forces out.
+// A call is one CUDA graph: spread the charges, transform, solve, transform back, gather forces.
 #include <algorithm>
 #include <cmath>
 #include <cstring>

@@ -48,8 +48,8 @@ ComputeFparamSlope::ComputeFparamSlope(LAMMPS *lammps, int count, char **argumen
   const size_t bracket = std::min(source.find('['), source.size());
   name = source.substr(2, bracket - 2);
   if (indexed)
-    index = utils::inumeric(FLERR, source.substr(bracket + 1, source.size() - bracket - 2), false,
-                            lmp);
+    index =
+        utils::inumeric(FLERR, source.substr(bracket + 1, source.size() - bracket - 2), false, lmp);
   // It is DeePMD-kit's step for a finite difference.
   require(count == 4 || utils::numeric(FLERR, arguments[4], false, lmp) > 0,
           "delta must be positive");

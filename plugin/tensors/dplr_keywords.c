@@ -20,7 +20,8 @@ static bool parse_whole(keyword key, const char *word, int least, int most, int 
   char *end = NULL;
   const long parsed = strtol(word, &end, 10);
   if (end == word || *end || parsed < least || parsed > most)
-    return DPP_FAIL(error, "'%s' after %s is neither a whole number from %d to %d nor a keyword (%s)",
+    return DPP_FAIL(error,
+                    "'%s' after %s is neither a whole number from %d to %d nor a keyword (%s)",
                     word, names[key], least, most, dpp_join(names, KEYWORD_COUNT).chars);
   *value = (int)parsed;
   return true;
@@ -29,7 +30,8 @@ static bool parse_whole(keyword key, const char *word, int least, int most, int 
 static bool parse_associations(const parser *p, const char *const *words, int count,
                                dpf_error *error) {
   dpp_dplr_keywords *keywords = p->keywords;
-  if (count % 2) return DPP_FAIL(error, "type_associate needs pairs of an atom's and a site's type");
+  if (count % 2)
+    return DPP_FAIL(error, "type_associate needs pairs of an atom's and a site's type");
   for (int k = 0; k < count; k += 2) {
     int real = 0, site = 0;
     if (!parse_whole(TYPE_ASSOCIATE, words[k], 1, p->type_count, &real, error) ||

@@ -36,7 +36,7 @@ bool dpp_elements_of_stock_style(const char *const *elements, int element_count,
   int met = 0;
   for (int type = 1; model->type_names && type <= type_count; type++) {
     const int element = element_of_type[type];
-    /* Elements are numbered as they first appear, unless the style has put its own numbers there. */
+    /* Elements are numbered as they first appear, unless the style has numbered them. */
     if (element > met || element >= element_count)
       return DPP_FAIL(error, "the pair style's elements cannot be read");
     met += element == met;
