@@ -24,8 +24,8 @@ add(lammps.launches.gpu.double gpu ${LAMMPS_EXECUTABLE} -s ranks)' \
   >"$project/tests/nested/CMakeLists.txt"
 exits 0 "$CMAKE" -S "$project" -B "$project/build" -D LAMMPS_EXECUTABLE="$project/lmp"
 mv "$project/build" "$build"
-for name in forms tensors fparam_gradients dpa4 dpa4c active_types cell device_arrays engine faults formatter graph_ops \
-  graph_runs sizes; do
+for name in forms tensors fparam_gradients dpa4 dpa4c active_types cell device_arrays engine faults \
+  formatter graph_ops graph_runs sizes batch; do
   program "$build/bin/test_$name" 'test -d tests/fixtures'
 done
 program "$SCRATCH/lammps/lmp" 'echo "lmp $*"'
