@@ -4,6 +4,7 @@
 
 #include "api/engine.h"
 #include "api/lattice.h"
+#include "base/raise_to.h"
 
 /* For one frame with fewer, the host makes them sooner than a GPU can be asked to. */
 #define FEWEST_IMAGES_ON_GPU 4000
@@ -216,8 +217,6 @@ static void scatter(const job *self, const dpf_batch_result *out) {
   }
 }
 
-static void raise_to(int *most, int count) { *most = count > *most ? count : *most; }
-
 static dpf_status run_model(const job *self, int model, dpf_change change, dpf_batch_result *out,
                             dpf_error *error) {
   dpf_expansion *expansion = &self->state->expansion;
@@ -235,8 +234,8 @@ static dpf_status run_model(const job *self, int model, dpf_change change, dpf_b
   DPF_TRY(collect(self, &result, out, error));
   scatter(self, out);
   for (int type = 0; type < DPF_MAX_TYPES; type++)
-    raise_to(&out->sel_needed[type], result.sel_needed[type]);
-  raise_to(&out->shared_sel_needed, result.shared_sel_needed);
+    dpf_raise_to(&out->sel_needed[type], result.sel_needed[type]);
+  dpf_raise_to(&out->shared_sel_needed, result.shared_sel_needed);
   return DPF_OK;
 }
 

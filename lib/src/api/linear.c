@@ -5,6 +5,7 @@
 
 #include "backend/cell_space.h"
 #include "base/buffer.h"
+#include "base/raise_to.h"
 
 typedef struct {
   dpf_backend calls;
@@ -58,15 +59,11 @@ static dpf_status add_array(linear_backend *self, bool on_device, const array *n
   return DPF_OK;
 }
 
-static void raise_to(int *most, int value) {
-  if (value > *most) *most = value;
-}
-
 static void add_totals(const dpf_result *own, dpf_result *sum) {
   sum->energy += own->energy;
   for (int c = 0; c < 9; c++) sum->virial[c / 3][c % 3] += own->virial[c / 3][c % 3];
-  for (int t = 0; t < DPF_MAX_TYPES; t++) raise_to(&sum->sel_needed[t], own->sel_needed[t]);
-  raise_to(&sum->shared_sel_needed, own->shared_sel_needed);
+  for (int t = 0; t < DPF_MAX_TYPES; t++) dpf_raise_to(&sum->sel_needed[t], own->sel_needed[t]);
+  dpf_raise_to(&sum->shared_sel_needed, own->shared_sel_needed);
   sum->moved_past_half_skin |= own->moved_past_half_skin;
   if (own->closest_distance > 0 &&
       (sum->closest_distance == 0 || own->closest_distance < sum->closest_distance)) {

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "base/raise_to.h"
 #include "host/key_sort.h"
 
 dpf_selection dpf_selection_by_active_type(const dpf_descriptor *part,
@@ -99,13 +100,11 @@ dpf_status dpf_select_neighbors(const dpf_host_frame *host_frame, const dpf_sele
   return DPF_OK;
 }
 
-static void raise_to(int *most, int count) { *most = count > *most ? count : *most; }
-
 void dpf_note_overflow(const dpf_neighbors *neighbors, const dpf_active_types *active_types,
                        dpf_result *result) {
   for (int k = 0; k < active_types->active_count; k++)
-    raise_to(&result->sel_needed[active_types->model_type_of[k]], neighbors->of_type[k].needed);
-  raise_to(&result->shared_sel_needed, neighbors->all_needed);
+    dpf_raise_to(&result->sel_needed[active_types->model_type_of[k]], neighbors->of_type[k].needed);
+  dpf_raise_to(&result->shared_sel_needed, neighbors->all_needed);
   if (neighbors->nearest_r2 < DPF_CLOSE_DISTANCE * DPF_CLOSE_DISTANCE)
     dpf_note_close_pair(sqrt(neighbors->nearest_r2), neighbors->center, result);
 }
