@@ -81,6 +81,7 @@ class Backend : public dpf_backend {
                   device_.properties.name);
     gpu = device_.index;
     gpu_count = device_.count;
+    std::memcpy(gpu_uuid, device_.properties.uuid.bytes, sizeof gpu_uuid);
     check(cudaDeviceGetAttribute(&fp32_to_fp64_ratio, cudaDevAttrSingleToDoublePrecisionPerfRatio,
                                  device_.index),
           "telling its rate in FP64");

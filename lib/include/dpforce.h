@@ -142,7 +142,8 @@ typedef struct {
   const char *hardware;    /* such as "GPU 0, NVIDIA H100" or "CPU (no GPU found)" */
   int gpu, gpu_count;      /* the GPU in use, and how many are visible; 0 of 0 on the CPU */
   int fp32_to_fp64_ratio;  /* of that GPU's peak rates, such as 2 or 64; 0 on the CPU */
-  uint64_t reserved[7];
+  uint64_t gpu_uuid[2];    /* its 16 bytes, which are the same in every process; 0 on the CPU */
+  uint64_t reserved[5];
 } dpf_engine_info;
 
 /* The models must outlive the engine, and number their types alike. They share candidates. */
@@ -236,7 +237,8 @@ typedef struct {
    * must not use the engine. */
   bool (*progress)(void *context, int frames_done);
   void *context;
-  uint64_t reserved[16];
+  int model_count; /* only so many of the engine's models run, from the first; 0 for all */
+  uint64_t reserved[15];
 } dpf_frame_batch;
 
 /* Every array is overwritten, and any may be NULL. */
@@ -252,10 +254,11 @@ typedef struct {
   int frames_done;
   int sel_needed[DPF_MAX_TYPES]; /* these two as in dpf_result, over all frames */
   int shared_sel_needed;
+  bool has_close_pair; /* some frame has one under DPF_CLOSE_DISTANCE */
   uint64_t reserved[16];
 } dpf_batch_result;
 
-/* `results` has an entry for each of the engine's models. A frame gets what dpf_evaluate_cell would
+/* `results` has an entry for each model that runs. A frame gets what dpf_evaluate_cell would
  * give it, within the tolerances. An error names the first bad frame, and an atom by its index in
  * that frame; both count from 0. The engine's memory does not grow with the number of frames.
  *

@@ -55,10 +55,11 @@ typedef struct {
   fenv_t callers_traps;
 } run;
 
-static dpf_status check_batch(const dpf_setup *setup, const dpf_frame_batch *batch,
-                              const dpf_batch_result *results, dpf_error *error) {
+static dpf_status check_batch(const run *self, const dpf_batch_result *results, dpf_error *error) {
+  const dpf_setup *setup = self->setup;
+  const dpf_frame_batch *batch = self->blank.batch;
   DPF_REQUIRE_KNOWN_FIELDS(dpf_frame_batch, batch, error);
-  for (int m = 0; m < setup->model_count; m++) {
+  for (int m = 0; m < self->blank.model_count; m++) {
     DPF_REQUIRE_KNOWN_FIELDS(dpf_batch_result, &results[m], error);
     if (setup->models[m]->long_range.dipole &&
         (results[m].atom_energies || results[m].atom_virials))
@@ -87,7 +88,7 @@ static dpf_status agree_on_width(const char *name, const double *array, size_t o
 static dpf_status survey_models(run *self, dpf_device device, dpf_error *error) {
   dpf_group *blank = &self->blank;
   bool passes_messages = false, has_long_range = false;
-  for (int m = 0; m < self->setup->model_count; m++) {
+  for (int m = 0; m < blank->model_count; m++) {
     const dpf_model_info info = dpf_model_describe(self->setup->models[m]);
     DPF_TRY(agree_on_width("fparam", blank->batch->fparam, info.fparam_count, &blank->fparam_count,
                            error));
@@ -173,7 +174,7 @@ static dpf_status check_member(const run *self, dpf_member *member, dpf_error *e
   DPF_REQUIRE(member->count >= 0, error, "it has %d atoms", member->count);
   DPF_REQUIRE(member->count == 0 || (batch->positions && batch->types), error,
               "the atoms have no positions or no types");
-  for (int m = 0; self->takes_parameters && m < self->setup->model_count; m++) {
+  for (int m = 0; self->takes_parameters && m < self->blank.model_count; m++) {
     dpf_frame frame = {
         .atoms.owned_count = member->count,
         .fparam = dpf_row_of(batch->fparam, member->frame, self->blank.fparam_count),
@@ -289,7 +290,7 @@ static dpf_status evaluate_windows(run *self, dpf_batch_result *results, dpf_err
 
 static dpf_status evaluate_batch(run *self, dpf_engine *engine, dpf_batch_result *results,
                                  dpf_error *error) {
-  DPF_TRY(check_batch(self->setup, self->blank.batch, results, error));
+  DPF_TRY(check_batch(self, results, error));
   DPF_TRY(survey_models(self, dpf_engine_describe(engine, 0).device, error));
   DPF_TRY(choose_engine(self, engine, error));
   meet_types(self);
@@ -300,14 +301,18 @@ dpf_status dpf_evaluate_batch(dpf_engine *engine, const dpf_frame_batch *batch,
                               dpf_batch_result *results, dpf_error *error) {
   DPF_REQUIRE(engine && batch && results, error, "dpf_evaluate_batch was given a null pointer");
   run self = {.setup = dpf_engine_setup(engine), .blank.batch = batch};
-  for (int m = 0; m < self.setup->model_count; m++) {
+  DPF_REQUIRE(batch->model_count >= 0 && batch->model_count <= self.setup->model_count, error,
+              "model_count is %d, in an engine of %d", batch->model_count, self.setup->model_count);
+  self.blank.model_count = batch->model_count > 0 ? batch->model_count : self.setup->model_count;
+  for (int m = 0; m < self.blank.model_count; m++) {
     memset(results[m].sel_needed, 0, sizeof results[m].sel_needed);
     results[m].shared_sel_needed = 0;
+    results[m].has_close_pair = false;
   }
   self.callers_traps = dpf_suspend_traps();
   const dpf_status status = evaluate_batch(&self, engine, results, error);
   dpf_restore_traps(&self.callers_traps);
-  for (int m = 0; m < self.setup->model_count; m++) results[m].frames_done = self.frames_done;
+  for (int m = 0; m < self.blank.model_count; m++) results[m].frames_done = self.frames_done;
   return status;
 }
 

@@ -29,6 +29,7 @@ struct dpf_engine {
   dpf_device device;
   char hardware[256];
   int gpu, gpu_count, fp32_to_fp64_ratio;
+  uint64_t gpu_uuid[2];
   dpf_type_tracker types;
   dpf_backend *backend; /* for the active types; NULL until it is needed */
   dpf_watch watch;
@@ -121,6 +122,7 @@ static dpf_status choose_device(dpf_engine *engine, const dpf_engine_options *op
   engine->gpu = trial->gpu;
   engine->gpu_count = trial->gpu_count;
   engine->fp32_to_fp64_ratio = trial->fp32_to_fp64_ratio;
+  memcpy(engine->gpu_uuid, trial->gpu_uuid, sizeof engine->gpu_uuid);
   trial->destroy(trial);
   return DPF_OK;
 }
@@ -167,7 +169,8 @@ dpf_engine_info dpf_engine_describe(const dpf_engine *engine, int model) {
                            .hardware = engine->hardware,
                            .gpu = engine->gpu,
                            .gpu_count = engine->gpu_count,
-                           .fp32_to_fp64_ratio = engine->fp32_to_fp64_ratio};
+                           .fp32_to_fp64_ratio = engine->fp32_to_fp64_ratio,
+                           .gpu_uuid = {engine->gpu_uuid[0], engine->gpu_uuid[1]}};
 }
 
 dpf_status dpf_engine_create_like(const dpf_engine *engine, const dpf_model *const *models,

@@ -236,6 +236,7 @@ static dpf_status run_model(const job *self, int model, dpf_change change, dpf_b
   for (int type = 0; type < DPF_MAX_TYPES; type++)
     dpf_raise_to(&out->sel_needed[type], result.sel_needed[type]);
   dpf_raise_to(&out->shared_sel_needed, result.shared_sel_needed);
+  out->has_close_pair |= result.closest_distance > 0;
   return DPF_OK;
 }
 
@@ -259,7 +260,7 @@ dpf_status dpf_evaluate_group(dpf_engine *engine, dpf_group_state *state, const 
   DPF_TRY(gather(&self, error));
   dpf_change change;
   DPF_TRY(keep_or_find_images(&self, &change, error));
-  for (int model = 0; model < setup->model_count; model++)
+  for (int model = 0; model < group->model_count; model++)
     DPF_TRY(run_model(&self, model, model == 0 ? change : DPF_ATOMS_SAME, &results[model], error));
   return DPF_OK;
 }

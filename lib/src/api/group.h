@@ -15,6 +15,7 @@ typedef struct {
 /* The members have the same charge and spin and, unless it goes by atom, the same fparam. */
 typedef struct {
   const dpf_frame_batch *batch;
+  int model_count;                   /* that run */
   size_t fparam_count, aparam_count; /* of the batch's arrays */
   bool fparam_by_atom;               /* the engine's models take it as the start of aparam */
   const dpf_member *members;
@@ -30,7 +31,7 @@ typedef struct {
   dpf_buffer origins; /* with a skin: the positions */
 } dpf_group_state;
 
-/* Fills the members' rows of each model's result. */
+/* Fills the members' rows of those models' results. */
 dpf_status dpf_evaluate_group(dpf_engine *engine, dpf_group_state *state, const dpf_group *group,
                               dpf_batch_result *results, dpf_error *error);
 void dpf_group_state_free(dpf_group_state *state);

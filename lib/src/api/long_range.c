@@ -127,7 +127,7 @@ dpf_status dpf_add_long_range(const dpf_engine *engine, dpf_long_range_state *st
                               const dpf_group *group, const dpf_batch_result *results,
                               dpf_error *error) {
   const dpf_setup *setup = dpf_engine_setup(engine);
-  for (int m = 0; m < setup->model_count; m++) {
+  for (int m = 0; m < group->model_count; m++) {
     const dpf_model *dipole = setup->models[m]->long_range.dipole;
     if (!dipole) continue;
     if (!state->dipoles) DPF_TRY(create_dipoles(engine, dipole, &state->dipoles, error));

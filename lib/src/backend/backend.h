@@ -36,6 +36,7 @@ struct dpf_backend {
   void (*destroy)(dpf_backend *self);
   char hardware[128];
   int gpu, gpu_count, fp32_to_fp64_ratio;
+  uint64_t gpu_uuid[2];
 };
 
 dpf_status dpf_reference_create(const dpf_setup *setup, dpf_backend **backend, dpf_error *error);

@@ -38,7 +38,7 @@ PIN(sizeof(T) == 184 && AT(device, 0) && AT(precision, 4) && AT(gpu_slot, 8) && 
 #undef T
 #define T dpf_engine_info
 PIN(sizeof(T) == 88 && AT(device, 0) && AT(precision, 4) && AT(hardware, 8) && AT(gpu, 16) &&
-    AT(gpu_count, 20) && AT(fp32_to_fp64_ratio, 24));
+    AT(gpu_count, 20) && AT(fp32_to_fp64_ratio, 24) && AT(gpu_uuid, 32));
 #undef T
 #define T dpf_result
 PIN(sizeof(T) == 784 && AT(forces, 0) && AT(force_scale, 8) && AT(atom_energies, 16) &&
@@ -55,12 +55,12 @@ PIN(sizeof(T) == 256 && AT(count, 0) && AT(positions, 8) && AT(types, 16) && AT(
 #define T dpf_frame_batch
 PIN(sizeof(T) == 216 && AT(frame_count, 0) && AT(counts, 8) && AT(positions, 16) && AT(types, 24) &&
     AT(vectors, 32) && AT(fparam, 40) && AT(aparam, 48) && AT(charge_spin, 56) && AT(skin, 64) &&
-    AT(progress, 72) && AT(context, 80));
+    AT(progress, 72) && AT(context, 80) && AT(model_count, 88));
 #undef T
 #define T dpf_batch_result
 PIN(sizeof(T) == 688 && AT(energies, 0) && AT(forces, 8) && AT(virials, 16) &&
     AT(atom_energies, 24) && AT(atom_virials, 32) && AT(frames_done, 40) && AT(sel_needed, 44) &&
-    AT(shared_sel_needed, 552));
+    AT(shared_sel_needed, 552) && AT(has_close_pair, 556));
 #undef T
 #define T dpf_list
 PIN(sizeof(T) == 40 && AT(centre_count, 0) && AT(centres, 8) && AT(row_lengths, 16) &&

@@ -66,6 +66,41 @@ TEST each_member_of_a_committee_has_a_result(int frame_count) {
   PASS();
 }
 
+/* The last model would need parameters. */
+TEST the_first_models_may_run_alone(void) {
+  const test_case loaded = load_case("water-0");
+  const dpf_model *models[] = {loaded.model, load_case("water-1").model,
+                               load_case("fparam-aparam").model};
+  dpf_engine *engine = engine_with(models, 3, tested_options());
+  frames all = varied_frames(&loaded, 4);
+  all.batch.skin = SKIN;
+  for (int call = 0; call < 4; call++) {
+    const int running = all.batch.model_count = 1 + call / 3;
+    dpf_batch_result got[] = {new_batch_result(&all), new_batch_result(&all)};
+    dpf_error error;
+    ASSERT(succeeded(dpf_evaluate_batch(engine, &all.batch, got, &error), &error));
+    for (int m = 0; m < running; m++) ASSERT(frames_agree(models[m], &all, &got[m]));
+    ASSERT(got[0].frames_done == 4 && (got[1].frames_done == 4) == (running == 2));
+  }
+  PASS();
+}
+
+TEST a_close_pair_is_told(void) {
+  const test_case loaded = load_case("water-0");
+  dpf_engine *engine = tested_engine(loaded.model);
+  const frames all = copied_frames(&loaded.cell, loaded.model, 3);
+  dpf_batch_result got = new_batch_result(&all);
+  vector *pair = all.x + all.starts[1];
+  for (int side = -1; side <= 1; side += 2) {
+    memcpy(pair[1], pair[0], sizeof(vector));
+    pair[1][0] += DPF_CLOSE_DISTANCE + 0.01 * side;
+    dpf_error error;
+    ASSERT(succeeded(dpf_evaluate_batch(engine, &all.batch, &got, &error), &error));
+    ASSERT_EQ(side < 0, got.has_close_pair);
+  }
+  PASS();
+}
+
 /* One is too large to be joined, and one is a cell far thinner than the cutoff. */
 TEST sizes_may_differ_widely(void) {
   const test_case loaded = load_case("water-0");
@@ -272,6 +307,8 @@ TEST bad_batches_are_refused(void) {
     const char *words;
   } cases[] = {{{.frame_count = -1}, "frame_count is -1"},
                {{.frame_count = 1}, "no counts"},
+               {{.model_count = -1}, "model_count is -1"},
+               {{.model_count = 2}, "model_count is 2, in an engine of 1"},
                {{.skin = NAN}, "the skin is nan"}};
   dpf_batch_result got = {0};
   dpf_error error;
@@ -362,6 +399,8 @@ SUITE(tests) {
     RUN_TEST1(any_array_may_be_left_out, count);
     RUN_TEST1(each_member_of_a_committee_has_a_result, count);
   }
+  RUN_TEST(the_first_models_may_run_alone);
+  RUN_TEST(a_close_pair_is_told);
   RUN_TEST(one_frame_has_a_collision);
   RUN_TEST(one_frame_has_a_steep_element);
   if (tested_device != DPF_DEVICE_REFERENCE) RUN_TEST(sizes_may_differ_widely); /* for speed */
