@@ -39,7 +39,7 @@ HOST_MEMORY = "'grep VmHWM /proc/$PPID/status | cut -f 2'"  # the peak, LAMMPS i
 BYTES = {"kB": 2**10, "MiB": 2**20}
 FRAME_STAGES = {"positions in", "candidates and rows", "forces out"}  # the rest is the model's
 # Each changes what a case measures.
-ENVIRONMENT = ["DPFORCE_NEIGHBORS", "DPFORCE_HEAD"]
+ENVIRONMENT = ["DPFORCE_NEIGHBORS", "DPFORCE_HEAD", "DPFORCE_BATCH_PARTITIONS"]
 
 
 @dataclass
@@ -71,6 +71,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--still", action="store_true", help="hold the atoms still, as for an untrained model")
     add("--precision", nargs="+", default=["double", "mixed"], choices=["double", "mixed"])
     add("--ranks", type=int, help="MPI ranks")
+    add("--partitions", type=int, help="each with that many ranks; times are the first one's")
     add("--steps", type=int, help="steps in a block (default: by the number of atoms)")
     add("--blocks", type=int, default=5)
     add("--no-stages", action="store_true", help="skip the second run, which times GPU stages")
@@ -110,6 +111,7 @@ def choose_case(name: str, options: argparse.Namespace) -> Case:
         case = with_variables(case, elements=" ".join(elements))
     variables = dict(pair.split("=", 1) for pair in options.var)
     case = replace(case, ranks=options.ranks or case.ranks, still=options.still or case.still)
+    case = replace(case, partitions=options.partitions or case.partitions)
     return with_variables(case, **variables)
 
 
@@ -128,13 +130,17 @@ def run_lammps(program: list[str], case: Case, model: str, tail: str, env: dict[
     own_deck = case.deck not in {named.deck for named in CASES.values()}
     deck = Path(case.deck).resolve() if own_deck else HERE / "decks" / case.deck
     variables = {"model": model, "decks": str(deck.parent), **case.variables}
-    launcher = ["mpirun", "--oversubscribe", "-n", str(case.ranks)] if case.ranks > 1 else []
+    processes = case.partitions * case.ranks
+    launcher = ["mpirun", "--oversubscribe", "-n", str(processes)] if processes > 1 else []
     stop = 'if "$(is_defined(fix,motion))" then "unfix motion"\n' if case.still else ""
     with tempfile.TemporaryDirectory() as scratch:
         script, log = Path(scratch, "in.bench"), Path(scratch, "log")
         script.write_text(f"{START_CLOCK}include '{deck}'\n{case.commands}{stop}{tail}")
         variables["memory_file"] = str(Path(scratch, "memory"))
         command = [*launcher, *program, "-in", str(script), "-log", str(log), "-screen", "none"]
+        if case.partitions > 1:
+            command += ["-partition", f"{case.partitions}x{case.ranks}"]
+            log = log.with_suffix(".0")
         for name, value in variables.items():
             command += ["-var", name, value]
         folder = deck.parent if own_deck else scratch
@@ -213,6 +219,7 @@ def label_figures(name: str, case: Case, options: argparse.Namespace, log: str) 
     usual = CASES.get(name, Case(name, ""))
     settings = [f"{k}={v}" for k, v in case.variables.items() if v != usual.variables.get(k)]
     settings += [f"ranks={case.ranks}"] * (case.ranks != usual.ranks)
+    settings += [f"partitions={case.partitions}"] * (case.partitions != usual.partitions)
     settings += ["still"] * (case.still != usual.still)
     settings += [f"{key}={os.environ[key]}" for key in ENVIRONMENT if os.getenv(key)]
     path = locate_model(MODEL_FILE.findall(case.model)[0], options)
@@ -275,6 +282,10 @@ def time_steps(name: str, case: Case, options: argparse.Namespace) -> Iterator[F
         label = label_figures(name, case, options, log)._replace(precision=precision, method=method)
         yield timed(label, "step", timing.step)
         yield timed(label, "Pair", timing.pair)
+        if case.partitions > 1:
+            rate = case.partitions * 1e6 / timing.step
+            print(f"  {rate:.0f} steps per second in all")
+            yield measured(label, "all partitions", rate, "steps/s")
         if first:
             yield from footprints(label, case, options, log)
         if options.no_stages or not timing.hardware.startswith("GPU"):

@@ -10,6 +10,7 @@ class Case:
     variables: dict[str, str] = field(default_factory=dict)
     commands: str = ""  # run after the deck
     ranks: int = 1
+    partitions: int = 1  # each of that many ranks
     still: bool = False  # for a model whose forces would blow the atoms apart
     passes_messages: bool = False  # its model is the user's, and its blocks are short
     memory_from_cells: int = 0  # if given, memory per atom is the growth from so many cells
@@ -22,6 +23,11 @@ compute stress all centroid/stress/atom NULL virial
 variable outputs atom c_energy+c_stress[1]
 compute sum all reduce sum v_outputs
 fix outputs all ave/time 1 1 1 c_sum
+"""
+REPLICA = "velocity all create 330 $(1+extract_setting(universe_rank))\n"
+BEAD = """unfix motion
+timestep 0.00025
+fix motion all pimd/langevin ensemble nvt temp 330 thermostat PILE_L 1234 tau 0.1
 """
 COMMITTEE = " ".join(["water.pb"] * 4) + " out_freq 10"
 
@@ -87,6 +93,8 @@ CASES = {
     "five-elements": Case("in.five", "five-elements.pb"),
     "odd-widths": water(8, model="odd-widths.pb"),
     "4-ranks": water(8, ranks=4),
+    "replicas-192": replace(water(1, REPLICA), partitions=16),
+    "beads-192": replace(water(1, REPLICA + BEAD), partitions=16),
     "committee-192": water(1, model=COMMITTEE),
     "committee-12288": water(4, model=COMMITTEE),
     **both_sizes("water-dpa1", water(4, model="water-dpa1.pb")),

@@ -19,19 +19,23 @@ add_custom_command(TARGET pair_class POST_BUILD
 
 # The tests call these too.
 add_library(plugin_parts STATIC
-  setup/census.c setup/placement.c setup/type_map.c support/elements.c support/exchange.c
+  partitions/requests.c partitions/rounds.c partitions/shared_memory.c setup/census.c
+  setup/placement.c setup/type_map.c support/buffer.c support/elements.c support/exchange.c
   support/text.c trials/atom_rows.c trials/known_atoms.c trials/patch.c trials/trials.c)
 target_include_directories(plugin_parts PUBLIC .)
 target_link_libraries(plugin_parts PUBLIC dpforce m ${CMAKE_DL_LIBS})
 
 add_library(dpforceplugin MODULE
   electron_grid.c force_call.c loading/lammps_build.c loading/missing_symbol.c output/close_pair.c
-  output/deviation.c output/deviation_file.c output/warnings.c setup/committee.c setup/keywords.c
-  setup/model_sharing.c style.c support/accents.c support/buffer.c support/host.c support/units.c)
+  output/deviation.c output/deviation_file.c output/warnings.c partitions/batching.c
+  setup/committee.c setup/keywords.c setup/model_sharing.c style.c support/accents.c support/host.c
+  support/units.c)
 target_sources(dpforceplugin PRIVATE
   tensors/dplr_checks.c tensors/dplr_keywords.c tensors/elements.c tensors/ewald_terms.c
   tensors/sites.c tensors/tensor_model.c)
-set_source_files_properties(loading/missing_symbol.c PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
+set_source_files_properties(loading/missing_symbol.c partitions/batching.c
+  PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
+target_compile_definitions(dpforceplugin PRIVATE DPFORCE_VERSION="${PROJECT_VERSION}")
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(dpforceplugin PROPERTIES PREFIX "" LINK_DEPENDS ${exports})
 target_link_libraries(dpforceplugin PRIVATE

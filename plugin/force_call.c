@@ -37,6 +37,36 @@ static void offer_arrays(const dpp_style *style, const dpp_force_call *call, dpf
   frame->lockable[DPP_LAMMPS_ALLOCATIONS + 1] = allocation_of(&style->atom_virials);
 }
 
+/* For a call that the engine may never see. A lock on a freed array would misdirect others' copies.
+ */
+static void release_stale_locks(const dpp_style *style, const dpp_force_call *call,
+                                dpf_frame *frame) {
+  offer_arrays(style, call, frame);
+  if (memcmp(style->offered, frame->lockable, sizeof style->offered) != 0)
+    dpf_engine_unlock_arrays(style->engine);
+}
+
+/* With other partitions. A batch makes the images itself, and knows no lists or exclusions. */
+static bool run_batch(dpp_style *style, const dpp_force_call *call, dpf_frame *frame,
+                      const dpf_result *first, int model_count) {
+  if (!dpp_style_may_batch(style) || call->may_be_trial || frame->atoms.list || frame->exclusions ||
+      frame->atoms.owned_count > DPP_MOST_BATCHED_ATOMS)
+    return false;
+  dpp_job job = {.frame = frame,
+                 .model_count = model_count,
+                 .wants_atom_energies = first->atom_energies,
+                 .wants_atom_virials = first->atom_virials};
+  for (int c = 0; c < 9; c++)
+    job.vectors[c / 3][c % 3] = call->vectors[c / 3][c % 3] / style->units.length;
+  release_stale_locks(style, call, frame);
+  dpp_style_start_batching(style, frame);
+  if (*style->batching.obstacle.message) return false;
+  style->has_candidates = false;
+  const int frame_count = dpp_batching_evaluate(&style->batching, &job);
+  if (frame_count > 1) style->warnings.found.shared_a_batch = 1;
+  return frame_count > 0;
+}
+
 /* Ranks that exchange features fail together, but only some know why. This gives all the same
  * message, and a status that is DPF_ERROR_NUMERIC unless some rank had a graver cause. */
 static dpf_status share_failure(const dpp_host *host, dpf_status status, dpf_error *error) {
@@ -49,6 +79,10 @@ static dpf_status share_failure(const dpp_host *host, dpf_status status, dpf_err
 
 static dpf_status evaluate(dpp_style *style, int model, dpp_force_call *call, dpf_frame *frame,
                            dpf_result *result, dpf_error *error) {
+  if (call->in_batch) {
+    dpp_batching_read(&style->batching, model, &frame->atoms, result);
+    return DPF_OK;
+  }
   const bool renew = !style->has_candidates || (call->reneighbored && model == 0);
   /* Candidates found between LAMMPS's builds must last while atoms swing from half a skin on one
    * side of where they were to half a skin on the other. */
@@ -84,11 +118,8 @@ static dpf_status evaluate_alone(dpp_style *style, dpp_force_call *call, dpf_fra
       result->atom_virials)
     return evaluate(style, 0, call, frame, result, error);
   style->trial_count++;
-  /* The engine may never see this call. A lock on a freed array would misdirect others' copies. */
   if (call->reneighbored) style->has_candidates = false;
-  offer_arrays(style, call, frame);
-  if (memcmp(style->offered, frame->lockable, sizeof style->offered) != 0)
-    dpf_engine_unlock_arrays(style->engine);
+  release_stale_locks(style, call, frame);
   return dpp_trials_evaluate(&style->trials, frame, result, evaluate_whole,
                              &(whole_call){style, call, frame}, error);
 }
@@ -239,6 +270,8 @@ bool dpp_compute(dpp_style *style, dpp_force_call *call, dpf_error *error) {
 
   const bool row_due =
       dpp_style_writes_deviation(style) && call->step % style->keywords.out_freq == 0;
+  style->call_count++;
+  call->in_batch = run_batch(style, call, &frame, &result, row_due ? style->committee.count : 1);
   const bool ok = row_due        ? run_committee(style, call, &frame, &result, error)
                   : call->newton ? run_in_place(style, call, &frame, &result, error)
                                  : run_without_newton(style, call, &frame, &result, error);
@@ -251,6 +284,7 @@ bool dpp_compute(dpp_style *style, dpp_force_call *call, dpf_error *error) {
 bool dpp_slope_by_fparam(dpp_style *style, dpp_force_call *call, double *slope, dpf_error *error) {
   dpf_frame frame;
   dpp_atom_blocks unused;
+  call->in_batch = false;
   if (!make_frame(style, call, &frame, error) ||
       !make_force_blocks(style, call, 1, &unused, error) ||
       !dpp_buffer_reserve(&style->fparam_gradients, call->atoms.owned_count, error))

@@ -20,6 +20,7 @@ typedef struct {
   bool skin_unchecked; /* LAMMPS does not watch how far atoms move */
   bool newton;         /* LAMMPS adds ghosts' forces and virials to their owners' */
   double skin, scale;
+  double vectors[3][3]; /* of the box, a row each; zeros where there is no period */
   const double *fparam, *aparam;
 
   double *forces; /* [count][3]; added to */
@@ -29,6 +30,7 @@ typedef struct {
   double *centroid_virials; /* [count][9] or NULL */
   double energy, virial[6];
   bool failed_everywhere; /* and with one message */
+  bool in_batch;          /* which has evaluated the models already */
 } dpp_force_call;
 
 /* Every rank must call, but a failure may be this rank's alone, and must then end them all. */

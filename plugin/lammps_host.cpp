@@ -6,6 +6,7 @@
 #include <thread>
 #include <vector>
 
+#include "domain.h"
 #include "info.h"
 #include "modify.h"
 #include "universe.h"
@@ -33,6 +34,17 @@ const double *masses_of(const Atom &atom) {
       atom.mass && std::all_of(atom.mass_setflag + 1, atom.mass_setflag + 1 + atom.ntypes,
                                [](int is_set) { return is_set != 0; });
   return all_set ? atom.mass : nullptr;
+}
+
+// In two dimensions LAMMPS makes no ghosts along z, though that is periodic.
+void read_periods(const Domain &domain, double vectors[3][3]) {
+  const bool tilted = domain.triclinic;
+  const double box[3][3] = {{domain.xprd, 0, 0},
+                            {tilted ? domain.xy : 0, domain.yprd, 0},
+                            {tilted ? domain.xz : 0, tilted ? domain.yz : 0, domain.zprd}};
+  for (int v = 0; v < 3; v++)
+    for (int c = 0; c < 3; c++)
+      vectors[v][c] = domain.periodicity[v] && v < domain.dimension ? box[v][c] : 0;
 }
 
 // Kokkos has chosen its GPU by now, if it uses one.

@@ -18,6 +18,7 @@ namespace LAMMPS_NS {
 inline double *flat(double **array) { return array ? array[0] : nullptr; }
 dpf_atoms atoms_of(const Atom &atom);
 const double *masses_of(const Atom &atom);  // by type, or null unless all are set
+void read_periods(const Domain &domain, double vectors[3][3]);  // as in dpf_cell
 
 int gpu_slot(const LAMMPS &lmp);
 int threads_of_package_omp(const LAMMPS &lmp);

@@ -75,6 +75,8 @@ void PairDPForce::settings(int count, char **arguments) {
                                   : continues_hybrid ? DPP_FILE_CONTINUE
                                                      : DPP_FILE_REPLACE;
   require(dpp_style_configure(&style, arguments, count, file_mode, &failure));
+  // A batch leaves no force on ghosts, from which a hybrid style would take its virial.
+  if (dpp_style_may_batch(&style)) no_virial_fdotr_compute = 1;
   logged_source = nullptr;
   ghost_owners.clear();
   size_messages();
@@ -186,6 +188,7 @@ void PairDPForce::compute(int eflag, int vflag) {
   call.newton = force->newton_pair;
   call.skin = neighbor->skin;
   call.scale = scale[1][1];
+  read_periods(*domain, call.vectors);
   call.fparam = fparam.empty() ? nullptr : fparam.data();
   call.aparam = aparam.data();
   call.forces = flat(atom->f);

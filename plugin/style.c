@@ -6,8 +6,10 @@
 
 #include "setup/placement.h"
 #include "support/exchange.h"
+#include "support/hash.h"
 
 static void stop_engine(dpp_style *style) {
+  dpp_batching_stop(&style->batching);
   dpf_engine_free(style->engine);
   style->engine = NULL;
   dpp_trials_free(&style->trials);
@@ -204,10 +206,24 @@ bool dpp_style_meet_types(dpp_style *style, const int *types, int owned_count, d
   if (!grew) return true;
   style->has_candidates = false;
   dpp_trials_forget(&style->trials); /* its results are from other tables */
+  dpp_batching_stop(&style->batching);
   const bool built = dpf_engine_use_types(style->engine, census->in_use, error) == DPF_OK;
   if (dpp_all_ok(&style->host, built, error)) return true;
   stop_engine(style); /* the ranks' tables may now differ */
   return false;
+}
+
+void dpp_style_start_batching(dpp_style *style, const dpf_frame *frame) {
+  if (style->batching.engine) return;
+  const dpf_model_info *info = &style->committee.info;
+  const dpp_request_form form = {.model_count = running_model_count(style),
+                                 .fparam_count = frame->fparam ? info->fparam_count : 0,
+                                 .aparam_count = info->aparam_count,
+                                 .charge_spin_count = frame->charge_spin ? 2 : 0};
+  uint64_t models = style->committee.sources;
+  for (int t = 1; t <= style->type_map.type_count; t++)
+    models = DPP_HASH_ALL(models, style->type_map.model_types[t], style->census.in_use[t]);
+  dpp_batching_start(&style->batching, style->engine, form, models);
 }
 
 static void log_stages(const dpp_style *style) {
@@ -230,9 +246,25 @@ static void log_trials(dpp_style *style) {
   style->trials.answered = style->trial_count = 0;
 }
 
+static void log_batches(dpp_style *style) {
+  const dpp_batch_counts counts = style->batching.counts;
+  const char *obstacle = style->batching.obstacle.message;
+  dpp_text line = {0};
+  dpp_append(&line, "partitions: %" PRId64 " of %" PRId64 " force calls went in batches",
+             counts.calls, style->call_count);
+  if (counts.calls > 0)
+    dpp_append(&line, ", with %.1f of %d partitions on average",
+               (double)counts.frames / (double)counts.calls, counts.partitions);
+  if (*obstacle) dpp_append(&line, "; %s", obstacle);
+  if (style->keywords.batches_partitions) style->host.log(style->host.context, line.chars);
+  style->call_count = 0;
+  style->batching.counts = (dpp_batch_counts){0};
+}
+
 void dpp_style_finish_run(dpp_style *style, int64_t step) {
   log_stages(style);
   log_trials(style);
+  log_batches(style);
   dpp_warnings_summarise(&style->warnings, &style->committee.info, step, &style->host);
   dpp_close_pair_summarise(&style->close_pair, &style->host);
 }

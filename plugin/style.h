@@ -6,6 +6,7 @@
 #include "output/close_pair.h"
 #include "output/deviation_file.h"
 #include "output/warnings.h"
+#include "partitions/batching.h"
 #include "setup/census.h"
 #include "setup/committee.h"
 #include "setup/keywords.h"
@@ -35,7 +36,8 @@ typedef struct {
   double candidate_skin;
   dpf_allocation offered[DPF_MAX_LOCKABLE]; /* to the engine, in its last call */
   dpp_trials trials;
-  int64_t trial_count; /* in this run */
+  dpp_batching batching;
+  int64_t call_count, trial_count; /* in this run */
   dpp_buffer positions, forces, virials, atom_virials, fparam_gradients;
   dpp_deviation_memory deviation_memory;
 } dpp_style;
@@ -53,9 +55,18 @@ bool dpp_style_start(dpp_style *style, int type_count, int gpu_slot, int threads
 void dpp_style_prepare_run(dpp_style *style, const double *masses);
 /* Before a force call whose atoms may be of new types. It does nothing once none can matter. */
 bool dpp_style_meet_types(dpp_style *style, const int *types, int owned_count, dpf_error *error);
+/* Joins the partitions that run the same models on the same types, unless it has. `frame` shows
+ * which inputs the deck gives. */
+void dpp_style_start_batching(dpp_style *style, const dpf_frame *frame);
 /* After each run. */
 void dpp_style_finish_run(dpp_style *style, int64_t step);
 void dpp_style_free(dpp_style *style);
+
+static inline bool dpp_style_may_batch(const dpp_style *style) {
+  /* A batch would add DPLR's long-range part. */
+  return style->keywords.batches_partitions && style->host.rank_count == 1 &&
+         !style->committee.has_long_range;
+}
 
 static inline bool dpp_style_writes_deviation(const dpp_style *style) {
   return style->committee.count > 1 && style->keywords.out_freq > 0;

@@ -10,7 +10,7 @@ readers=(lib/src/readers/{common,tensorflow,pytorch/container,pytorch/modules,py
 host=(lib/src/{host,reference,tables})
 cpu=(lib/src/cpu/{simd,local,graph} lib/src/cpu)
 cuda=(cuda/{runtime,gemm,mesh,frame,local/descriptor,local,graph,graph/equivariant} cuda)
-plugin=(plugin/{support,loading,setup,output,trials} plugin plugin/tensors)
+plugin=(plugin/{support,loading,setup,output,trials,partitions} plugin plugin/tensors)
 
 status=0
 edges=()

@@ -34,7 +34,8 @@ static const dpf_part_info *part_that_overflows(const dpf_model_info *model, int
 }
 
 static void describe_sel(dpp_text *text, const dpp_findings *found, const dpf_model_info *model) {
-  dpp_append(text, "the model's sel is too small:");
+  dpp_append(text, "the model's sel is too small%s:",
+             found->shared_a_batch != 0 ? " in this partition or one that shared its batches" : "");
   for (int entry = 0; entry <= ALL_TYPES; entry++) {
     const double needed = found->sel_needed[entry];
     if (needed == 0) continue;

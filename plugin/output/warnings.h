@@ -10,6 +10,7 @@ enum { DPP_WARN_SEL, DPP_WARN_SKIN, DPP_WARN_MEMBER, DPP_WARNING_COUNT };
 /* All doubles, so that one maximum over the ranks merges them. */
 typedef struct {
   double raised[DPP_WARNING_COUNT];
+  double shared_a_batch;                /* so the next may be of another partition */
   double sel_needed[DPF_MAX_TYPES + 1]; /* by type; the last is for a sel that all types share */
 } dpp_findings;
 

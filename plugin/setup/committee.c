@@ -8,6 +8,7 @@
 
 #include "setup/model_sharing.h"
 #include "support/accents.h"
+#include "support/hash.h"
 
 /* Every word before the first keyword is taken for a path, a misspelt keyword too. */
 static bool find_file(const char *word, bool could_be_keyword, dpp_path *path, dpf_error *error) {
@@ -55,6 +56,23 @@ static void add_needs(dpp_committee *committee, const dpf_model_info *member) {
   all->takes_charge_spin |= member->takes_charge_spin;
   if (!all->head) all->head = member->head;
   committee->passes_messages |= member->passes_messages;
+  committee->has_long_range |= member->long_range != NULL;
+}
+
+static uint64_t hash_file(uint64_t hash, const dpp_path *path) {
+  struct stat status = {0};
+  (void)stat(path->chars, &status); /* loading says what is wrong */
+  return DPP_HASH_ALL(hash, status.st_dev, status.st_ino, status.st_size, status.st_ctim.tv_sec,
+                      status.st_ctim.tv_nsec);
+}
+
+/* The file may be replaced meanwhile, so it counts both before and after. */
+static bool load_member(dpp_committee *committee, int m, const dpp_path *path, const char *head,
+                        const dpp_host *host, dpf_error *error) {
+  const uint64_t before = hash_file(committee->sources, path);
+  if (!dpp_load_everywhere(path->chars, head, &committee->models[m], host, error)) return false;
+  committee->sources = dpp_hash_text(hash_file(before, path), head ? head : "");
+  return true;
 }
 
 bool dpp_committee_load(dpp_committee *committee, const dpp_keywords *keywords,
@@ -68,7 +86,7 @@ bool dpp_committee_load(dpp_committee *committee, const dpp_keywords *keywords,
   for (int m = 0; m < committee->count; m++) {
     dpp_path path = {""};
     if (!dpp_all_ok(host, host->rank != 0 || find_file(paths[m], m > 0, &path, error), error) ||
-        !dpp_load_everywhere(path.chars, head, &committee->models[m], host, error))
+        !load_member(committee, m, &path, head, host, error))
       return false;
     const dpf_model_info member = dpf_model_describe(committee->models[m]);
     if (m == 0) committee->info = member;

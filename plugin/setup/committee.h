@@ -10,6 +10,8 @@ typedef struct {
   int count;
   dpf_model_info info;  /* the first model's, but with the rcut and the inputs that all need */
   bool passes_messages; /* some model does */
+  bool has_long_range;  /* likewise */
+  uint64_t sources; /* on rank 0: a hash that tells these files and heads from others on its node */
 } dpp_committee;
 
 /* All ranks succeed or fail together. `committee` must be all

@@ -60,6 +60,7 @@ static const char *const precisions[] = {[DPF_PRECISION_MODEL] = "model",
                                          [DPF_PRECISION_MIXED] = "mixed"};
 static const char *const neighbor_sources[] = {
     [DPP_NEIGHBORS_AUTO] = "auto", [DPP_NEIGHBORS_LAMMPS] = "lammps", [DPP_NEIGHBORS_OWN] = "own"};
+static const char *const switches[] = {"0", "1"};
 
 const char *dpp_precision_name(dpf_precision precision) { return precisions[precision]; }
 
@@ -197,16 +198,18 @@ static bool parse_keyword(dpp_keywords *keywords, chosen_words *chosen, keyword 
 }
 
 static bool settle_choices(dpp_keywords *keywords, const chosen_words *chosen, dpf_error *error) {
-  int device = 0, precision = 0, neighbors = 0;
+  int device = 0, precision = 0, neighbors = 0, batches = 0;
   const bool ok =
       choose("device", chosen->device, "DPFORCE_DEVICE", devices, COUNT(devices), &device, error) &&
       choose("precision", chosen->precision, "DPFORCE_PRECISION", precisions, COUNT(precisions),
              &precision, error) &&
       choose(NULL, NULL, "DPFORCE_NEIGHBORS", neighbor_sources, COUNT(neighbor_sources), &neighbors,
-             error);
+             error) &&
+      choose(NULL, NULL, "DPFORCE_BATCH_PARTITIONS", switches, COUNT(switches), &batches, error);
   keywords->device = (dpf_device)device;
   keywords->precision = (dpf_precision)precision;
   keywords->neighbors = (dpp_neighbors)neighbors;
+  keywords->batches_partitions = batches;
   return ok;
 }
 

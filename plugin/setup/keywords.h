@@ -37,6 +37,7 @@ typedef struct {
   dpf_device device;
   dpf_precision precision;
   dpp_neighbors neighbors;
+  bool batches_partitions;
   int out_freq;
   const char *out_file;
   bool atomic;

@@ -18,10 +18,8 @@ target_link_libraries(lammps_tests PRIVATE lammps_test_support lammps_headers ${
   ${CMAKE_DL_LIBS})
 target_sources(lammps_tests PRIVATE test_dplr.c test_mesh.c test_tensors.c)
 
-add_executable(lmp_program_tests test_census.c test_exchange.c test_program.c)
+add_executable(lmp_program_tests support/launch.c test_partitions.c test_program.c)
 target_link_libraries(lmp_program_tests PRIVATE lammps_test_support plugin_parts)
-add_executable(test_trials test_trials.c)
-target_link_libraries(test_trials PRIVATE test_support plugin_parts)
 add_library(old_driver SHARED support/old_driver.c)
 set_target_properties(old_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/old_driver)
@@ -47,6 +45,7 @@ function(add_lammps_test name device precision)
   list(TRANSFORM ARGN REPLACE "^SCRATCH$" ${CMAKE_CURRENT_BINARY_DIR}/${name})
   add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set(environment DPFORCE_DEVICE=${device} DPFORCE_PRECISION=${precision} DPFORCE_NEIGHBORS=
+    DPFORCE_BATCH_PARTITIONS=
     OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
     OMPI_MCA_mpi_yield_when_idle=1 MPIR_CVAR_DEFAULT_THREAD_LEVEL=MPI_THREAD_MULTIPLE
     MPIR_CVAR_ENABLE_HEAVY_YIELD=1 MPIR_CVAR_POLLS_BEFORE_YIELD=1
@@ -62,9 +61,12 @@ set(with_lmp $<TARGET_FILE:lmp_program_tests> ${LAMMPS_EXECUTABLE} ${plugin})
 foreach(device cpu gpu)
   add_lammps_test(1-rank ${device} double ${in_lammps})
   add_lammps_test(1-rank ${device} mixed ${in_lammps})
+  # A lone partition makes batches of one. They miss no neighbors, and so warn of no skin.
+  add_lammps_test(in-batches ${device} double ${in_lammps} -x half_the_skin)
+  set_property(TEST lammps.in-batches.${device}.double
+    APPEND PROPERTY ENVIRONMENT DPFORCE_BATCH_PARTITIONS=1)
   foreach(precision double mixed)
     add_lammps_test(endurance ${device} ${precision} ${in_lammps} -s endurance)
-    add_lammps_test(trials ${device} ${precision} $<TARGET_FILE:test_trials> ${device} ${precision})
   endforeach()
   if(lammps_has_mpi)
     add_lammps_test(4-ranks ${device} double
@@ -72,6 +74,8 @@ foreach(device cpu gpu)
     add_lammps_test(4-ranks ${device} mixed
       ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 4 ${in_lammps} -s message_passing)
     add_lammps_test(launches ${device} double ${with_lmp} ${MPIEXEC_EXECUTABLE} SCRATCH -s ranks)
+    add_lammps_test(partitions ${device} double
+      ${with_lmp} ${MPIEXEC_EXECUTABLE} SCRATCH -s partitions)
   endif()
 endforeach()
 # They watch the free memory of the whole card.
@@ -79,5 +83,3 @@ set_tests_properties(lammps.endurance.gpu.double lammps.endurance.gpu.mixed PROP
 add_lammps_test(drop-in reference double ${in_lammps} -s drop_in)
 add_lammps_test(message-passing reference double ${in_lammps} -s message_passing)
 add_lammps_test(placement cpu double ${with_lmp} unused SCRATCH -s placement)
-add_lammps_test(census cpu double ${with_lmp} unused SCRATCH -s census)
-add_lammps_test(exchange cpu double ${with_lmp} unused SCRATCH -s exchange)

@@ -37,6 +37,29 @@ TEST sources_give_the_same_forces(void) {
   PASS();
 }
 
+TEST sources_agree_on_a_frame(const char *deck) {
+  const record *records[2];
+  for (int r = 0; r < 2; r++) {
+    setenv("DPFORCE_NEIGHBORS", r ? "own" : "lammps", 1);
+    session_start();
+    RUN("units metal\n%s\nmass * 1\npair_coeff * *\ninclude " PARTS "recorder.in\nrun 0\n" RECORD,
+        deck);
+    records[r] = session_record("out");
+  }
+  ASSERT_NO(records_differ(records[0], records[1], 1));
+  PASS();
+}
+
+/* sel cuts through a shell, and LAMMPS sorts the atoms out of the order of their IDs. */
+#define TIES                                                                                    \
+  "atom_modify sort 1 1.0\nlattice fcc 2.6\nregion cell block 0 3 0 3 0 3\ncreate_box 2 cell\n" \
+  "create_atoms 1 box\ndisplace_atoms all move 1 2 1\npair_style deepmd " MODELS                \
+  "compressed-original-sel.pb"
+/* The box is thin and periodic along z, but LAMMPS makes no images there. */
+#define PLANE                                                                             \
+  "dimension 2\nlattice hex 2.5\nregion cell block 0 3 0 2 -0.5 0.5\ncreate_box 2 cell\n" \
+  "create_atoms 1 box\npair_style deepmd " WATER
+
 TEST include_group_hides_the_other_atoms(void) {
   setenv("DPFORCE_NEIGHBORS", "own", 1);
   session_start();
@@ -123,6 +146,8 @@ SUITE(neighbors) {
   }
   RUN_TEST(default_source_follows_the_device);
   RUN_TEST(sources_give_the_same_forces);
+  RUN_TEST1(sources_agree_on_a_frame, TIES);
+  RUN_TEST1(sources_agree_on_a_frame, PLANE);
   RUN_TEST(include_group_hides_the_other_atoms);
   RUN_TEST(hybrid_list_keeps_its_skin);
   RUN_TEST1(list_follows_a_box_that_changes_within_a_step, WATER_PAIR);

@@ -1,95 +1,12 @@
-/* What needs the lmp program itself: partitions, and failures that end all ranks. */
+/* What needs the lmp program itself: failures that end all ranks, and the choice of a GPU. */
 #include <dlfcn.h>
-#include <sys/wait.h>
 
 #include "setup/placement.h"
-#include "support/record.h"
+#include "support/launch.h"
 
-#define TIMED_OUT 124 /* the status of timeout(1) */
-
-static const char *lmp, *plugin, *mpiexec;
-
-SUITE_EXTERN(census);
-SUITE_EXTERN(exchange);
+SUITE_EXTERN(partitions);
 
 GREATEST_MAIN_DEFS();
-
-static const char *screen(void) { return read_file(scratch("screen"), NULL); }
-
-/* Returns the exit status. */
-static int shell(const char *command) {
-  const int status = system(text_of("(%s) >'%s' 2>&1", command, scratch("screen")));
-  return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-}
-
-/* As workflows run it: no deck loads the plugin. */
-static int run_lmp_in(const char *environment, int ranks, const char *arguments) {
-  const char *launcher = ranks > 1 ? text_of("'%s' -n %d", mpiexec, ranks) : "";
-  return shell(text_of("timeout 120 env %s LAMMPS_PLUGIN_PATH='%s' %s '%s' -log none %s",
-                       environment, folder_of(plugin), launcher, lmp, arguments));
-}
-
-static void remove_outputs(void) { (void)shell(text_of("rm -f '%s'*", scratch("out"))); }
-
-static int run_lmp(int ranks, const char *arguments) {
-  remove_outputs();
-  return run_lmp_in("", ranks, arguments);
-}
-
-static const char *own_deck(void) {
-  return text_of("-in '%s' -var out '%s'", scratch("deck"), scratch("out"));
-}
-
-static bool is_failure(int status) { return status != 0 && status != TIMED_OUT; }
-
-static bool write_deck(const char *lines) {
-  return write_file(scratch("deck"), lines, strlen(lines));
-}
-
-TEST files_match(const char *reference, const char *name, double slack) {
-  for (const char *const *suffix = (const char *[]){"", ".devi", NULL}; *suffix; suffix++)
-    ASSERT_NO(differs_from_reference(text_of("%s%s", reference, *suffix),
-                                     read_file(scratch(text_of("%s%s", name, *suffix)), NULL),
-                                     slack));
-  PASS();
-}
-
-TEST replicas_match_deepmd(const char *deck) {
-  ASSERT_EQm(screen(), 0,
-             run_lmp(3, text_of("-partition 3x1 -pscreen none -in " DECKS "partitions/%s.in "
-                                "-var prefix '%s'",
-                                deck, scratch("out"))));
-  for (int replica = 1; replica <= 3; replica++)
-    CHECK_CALL(files_match(text_of("%s-%d.txt", deck, replica), text_of("out-%d.txt", replica),
-                           TRAJECTORY_SLACK));
-  PASS();
-}
-
-/* They load different models, and different numbers of them. */
-TEST partitions_keep_their_own_models(void) {
-  ASSERT(
-      write_deck("variable deck world scaled parameters\nvariable out index ${prefix}-${deck}\n"
-                 "include " DECKS "${deck}.in\n"));
-  ASSERT_EQm(screen(), 0,
-             run_lmp(3, text_of("-partition 1 2 -pscreen none -in '%s' -var prefix '%s'",
-                                scratch("deck"), scratch("out"))));
-  CHECK_CALL(files_match("scaled.txt", "out-scaled", 1));
-  CHECK_CALL(files_match("parameters.txt", "out-parameters", 1));
-  PASS();
-}
-
-/* As many as an NEB run has. On a machine with one GPU, they all share it. */
-TEST eleven_replicas_run_side_by_side(void) {
-  ASSERT(write_deck(
-      "variable replica world 1 2 3 4 5 6 7 8 9 10 11\nvariable out index ${prefix}-${replica}\n"
-      "include " DECKS "frame.in\n"));
-  ASSERT_EQm(screen(), 0,
-             run_lmp(11, text_of("-partition 11x1 -pscreen none -in '%s' -var prefix '%s'",
-                                 scratch("deck"), scratch("out"))));
-  for (int replica = 1; replica <= 11; replica++)
-    CHECK_CALL(files_match("frame.txt", text_of("out-%d", replica), 1));
-  PASS();
-}
 
 /* Atom 26 lands on atom 25 at that step, in a rank that does not write the deviation file. */
 TEST failure_on_one_rank_ends_all(int step, int infinite_columns) {
@@ -226,10 +143,6 @@ TEST ptx_gives_the_same_forces_or_an_error(void) {
 }
 
 SUITE(ranks) {
-  RUN_TEST1(replicas_match_deepmd, "pimd");
-  RUN_TEST1(replicas_match_deepmd, "neb");
-  RUN_TEST(partitions_keep_their_own_models);
-  RUN_TEST(eleven_replicas_run_side_by_side);
   RUN_TESTp(failure_on_one_rank_ends_all, 3, 0);
   RUN_TESTp(failure_on_one_rank_ends_all, 4, 6);
   RUN_TEST(runaway_atom_ends_all_ranks);
@@ -320,9 +233,7 @@ int main(int argc, char **argv) {
                   argv[0]);
     return EXIT_USAGE;
   }
-  lmp = lmp_path;
-  plugin = plugin_path;
-  mpiexec = argv[3];
+  launch_set_programs(lmp_path, plugin_path, argv[3]);
   if (device_is("gpu") && has_no_gpu()) {
     puts(NO_GPU_MESSAGE);
     return EXIT_SKIPPED;
@@ -332,7 +243,6 @@ int main(int argc, char **argv) {
   GREATEST_MAIN_BEGIN();
   RUN_SUITE(ranks);
   RUN_SUITE(placement);
-  RUN_SUITE(census);
-  RUN_SUITE(exchange);
+  RUN_SUITE(partitions);
   GREATEST_MAIN_END();
 }

@@ -1,6 +1,6 @@
 /* Rows that are wider than one message, which no fixture's are. */
 #include "support/exchange.h"
-#include "support/record.h"
+#include "support/harness.h"
 
 enum { OWNED = 2, GHOSTS = 3, WIDTH = 2 * DPP_MESSAGE_WIDTH + 3 };
 
@@ -39,12 +39,12 @@ TEST wide_rows_travel_whole(bool float32) {
   exchange.reverse(exchange.context, &features);
   for (int i = 0; i < OWNED; i++)
     for (int k = 0; k < WIDTH; k++)
-      ASSERT_NEAR((2 + i) * (1000 * i + k + 1), float32 ? floats[i][k] : doubles[i][k], 0);
+      ASSERT(is_near((2 + i) * (1000 * i + k + 1), float32 ? floats[i][k] : doubles[i][k], 0));
   ASSERT_EQ_FMT(float32 ? GHOSTS * WIDTH + 1 : 2 * GHOSTS * WIDTH, line.doubles_sent, "%d");
   PASS();
 }
 
-SUITE(exchange) {
+SUITE(tests) {
   RUN_TEST1(wide_rows_travel_whole, true);
   RUN_TEST1(wide_rows_travel_whole, false);
 }

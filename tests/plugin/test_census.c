@@ -1,7 +1,7 @@
 /* A rank must take up the types that only other ranks hold, which few models' results would show.
  */
 #include "setup/census.h"
-#include "support/record.h"
+#include "support/harness.h"
 
 /* Another rank holds atoms of the type that `context` points to. */
 static void merge_with_other_rank(void *context, double *present, int count) {
@@ -18,10 +18,10 @@ TEST types_of_other_ranks_count_until_all_are_in_use(void) {
   dpf_error error;
   bool grew = false;
   ASSERT(dpp_census_create(&census, &map, &error));
-  ASSERT(dpp_census_take(&census, &map, owned, COUNT(owned), &host, &grew, &error) && grew);
+  ASSERT(dpp_census_take(&census, &map, owned, COUNT_OF(owned), &host, &grew, &error) && grew);
   ASSERT_MEM_EQ(((bool[]){false, true, true, false, true, false}), census.in_use, 6 * sizeof(bool));
   elsewhere = 4; /* the same element */
-  ASSERT(dpp_census_take(&census, &map, owned, COUNT(owned), &host, &grew, &error) && !grew);
+  ASSERT(dpp_census_take(&census, &map, owned, COUNT_OF(owned), &host, &grew, &error) && !grew);
   ASSERT(dpp_census_is_open(&census, &map));
   elsewhere = 5;
   ASSERT(dpp_census_take(&census, &map, NULL, 0, &host, &grew, &error) && grew);
@@ -30,4 +30,4 @@ TEST types_of_other_ranks_count_until_all_are_in_use(void) {
   PASS();
 }
 
-SUITE(census) { RUN_TEST(types_of_other_ranks_count_until_all_are_in_use); }
+SUITE(tests) { RUN_TEST(types_of_other_ranks_count_until_all_are_in_use); }

@@ -1,0 +1,11 @@
+function(add_plugin_test name)
+  add_library_test(./${name} ${ARGN})
+  target_link_libraries(test_${name} PRIVATE plugin_parts)
+endfunction()
+
+add_plugin_test(census reference.double)
+add_plugin_test(exchange reference.double)
+add_plugin_test(rounds reference.double)
+foreach(name IN ITEMS requests trials)
+  add_plugin_test(${name} cpu.double cpu.mixed gpu.double gpu.mixed)
+endforeach()
