@@ -120,7 +120,7 @@ static dpf_status evaluate_alone(dpp_style *style, dpp_force_call *call, dpf_fra
   style->trial_count++;
   if (call->reneighbored) style->has_candidates = false;
   release_stale_locks(style, call, frame);
-  return dpp_trials_evaluate(&style->trials, frame, result, evaluate_whole,
+  return dpp_trials_evaluate(&style->trials, frame, call->energy_only, result, evaluate_whole,
                              &(whole_call){style, call, frame}, error);
 }
 

@@ -17,6 +17,7 @@ typedef struct {
   bool just_built;     /* and the atoms are still where that found them */
   bool first_of_run;   /* the same on every rank */
   bool may_be_trial;   /* few atoms are likely to have changed */
+  bool energy_only;    /* nothing will use the forces */
   bool skin_unchecked; /* LAMMPS does not watch how far atoms move */
   bool newton;         /* LAMMPS adds ghosts' forces and virials to their owners' */
   double skin, scale;

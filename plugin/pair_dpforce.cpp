@@ -136,14 +136,6 @@ void PairDPForce::prepare_tallies(int eflag, int vflag) {
   ev_init(eflag, vflag, must_grow);
 }
 
-// Monte Carlo fixes and finite differences call again within a step, and so may the next step. A
-// minimizer does too, but moves every atom.
-bool PairDPForce::may_be_trial(bool same_step) {
-  constexpr int minimizing = 2;
-  const bool repeats = same_step && !first_of_run && update->whichflag != minimizing;
-  return std::exchange(step_had_trials, repeats) || repeats;
-}
-
 // Not in init_style, which write_data also calls, perhaps before the fix is defined.
 void PairDPForce::refuse_half_of_dplr() {
   if (style.committee.info.long_range && !has_fix_dplr(*lmp))
@@ -183,7 +175,6 @@ void PairDPForce::compute(int eflag, int vflag) {
   call.allocations[2] = {eatom, sizeof(double) * maxeatom};
   call.allocations[3] = {flat(cvatom), 9 * sizeof(double) * maxcvatom};
   call.first_of_run = first_of_run;
-  call.may_be_trial = may_be_trial(same_step);
   call.skin_unchecked = !neighbor->dist_check || neighbor->build_once;
   call.newton = force->newton_pair;
   call.skin = neighbor->skin;
@@ -196,6 +187,7 @@ void PairDPForce::compute(int eflag, int vflag) {
   call.atom_energies = eflag_atom ? eatom : nullptr;
   call.atom_virials = vflag_atom ? flat(vatom) : nullptr;
   call.centroid_virials = cvflag_atom ? flat(cvatom) : nullptr;
+  recognize_trial(call, same_step);
   if (!neighbor_source.lammps_list) apply_exclusions(call);
   first_of_run = false;
   if (!dpp_compute(&style, &call, &failure)) fail_in_step(failure.message, call.failed_everywhere);

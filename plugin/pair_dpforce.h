@@ -54,7 +54,6 @@ class PairDPForce : public Pair {
   dpp_force_call last_call{};
   bigint builds_by_last_call = -1;
   bigint last_step = -1;
-  bool step_had_trials = false;
 
   void check_layout();
   void require(bool ok);
@@ -62,7 +61,6 @@ class PairDPForce : public Pair {
   [[noreturn]] void fail_in_step(const std::string &cause, bool on_every_rank);
   void read_units();
   void start();
-  bool may_be_trial(bool same_step);
   void refuse_half_of_dplr();
   void prepare_tallies(int eflag, int vflag);
 
@@ -113,6 +111,11 @@ class PairDPForce : public Pair {
   bool between_runs = true;
   bool is_provided_for(int type) const;
   void meet_types(bool atoms_may_be_new);
+
+  // pair_trials.cpp
+  bool step_had_trials = false;
+  bool is_in_monte_carlo() const;
+  void recognize_trial(dpp_force_call &call, bool same_step);
 
   // pair_computes.cpp
   void refuse_wrong_computes();

@@ -42,31 +42,49 @@ void dpp_known_make_grid(dpp_known_atoms *known, double rcut) {
   for (int slot = 0; slot < known->count; slot++) link_slot(known, slot);
 }
 
-static double gap_to_cell(const dpp_known_atoms *known, double x, int64_t cell) {
-  const double inside = x * known->per_cell - (double)cell;
-  return (inside < 0 ? -inside : inside > 1 ? inside - 1 : 0) / known->per_cell;
-}
+enum { MOST_ACROSS = 6, MOST_CELLS = MOST_ACROSS * MOST_ACROSS * MOST_ACROSS };
 
-void dpp_known_visit_near(const dpp_known_atoms *known, const double x[3], double radius,
-                          void (*visit)(void *context, int slot, double r2), void *context) {
-  int64_t low[3], high[3], cell[3];
+/* The first slots of the cells that a sphere touches. Returns how many. */
+static int list_chains(const dpp_known_atoms *known, const double x[3], double radius,
+                       int firsts[MOST_CELLS]) {
+  int64_t low[3];
+  double gaps2[3][MOST_ACROSS]; /* in cells */
   for (int c = 0; c < 3; c++) {
     low[c] = cell_of(known, x[c] - radius);
-    high[c] = cell_of(known, x[c] + radius);
+    for (int i = 0; i < MOST_ACROSS; i++) {
+      const double inside = x[c] * known->per_cell - (double)(low[c] + i);
+      gaps2[c][i] = pow(inside < 0 ? inside : inside > 1 ? inside - 1 : 0, 2);
+    }
   }
-  for (cell[0] = low[0]; cell[0] <= high[0]; cell[0]++)
-    for (cell[1] = low[1]; cell[1] <= high[1]; cell[1]++)
-      for (cell[2] = low[2]; cell[2] <= high[2]; cell[2]++) {
-        double gap2 = 0;
-        for (int c = 0; c < 3; c++) gap2 += pow(gap_to_cell(known, x[c], cell[c]), 2);
-        if (gap2 > radius * radius) continue;
-        for (int slot = *bucket_of(known, cell[0], cell[1], cell[2]); slot >= 0;
-             slot = known->nexts[slot]) {
-          const double *y = dpp_position(&known->rows, slot);
-          const double r2 = pow(y[0] - x[0], 2) + pow(y[1] - x[1], 2) + pow(y[2] - x[2], 2);
-          if (r2 <= radius * radius) visit(context, slot, r2);
-        }
+  const double reach2 = pow(radius * known->per_cell, 2);
+  int count = 0;
+  for (int i = 0; i < MOST_ACROSS; i++)
+    for (int j = 0; j < MOST_ACROSS; j++)
+      for (int k = 0; k < MOST_ACROSS; k++) {
+        firsts[count] = *bucket_of(known, low[0] + i, low[1] + j, low[2] + k);
+        count += firsts[count] >= 0 && gaps2[0][i] + gaps2[1][j] + gaps2[2][k] <= reach2;
       }
+  return count;
+}
+
+/* All chains advance together and with no branch, so that their waits for memory overlap. */
+void dpp_known_visit_near(const dpp_known_atoms *known, const double x[3], double radius,
+                          void (*visit)(void *context, int slot, double r2), void *context) {
+  int chains[MOST_CELLS], near[MOST_CELLS] = {0};
+  double r2[MOST_CELLS] = {0};
+  for (int count = list_chains(known, x, radius, chains); count > 0;) {
+    int near_count = 0, left = 0;
+    for (int c = 0; c < count; c++) {
+      const int slot = near[near_count] = chains[c];
+      const double *y = dpp_position(&known->rows, slot);
+      r2[near_count] = pow(y[0] - x[0], 2) + pow(y[1] - x[1], 2) + pow(y[2] - x[2], 2);
+      near_count += r2[near_count] <= radius * radius;
+      chains[left] = known->nexts[slot];
+      left += chains[left] >= 0;
+    }
+    for (int n = 0; n < near_count; n++) visit(context, near[n], r2[n]);
+    count = left;
+  }
 }
 
 /* ---- Slots ---- */
@@ -203,4 +221,16 @@ int dpp_known_match(const dpp_known_atoms *known, const dpp_atom_rows *rows, con
     slot += span.count;
   }
   return unknown_count;
+}
+
+static bool any_gone(const int *places, int count) {
+  int gone = 0;
+  for (int i = 0; i < count; i++) gone |= places[i] < DPP_NO_ATOM;
+  return gone;
+}
+
+int dpp_known_next_gone(const dpp_known_atoms *known, int slot) {
+  while (slot + BLOCK <= known->count && !any_gone(known->places + slot, BLOCK)) slot += BLOCK;
+  while (slot < known->count && !any_gone(known->places + slot, 1)) slot++;
+  return slot;
 }

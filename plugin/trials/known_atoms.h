@@ -21,7 +21,7 @@ typedef struct {
   unsigned char *sides;
   double (*forces)[3], *energies; /* these and the totals are from before the change */
   double energy, virial[3][3];
-  bool has_virial;
+  bool has_forces, has_virial;
 
   /* A hashed grid, with a chain of slots in each bucket. */
   double per_cell; /* 1 / A */
@@ -40,6 +40,9 @@ void dpp_known_free(dpp_known_atoms *known);
 int dpp_known_match(const dpp_known_atoms *known, const dpp_atom_rows *rows, const dpf_atoms *atoms,
                     int *unknown, int most);
 
+/* The first slot from this one on whose atom the matched frame lacks, or else `count`. */
+int dpp_known_next_gone(const dpp_known_atoms *known, int slot);
+
 /* Gives a frame's atom the next slot, as one that exists after the change. Returns that slot, or -1
  * if there is none or the position is not valid. */
 int dpp_known_add(dpp_known_atoms *known, const dpp_atom_rows *rows, int atom, bool owned);
@@ -47,7 +50,8 @@ void dpp_known_erase(dpp_known_atoms *known, int slot);
 /* `to` must be empty. */
 void dpp_known_move(dpp_known_atoms *known, int to, int from);
 
-/* Calls `visit` for the slots within `radius` of x, some more than once. */
+/* Calls `visit` for the slots within `radius` of x, some more than once. The radius is at most a
+ * little over twice the grid's `rcut`. */
 void dpp_known_visit_near(const dpp_known_atoms *known, const double x[3], double radius,
                           void (*visit)(void *context, int slot, double r2), void *context);
 

@@ -20,7 +20,7 @@ bool dpp_patch_start(dpp_patch *patch, const dpp_known_atoms *known) {
       memcmp(patch->rows.widths, known->rows.widths, sizeof known->rows.widths) == 0)
     return true;
   dpp_patch_free(patch);
-  const size_t slots = known->capacity, rows = 2 * slots; /* few are ever touched */
+  const size_t slots = known->capacity, rows = 2 * slots + 1; /* few are ever touched */
   *patch = (dpp_patch){.slots = malloc(rows * sizeof(int)),
                        .forces = malloc(rows * sizeof(double[3])),
                        .energies = malloc(rows * sizeof(double)),
@@ -48,7 +48,7 @@ void dpp_patch_free(dpp_patch *patch) {
 typedef struct {
   const dpp_patch *patch;
   const dpp_known_atoms *known;
-  double reach2;
+  double reach2, energy_before;
   int near_count, center_count;
 } search;
 
@@ -58,7 +58,10 @@ static void give_role(void *context, int slot, double r2) {
   if (*role == CENTER) return;
   if (*role == NO_ROLE) self->patch->near[self->near_count++] = slot;
   *role = r2 <= self->reach2 && self->known->kinds[slot] == DPP_OWNED ? CENTER : OTHER;
-  if (*role == CENTER) self->center_count += self->known->sides[slot] == DPP_THROUGHOUT ? 2 : 1;
+  if (*role != CENTER) return;
+  const int sides = self->known->sides[slot];
+  self->center_count += sides == DPP_THROUGHOUT && self->known->has_forces ? 2 : 1;
+  if (sides & DPP_BEFORE) self->energy_before += self->known->energies[slot];
 }
 
 /* As after a swap of types, where the k-th atom to come is at the place of the k-th to go. */
@@ -76,8 +79,10 @@ static void fill_part(dpp_patch *patch, const dpp_known_atoms *known, int part, 
   const int role = part < DPP_OTHERS_AFTER ? CENTER : OTHER, start = patch->starts[part];
   const int side = is_after(part) ? DPP_AFTER : DPP_BEFORE;
   int end = start;
-  for (const int *slot = patch->near; slot < patch->near + near_count; slot++)
-    if (patch->roles[*slot] == role && known->sides[*slot] & side) patch->slots[end++] = *slot;
+  for (const int *slot = patch->near; slot < patch->near + near_count; slot++) {
+    patch->slots[end] = *slot;
+    end += (patch->roles[*slot] == role) & ((known->sides[*slot] & side) != 0);
+  }
   patch->starts[part + 1] = end;
   dpp_rows_gather(&patch->rows, start, &known->rows, patch->slots + start,
                   (dpp_span){end - start, role == CENTER});
@@ -100,15 +105,17 @@ static void set_apart(const dpp_patch *patch, double rcut) {
 bool dpp_patch_cut(dpp_patch *patch, const dpp_known_atoms *known, const dpp_change *change,
                    double rcut, int most_centers) {
   const double reach = rcut + MARGIN;
-  search found = {patch, known, reach * reach, 0, 0};
+  search found = {patch, known, reach * reach, 0, 0, 0};
   for (int c = 0; c < change->count && found.center_count <= most_centers; c++)
     if (!repeats_a_place(known, change, c))
       dpp_known_visit_near(known, dpp_position(&known->rows, change->slots[c]), 2 * reach,
                            give_role, &found);
   const bool is_small = found.center_count <= most_centers;
   const int taken = is_small && found.center_count > 0 ? found.near_count : 0;
-  for (int part = 0; part < DPP_PART_COUNT; part++) fill_part(patch, known, part, taken);
-  if (taken > 0) set_apart(patch, rcut);
+  for (int part = 0; part < DPP_PART_COUNT; part++)
+    fill_part(patch, known, part, is_after(part) || known->has_forces ? taken : 0);
+  if (taken > 0 && known->has_forces) set_apart(patch, rcut);
+  patch->energy_before = found.energy_before;
   for (int n = 0; n < found.near_count; n++) patch->roles[patch->near[n]] = NO_ROLE;
   return is_small;
 }
@@ -118,12 +125,9 @@ static void add_tensor(double to[3][3], double factor, const void *tensor) {
   for (int i = 0; i < 9; i++) to[i / 3][i % 3] += factor * from[i];
 }
 
-/* The known energies are taken off, not the second copy's, so the total remains their sum. */
 static void sum_totals(dpp_patch *patch, const dpp_known_atoms *known) {
-  for (int row = 0; row < dpp_patch_center_count(patch); row++)
-    patch->energy_change += row < patch->starts[DPP_CENTERS_BEFORE]
-                                ? patch->energies[row]
-                                : -known->energies[patch->slots[row]];
+  for (int row = 0; row < patch->starts[DPP_CENTERS_BEFORE]; row++)
+    patch->energy_change += patch->energies[row];
   for (int part = 0; known->has_virial && part < DPP_PART_COUNT; part++)
     for (int row = patch->starts[part]; row < patch->starts[part + 1]; row++)
       add_tensor(patch->virial_change, is_after(part) ? 1 : -1, patch->virials[row]);
@@ -137,6 +141,8 @@ bool dpp_patch_evaluate(dpp_patch *patch, const dpp_known_atoms *known, dpf_engi
                        .atom_energies = patch->energies,
                        .atom_virials = known->has_virial ? **patch->virials : NULL};
   clear_totals(patch);
+  /* Not the second copy's, so that the total remains the sum of the known energies. */
+  patch->energy_change = -patch->energy_before;
   if (center_count == 0) return true;
   dpf_exclusions exclusions = whole->exclusions ? *whole->exclusions : (dpf_exclusions){0};
   dpf_frame frame = {
@@ -157,25 +163,26 @@ bool dpp_patch_evaluate(dpp_patch *patch, const dpp_known_atoms *known, dpf_engi
 /* `places` takes slots to the arrays' rows, or is NULL. */
 static void apply(const dpp_patch *patch, const int *places, double *forces, double scale,
                   double *energies) {
-  for (int part = 0; part < DPP_PART_COUNT; part++)
+  for (int part = 0; part < (forces ? DPP_PART_COUNT : DPP_CENTERS_BEFORE); part++)
     for (int row = patch->starts[part]; row < patch->starts[part + 1]; row++) {
       const int to = places ? places[patch->slots[row]] : patch->slots[row];
       if (to < 0) continue;
-      for (int c = 0; c < 3; c++)
+      for (int c = 0; forces && c < 3; c++)
         forces[3 * (size_t)to + c] += (is_after(part) ? scale : -scale) * patch->forces[row][c];
       if (energies && part == DPP_CENTERS_AFTER) energies[to] = patch->energies[row];
     }
 }
 
 void dpp_patch_apply_to_known(const dpp_patch *patch, dpp_known_atoms *known) {
-  apply(patch, NULL, *known->forces, 1, known->energies);
+  apply(patch, NULL, known->has_forces ? *known->forces : NULL, 1, known->energies);
   known->energy += patch->energy_change;
   add_tensor(known->virial, 1, patch->virial_change);
 }
 
 void dpp_patch_apply_to_result(const dpp_patch *patch, const dpp_known_atoms *known,
-                               dpf_result *result) {
-  apply(patch, known->places, result->forces, result->force_scale, result->atom_energies);
+                               bool energy_only, dpf_result *result) {
+  apply(patch, known->places, energy_only ? NULL : result->forces, result->force_scale,
+        result->atom_energies);
   result->energy += patch->energy_change;
   add_tensor(result->virial, 1, patch->virial_change);
 }

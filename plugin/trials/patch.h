@@ -1,7 +1,8 @@
 /* The centers that can see a change, with their neighbors, as a small frame of their own.
  *
  * It holds them twice, side by side: as they are after the change, and as they were before. The
- * second copy's forces are what the known forces hold of those centers, and are taken off. */
+ * second copy's forces are what the known forces hold of those centers, and are taken off. If no
+ * forces are known, that copy is left out. */
 #ifndef DPP_TRIALS_PATCH_H
 #define DPP_TRIALS_PATCH_H
 
@@ -22,6 +23,7 @@ typedef struct {
   int *slots; /* these five are by row */
   dpp_atom_rows rows;
   double (*forces)[3], *energies, (*virials)[3][3];
+  double energy_before;                      /* of its centers, as it is known */
   double energy_change, virial_change[3][3]; /* the second if the known atoms have a virial */
 
   int capacity;         /* of the known atoms */
@@ -45,10 +47,10 @@ bool dpp_patch_cut(dpp_patch *patch, const dpp_known_atoms *known, const dpp_cha
 bool dpp_patch_evaluate(dpp_patch *patch, const dpp_known_atoms *known, dpf_engine *engine,
                         const dpf_frame *whole, dpf_result *told);
 
-/* Both change forces and overwrite the centers' energies. The first is by slot. The second is for
- * the frame that was matched last. */
+/* Both change any forces that are wanted, and overwrite the centers' energies. The first is by
+ * slot. The second is for the frame that was matched last. */
 void dpp_patch_apply_to_known(const dpp_patch *patch, dpp_known_atoms *known);
 void dpp_patch_apply_to_result(const dpp_patch *patch, const dpp_known_atoms *known,
-                               dpf_result *result);
+                               bool energy_only, dpf_result *result);
 
 #endif

@@ -79,8 +79,7 @@ static bool list_change(dpp_trials *trials, const dpp_atom_rows *rows, int owned
   dpp_known_atoms *known = &trials->known;
   dpp_change *change = &trials->change;
   change->count = 0;
-  for (int slot = 0, end = known->count; slot < end; slot++) {
-    if (known->places[slot] >= DPP_NO_ATOM) continue;
+  for (int slot = 0; (slot = dpp_known_next_gone(known, slot)) < known->count; slot++) {
     if (change->count == MOST_CHANGES) return false;
     known->sides[slot] = DPP_BEFORE;
     change->slots[change->count++] = slot;
@@ -95,10 +94,11 @@ static bool list_change(dpp_trials *trials, const dpp_atom_rows *rows, int owned
 }
 
 /* `told` has the diagnostics. */
-static void deliver(const dpp_trials *trials, dpf_result told, dpf_result *result) {
+static void deliver(const dpp_trials *trials, dpf_result told, bool energy_only,
+                    dpf_result *result) {
   const dpp_known_atoms *known = &trials->known;
   const double scale = result->force_scale;
-  for (int slot = 0; slot < known->count; slot++) {
+  for (int slot = 0; !energy_only && slot < known->count; slot++) {
     const int place = known->places[slot];
     if (place < 0) continue;
     double *restrict force = result->forces + 3 * (size_t)place;
@@ -109,7 +109,7 @@ static void deliver(const dpp_trials *trials, dpf_result told, dpf_result *resul
       result->atom_energies[known->places[slot]] = known->energies[slot];
   result->energy = known->energy;
   memcpy(result->virial, known->virial, sizeof known->virial);
-  dpp_patch_apply_to_result(&trials->patch, known, result);
+  dpp_patch_apply_to_result(&trials->patch, known, energy_only, result);
 
   memcpy(result->sel_needed, told.sel_needed, sizeof told.sel_needed);
   result->shared_sel_needed = told.shared_sel_needed;
@@ -122,12 +122,23 @@ static size_t fparam_bytes(const dpf_frame *frame, const dpf_model_info *model) 
   return frame->fparam ? model->fparam_count * sizeof *frame->fparam : 0;
 }
 
+/* Keeping the forces doubles a patch, but getting them back takes a whole evaluation. So they are
+ * given up once they have cost about that much. */
+static void weigh_forces(dpp_trials *trials, const dpf_frame *frame, bool energy_only) {
+  const int *starts = trials->patch.starts;
+  trials->wasted_centers += starts[DPP_OTHERS_AFTER] - starts[DPP_CENTERS_BEFORE];
+  if (!energy_only) trials->wasted_centers = 0;
+  if (trials->wasted_centers > most_centers(trials, frame))
+    trials->known.has_forces = trials->known.has_virial = false;
+}
+
 /* After a failure the known atoms are of no further use. */
 static bool answer(dpp_trials *trials, const dpf_frame *frame, const dpf_model_info *model,
-                   dpf_result *result) {
+                   bool energy_only, dpf_result *result) {
   const dpp_atom_rows rows = dpp_rows_of_frame(frame, model->aparam_count);
   const size_t compared = fparam_bytes(frame, model);
   if (trials->patched_centers > (int64_t)PATCHES_PER_ATOM * frame->atoms.owned_count ||
+      (!energy_only && !trials->known.has_forces) ||
       (result->want_virial && !trials->known.has_virial) ||
       memcmp(rows.widths, trials->known.rows.widths, sizeof rows.widths) != 0 ||
       (compared > 0 && memcmp(frame->fparam, trials->fparam, compared) != 0))
@@ -139,7 +150,8 @@ static bool answer(dpp_trials *trials, const dpf_frame *frame, const dpf_model_i
       !list_change(trials, &rows, frame->atoms.owned_count, unknown_count) ||
       !evaluate_change(trials, frame, model->rcut, &told))
     return false;
-  deliver(trials, told, result);
+  deliver(trials, told, energy_only, result);
+  weigh_forces(trials, frame, energy_only);
   trials->has_paid |= trials->change.count > 0;
   trials->answered++;
   return true;
@@ -164,16 +176,17 @@ static bool start_keeping(dpp_trials *trials, const dpf_frame *frame, const dpf_
     return false;
   if (frame->fparam) memcpy(trials->fparam, frame->fparam, fparam_bytes(frame, model));
   trials->change.count = trials->change.gone_count = 0;
-  trials->patched_centers = 0;
+  trials->patched_centers = trials->wasted_centers = 0;
   trials->has_paid = false;
   return true;
 }
 
-dpf_status dpp_trials_evaluate(dpp_trials *trials, const dpf_frame *frame, dpf_result *result,
-                               dpp_evaluate_whole *whole, void *context, dpf_error *error) {
+dpf_status dpp_trials_evaluate(dpp_trials *trials, const dpf_frame *frame, bool energy_only,
+                               dpf_result *result, dpp_evaluate_whole *whole, void *context,
+                               dpf_error *error) {
   const dpf_model_info model = dpf_model_describe(trials->model);
   if (trials->has_known) {
-    if (answer(trials, frame, &model, result)) return DPF_OK;
+    if (answer(trials, frame, &model, energy_only, result)) return DPF_OK;
     give_up_known(trials);
   }
   const bool skips = trials->calls_to_skip > 0;
@@ -189,10 +202,11 @@ dpf_status dpp_trials_evaluate(dpp_trials *trials, const dpf_frame *frame, dpf_r
   if (status != DPF_OK) return status;
   known->energy = kept.energy;
   memcpy(known->virial, kept.virial, sizeof kept.virial);
+  known->has_forces = true;
   known->has_virial = kept.want_virial;
   dpp_known_make_grid(known, model.rcut);
   trials->has_known = true;
-  deliver(trials, kept, result);
+  deliver(trials, kept, energy_only, result);
   return DPF_OK;
 }
 

@@ -25,6 +25,7 @@ typedef struct {
   dpp_patch patch;
   int *unknown;
   int64_t patched_centers; /* in the known forces */
+  int64_t wasted_centers;  /* evaluated for forces, since those were last wanted */
   int pause, calls_to_skip;
 } dpp_trials;
 
@@ -32,9 +33,11 @@ typedef struct {
 typedef dpf_status dpp_evaluate_whole(void *context, dpf_result *result, dpf_error *error);
 
 /* As dpf_evaluate, for a frame with no list and a result with no atom_virials. The rules of its
- * exclusions, its charge and its spin must be the same until dpp_trials_forget. */
-dpf_status dpp_trials_evaluate(dpp_trials *trials, const dpf_frame *frame, dpf_result *result,
-                               dpp_evaluate_whole *whole, void *context, dpf_error *error);
+ * exclusions, its charge and its spin must be the same until dpp_trials_forget. With
+ * `energy_only`, the result's forces and virial may get anything. */
+dpf_status dpp_trials_evaluate(dpp_trials *trials, const dpf_frame *frame, bool energy_only,
+                               dpf_result *result, dpp_evaluate_whole *whole, void *context,
+                               dpf_error *error);
 void dpp_trials_forget(dpp_trials *trials);
 void dpp_trials_free(dpp_trials *trials);
 

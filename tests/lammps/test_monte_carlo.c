@@ -133,6 +133,21 @@ TEST trials_equal_whole_evaluations(const char *fix, bool triclinic) {
   PASS();
 }
 
+/* So many trials that their forces are given up. The step's own call must get them back. */
+TEST steps_between_long_series_of_trials_have_forces(const char *fix) {
+  const record *records[2];
+  for (int own = 0; own < 2; own++) {
+    ASSERTm(session_error(), start_large(own ? "own" : "lammps", false));
+    RUN("group first id 1:24\nvariable watched delete\nvariable watched index first\n"
+        "timestep 0.0005\nfix move all nve\nfix trial %s\nrun 2\n" RECORD,
+        fix);
+    records[own] = session_record("out");
+  }
+  ASSERT_LOGGED("evaluated only what had changed");
+  ASSERT_NO(records_differ(records[0], records[1], 1));
+  PASS();
+}
+
 static double largest_difference(const char *a, const char *b, int *count) {
   double largest = 0;
   for (char *a_end, *b_end;; a = a_end, b = b_end, ++*count) {
@@ -170,6 +185,9 @@ SUITE(monte_carlo) {
   SET_TEARDOWN(session_forget_neighbor_source, NULL);
   for (int k = 0; k < COUNT(fixes); k++) RUN_TESTp(trials_equal_whole_evaluations, fixes[k], false);
   RUN_TESTp(trials_equal_whole_evaluations, fixes[1], true);
+  RUN_TEST1(steps_between_long_series_of_trials_have_forces,
+            "all atom/swap 1 30 7 20000 ke no types 2 3");
+  RUN_TEST1(steps_between_long_series_of_trials_have_forces, "gas gcmc 1 20 20 2 7 20000 -5 0.3");
   RUN_TEST1(force_constants_equal_whole_evaluations, "dynamical_matrix");
   RUN_TEST1(force_constants_equal_whole_evaluations, "third_order");
   RUN_TESTp(two_deletions_in_one_step_of_a_first_run, WATER_PAIR, "frame.txt", "");

@@ -27,7 +27,7 @@ typedef struct {
   sample arrays;
   dpf_exclusions exclusions;
   dpf_frame frame;
-  bool want_virial;
+  bool want_virial, energy_only;
   outcome got, expected;
 } walk;
 
@@ -121,8 +121,8 @@ static dpf_result *prepared(outcome *to, const walk *self) {
 
 static dpf_status try_frame(walk *self, dpf_error *error) {
   make_frame(self);
-  return dpp_trials_evaluate(&self->trials, &self->frame, prepared(&self->got, self),
-                             evaluate_whole, self, error);
+  return dpp_trials_evaluate(&self->trials, &self->frame, self->energy_only,
+                             prepared(&self->got, self), evaluate_whole, self, error);
 }
 
 static bool tries(walk *self) {
@@ -142,7 +142,7 @@ static bool equals_whole(walk *self) {
                     limit * self->now.owned_count / 10);
   for (int i = 0; equal && i < self->now.owned_count; i++)
     equal = is_near(expected->atom_energies[i], got->atom_energies[i], limit);
-  for (int v = 0; equal && v < 3 * self->now.count; v++)
+  for (int v = 0; equal && !self->energy_only && v < 3 * self->now.count; v++)
     equal = is_near(expected->forces[v], got->forces[v], limit * fmax(1, fabs(got->forces[v])));
   return equal;
 }
@@ -211,9 +211,10 @@ static void conclude(walk *self) {
   else copy_state(&self->now, &self->accepted);
 }
 
+static void (*const moves[])(state *) = {swap_types,         displace, delete_one, insert_one,
+                                         trade_with_a_ghost, relabel,  sort_anew,  round_off};
+
 TEST every_kind_of_trial_equals_a_whole_evaluation(const char *name, bool excludes) {
-  void (*const moves[])(state *) = {swap_types,         displace, delete_one, insert_one,
-                                    trade_with_a_ghost, relabel,  sort_anew,  round_off};
   const int count = strcmp(name, "water-0") == 0 ? 120 : 16;
   walk *self = start_walk(name, excludes);
   for (int trial = 0; trial < count; trial++) {
@@ -225,6 +226,39 @@ TEST every_kind_of_trial_equals_a_whole_evaluation(const char *name, bool exclud
     if (trial % 5 == 0) displace(&self->accepted), copy_state(&self->now, &self->accepted);
   }
   ASSERT(self->trials.answered >= count * 3 / 4);
+  PASS();
+}
+
+/* Forces are given up in a long series of trials that need none, but not in a short one. */
+TEST trials_for_the_energy_alone_equal_a_whole_evaluation(void) {
+  walk *self = start_walk("water-0", true);
+  for (int series = 0; series < 4; series++) {
+    const bool is_long = series % 2;
+    self->energy_only = true;
+    for (int trial = 0; trial < (is_long ? 80 : 1); trial++) {
+      moves[random_below(COUNT_OF(moves))](&self->now);
+      ASSERT(tries(self) && equals_whole(self));
+      conclude(self);
+    }
+    ASSERT_EQ(!is_long, self->trials.known.has_forces);
+    self->energy_only = false;
+    ASSERT(tries(self) && equals_whole(self));
+  }
+  ASSERT(self->trials.answered >= 150);
+  PASS();
+}
+
+/* Its patch has no center. */
+TEST a_lone_atom_takes_its_energy_with_it(void) {
+  walk *self = start_walk("water-0", false);
+  self->now.atoms[0].x[0] += 1000;
+  self->energy_only = true;
+  ASSERT(tries(self));
+  self->trials.known.has_forces = false;
+  self->now.atoms[0] = self->now.atoms[self->now.owned_count - 1];
+  self->now.atoms[--self->now.owned_count].x[1] += 1000; /* a ghost now, and far from all */
+  ASSERT(tries(self) && equals_whole(self) && self->trials.answered == 1);
+  ASSERT_EQ(0, dpp_patch_center_count(&self->trials.patch));
   PASS();
 }
 
@@ -313,6 +347,8 @@ SUITE(tests) {
     RUN_TESTp(every_kind_of_trial_equals_a_whole_evaluation, names[n], false);
   }
   RUN_TESTp(every_kind_of_trial_equals_a_whole_evaluation, "water-0", true);
+  RUN_TEST(trials_for_the_energy_alone_equal_a_whole_evaluation);
+  RUN_TEST(a_lone_atom_takes_its_energy_with_it);
   RUN_TEST(rejected_trials_leave_no_trace);
   RUN_TEST(long_walk_does_not_drift);
   RUN_TEST(new_frame_parameters_change_every_atom);
