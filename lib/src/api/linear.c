@@ -5,7 +5,7 @@
 
 #include "backend/cell_space.h"
 #include "base/buffer.h"
-#include "base/raise_to.h"
+#include "host/neighbors.h"
 
 typedef struct {
   dpf_backend calls;
@@ -62,14 +62,8 @@ static dpf_status add_array(linear_backend *self, bool on_device, const array *n
 static void add_totals(const dpf_result *own, dpf_result *sum) {
   sum->energy += own->energy;
   for (int c = 0; c < 9; c++) sum->virial[c / 3][c % 3] += own->virial[c / 3][c % 3];
-  for (int t = 0; t < DPF_MAX_TYPES; t++) dpf_raise_to(&sum->sel_needed[t], own->sel_needed[t]);
-  dpf_raise_to(&sum->shared_sel_needed, own->shared_sel_needed);
   sum->moved_past_half_skin |= own->moved_past_half_skin;
-  if (own->closest_distance > 0 &&
-      (sum->closest_distance == 0 || own->closest_distance < sum->closest_distance)) {
-    sum->closest_distance = own->closest_distance;
-    sum->closest_centre = own->closest_centre;
-  }
+  dpf_merge_overflow(own, sum);
 }
 
 static dpf_status evaluate_members(linear_backend *self, int model, dpf_frame frame,

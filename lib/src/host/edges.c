@@ -57,9 +57,7 @@ static dpf_status select_all(const search *self, int thread_count, dpf_result *r
     {
       if (status == DPF_OK && own_status != DPF_OK)
         status = DPF_FAIL(error, own_status, "%s", own_error.message);
-      if (seen.result.shared_sel_needed > result->shared_sel_needed)
-        result->shared_sel_needed = seen.result.shared_sel_needed;
-      dpf_note_close_pair(seen.result.closest_distance, seen.result.closest_centre, result);
+      dpf_merge_overflow(&seen.result, result);
     }
     dpf_restore_traps(&traps);
   }

@@ -100,18 +100,26 @@ dpf_status dpf_select_neighbors(const dpf_host_frame *host_frame, const dpf_sele
   return DPF_OK;
 }
 
+/* Keeps the closer pair. A distance of 0 stands for none. */
+static void note_close_pair(double distance, int center, dpf_result *result) {
+  if (distance == 0 || (result->closest_distance > 0 && result->closest_distance <= distance))
+    return;
+  result->closest_distance = distance;
+  result->closest_centre = center;
+}
+
 void dpf_note_overflow(const dpf_neighbors *neighbors, const dpf_active_types *active_types,
                        dpf_result *result) {
   for (int k = 0; k < active_types->active_count; k++)
     dpf_raise_to(&result->sel_needed[active_types->model_type_of[k]], neighbors->of_type[k].needed);
   dpf_raise_to(&result->shared_sel_needed, neighbors->all_needed);
   if (neighbors->nearest_r2 < DPF_CLOSE_DISTANCE * DPF_CLOSE_DISTANCE)
-    dpf_note_close_pair(sqrt(neighbors->nearest_r2), neighbors->center, result);
+    note_close_pair(sqrt(neighbors->nearest_r2), neighbors->center, result);
 }
 
-void dpf_note_close_pair(double distance, int center, dpf_result *result) {
-  if (distance == 0 || (result->closest_distance > 0 && result->closest_distance <= distance))
-    return;
-  result->closest_distance = distance;
-  result->closest_centre = center;
+void dpf_merge_overflow(const dpf_result *noted, dpf_result *result) {
+  for (int type = 0; type < DPF_MAX_TYPES; type++)
+    dpf_raise_to(&result->sel_needed[type], noted->sel_needed[type]);
+  dpf_raise_to(&result->shared_sel_needed, noted->shared_sel_needed);
+  note_close_pair(noted->closest_distance, noted->closest_centre, result);
 }

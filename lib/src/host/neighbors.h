@@ -41,7 +41,7 @@ dpf_status dpf_select_neighbors(const dpf_host_frame *host_frame, const dpf_sele
  * neighbor that is close. */
 void dpf_note_overflow(const dpf_neighbors *neighbors, const dpf_active_types *active_types,
                        dpf_result *result);
-/* Keeps the closer pair. A distance of 0 stands for none. */
-void dpf_note_close_pair(double distance, int center, dpf_result *result);
+/* The same, from what another result has noted. */
+void dpf_merge_overflow(const dpf_result *noted, dpf_result *result);
 
 #endif

@@ -212,10 +212,7 @@ static dpf_status evaluate_batch(dpf_workspace *work, const dpf_batch *batch,
 static dpf_status tally_batch(const dpf_workspace *work, const dpf_batch *batch, dpf_result *result,
                               dpf_centers *fallbacks, dpf_error *error) {
   const dpf_model *model = work->plan->model;
-  for (int type = 0; type < model->type_count; type++)
-    result->sel_needed[type] = larger(result->sel_needed[type], work->overflow.sel_needed[type]);
-  result->shared_sel_needed = larger(result->shared_sel_needed, work->overflow.shared_sel_needed);
-  dpf_note_close_pair(work->overflow.closest_distance, work->overflow.closest_centre, result);
+  dpf_merge_overflow(&work->overflow, result);
   for (int i = 0; i < batch->count; i++) {
     const int center = batch->centers[i];
     if (work->falls_back[i]) {
