@@ -8,6 +8,7 @@
 
 #include "domain.h"
 #include "info.h"
+#include "input.h"
 #include "modify.h"
 #include "universe.h"
 #include "update.h"
@@ -58,6 +59,22 @@ int threads_of_package_omp(const LAMMPS &lmp) {
   const bool is_set = lmp.modify->get_fix_by_id("package_omp") &&
                       Info::has_accelerator_feature("OPENMP", "api", "openmp");
   return is_set ? lmp.comm->nthreads : 0;
+}
+
+bool is_running(const LAMMPS &lmp, const char *command_pattern) {
+  struct Heir : Input {
+    using Input::command;  // protected in 29 Aug 2024
+  };
+  const char *command = lmp.input->*&Heir::command;
+  return command && utils::strmatch(command, command_pattern);
+}
+
+bool move_ghosts_after_atoms(LAMMPS &lmp) {
+  if (lmp.update->whichflag != 0 && !lmp.domain->box_change) return true;
+  int most_ghosts = 0;
+  MPI_Allreduce(&lmp.atom->nghost, &most_ghosts, 1, MPI_INT, MPI_MAX, lmp.world);
+  if (most_ghosts > 0) lmp.comm->forward_comm();
+  return most_ghosts > 0;
 }
 
 void fail_everywhere(LAMMPS &lmp, const std::string &cause) {

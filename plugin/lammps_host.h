@@ -22,6 +22,11 @@ void read_periods(const Domain &domain, double vectors[3][3]);  // as in dpf_cel
 
 int gpu_slot(const LAMMPS &lmp);
 int threads_of_package_omp(const LAMMPS &lmp);
+bool is_running(const LAMMPS &lmp, const char *command_pattern);
+
+// For a compute: fix deform moves owned atoms after a step's forces, and set does between runs.
+// Returns false if a command has dropped the ghosts.
+bool move_ghosts_after_atoms(LAMMPS &lmp);
 
 [[noreturn]] void fail_everywhere(LAMMPS &lmp, const std::string &cause);
 [[noreturn]] void fail_in_step(LAMMPS &lmp, const std::string &cause, bool on_every_rank);

@@ -2,7 +2,9 @@
 #include <algorithm>
 
 #include "atom.h"
+#include "comm.h"
 #include "compute.h"
+#include "domain.h"
 #include "lammps_host.h"
 #include "memory.h"
 #include "tensor_styles.h"
@@ -20,7 +22,7 @@ class ComputeDeepTensor : public Compute {
     if (count < 4) runner.fail("the model file is missing");
     runner.load(arguments[3]);
     elements.assign(arguments + 4, arguments + count);
-    peratom_flag = 1;
+    peratom_flag = comm_forward = 1;
     size_peratom_cols = runner.model.info.tensor_size;
     if (size_peratom_cols == 0)
       runner.fail(std::string(arguments[3]) + " gives energies, not dipoles or polarizabilities");
@@ -31,6 +33,7 @@ class ComputeDeepTensor : public Compute {
 
   void compute_peratom() override {
     invoked_peratom = update->ntimestep;
+    update_ghosts();
     runner.follow_atoms();
     if (atom->nmax > capacity) grow();
     runner.evaluate(flat(array_atom));
@@ -38,12 +41,43 @@ class ComputeDeepTensor : public Compute {
       if (!(atom->mask[i] & groupbit)) std::fill_n(array_atom[i], size_peratom_cols, 0.0);
   }
 
+  int pack_forward_comm(int count, int *atoms, double *buffer, int, int *) override {
+    for (int k = 0; k < count; k++) buffer[k] = atom->type[atoms[k]];
+    return count;
+  }
+
+  void unpack_forward_comm(int count, int first, double *buffer) override {
+    for (int k = 0; k < count; k++) atom->type[first + k] = static_cast<int>(buffer[k]);
+    ghosts_end = std::max(ghosts_end, first + count);
+  }
+
   double memory_usage() override { return 1.0 * capacity * size_peratom_cols * sizeof(double); }
 
  private:
   TensorRunner runner;
   std::vector<std::string> elements;
-  int capacity = 0;
+  int capacity = 0, ghosts_end = 0;
+
+  // Returns false if the ghosts are from before a delete_atoms, which keeps them if there is no
+  // map.
+  bool send_types_to_ghosts() {
+    ghosts_end = atom->nlocal;
+    comm->forward_comm(this);
+    double are_stale = ghosts_end != atom->nlocal + atom->nghost;
+    runner.model.host.max(&runner, &are_stale, 1);
+    return are_stale == 0;
+  }
+
+  // Between runs, set may have changed types, and displace_atoms and the like drop the ghosts.
+  void update_ghosts() {
+    const bool has_ghosts = move_ghosts_after_atoms(*lmp);
+    if (update->whichflag != 0 || (has_ghosts && send_types_to_ghosts())) return;
+    atom->nghost = 0;
+    if (domain->triclinic) domain->x2lamda(atom->nlocal);
+    comm->setup();
+    comm->borders();
+    if (domain->triclinic) domain->lamda2x(atom->nlocal + atom->nghost);
+  }
 
   void release() {
     dpp_tensor_model_offer(&runner.model, {});

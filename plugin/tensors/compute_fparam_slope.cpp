@@ -104,6 +104,7 @@ double ComputeFparamSlope::compute_scalar() {
   const double fparam = source[0] == 'v'   ? read_variable()
                         : source[0] == 'c' ? read_compute()
                                            : read_fix();
+  move_ghosts_after_atoms(*lmp);
   return scalar = find_pair().slope_by_fparam(fparam);
 }
 

@@ -5,7 +5,6 @@
 
 #include "atom.h"
 #include "comm.h"
-#include "domain.h"
 #include "force.h"
 #include "lammps_host.h"
 #include "neighbor.h"
@@ -94,17 +93,6 @@ void TensorRunner::start(const std::vector<const dpp_style *> &pairs,
   last_build = -1;
 }
 
-// Commands such as displace_atoms and delete_atoms drop the ghosts.
-void TensorRunner::restore_dropped_ghosts() {
-  double most_ghosts = atom->nghost;
-  model.host.max(this, &most_ghosts, 1);
-  if (most_ghosts > 0) return;
-  if (domain->triclinic) domain->x2lamda(atom->nlocal);
-  comm->setup();
-  comm->borders();
-  if (domain->triclinic) domain->lamda2x(atom->nlocal + atom->nghost);
-}
-
 // The pair style learns only in its own call that LAMMPS has grown its arrays. Until then, its page
 // locks on the freed ones would misdirect this engine's copies.
 void TensorRunner::unlock_freed_arrays() {
@@ -121,7 +109,6 @@ void TensorRunner::refuse_unnamed_types() const {
 
 bool TensorRunner::follow_atoms() {
   const bool between_runs = update->whichflag == 0;
-  if (between_runs) restore_dropped_ghosts();
   unlock_freed_arrays();
   call.step = update->ntimestep;
   call.atoms = atoms_of(*atom);

@@ -45,7 +45,6 @@ class TensorRunner : protected Pointers {
   bool find_elements(const std::vector<const dpp_style *> &pairs,
                      const std::vector<std::string> &elements, dpp_words *names);
   void widen_ghosts();
-  void restore_dropped_ghosts();
   void unlock_freed_arrays();
   void refuse_unnamed_types() const;
 };

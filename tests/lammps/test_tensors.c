@@ -91,6 +91,37 @@ TEST kept_candidates_lose_no_neighbor(int every) {
   PASS();
 }
 
+/* The compute `t` is a scalar. A new run makes new ghosts. */
+TEST ghosts_follow_a_deformation(const char *commands) {
+  session_start();
+  RUN(CELL "%s\nthermo_style custom c_t\nfix squeeze all deform 1 x scale 0.98 remap x\nrun 2",
+      commands);
+  const double during = session_value("c_t");
+  RUN("unfix squeeze\nrun 0");
+  ASSERT_NEAR(session_value("c_t"), during, 1e-6);
+  PASS();
+}
+
+/* With no atom map, delete_atoms leaves the old ghosts. */
+TEST ghosts_follow_a_command(const char *command) {
+  const char *write =
+      "write_dump all custom ${scratch}/%s c_dipole[*] modify header no sort id format float "
+      "%%.13g";
+  session_start();
+  RUN("units metal\nlattice sc 1.9\nregion cell block 0 3 0 3 0 3\ncreate_box 2 cell\n"
+      "create_atoms 1 box\nmass 1 16\nmass 2 1\nset atom 10* type 2\n" SHORT_PAIR
+      "compute dipole all deeptensor/atom " DIPOLE "\nrun 0\n%s",
+      command);
+  RUN(write, "at_once");
+  RUN("run 0");
+  RUN(write, "after_run");
+  const record *got = session_record("at_once"), *expected = session_record("after_run");
+  ASSERT(got->count > 0 && expected->count == got->count);
+  for (int k = 0; k < got->count; k++)
+    ASSERT_NEAR(expected->entries[k].value, got->entries[k].value, 1e-10);
+  PASS();
+}
+
 TEST wrong_uses_are_refused(const char *cause, const char *commands) {
   session_start();
   ASSERT_REFUSED(cause, "variable types index 3\n" CELL "%s\nrun 0", commands);
@@ -139,6 +170,14 @@ SUITE(tensors) {
   RUN_TEST(it_works_after_ghosts_were_dropped);
   RUN_TESTp(kept_candidates_lose_no_neighbor, 1);
   RUN_TESTp(kept_candidates_lose_no_neighbor, 7);
+  RUN_TESTp(ghosts_follow_a_command, "set atom 2 x 1.94\nset atom 3 type 2");
+  RUN_TESTp(ghosts_follow_a_command, "group one id 2\ndelete_atoms group one");
+  RUN_TESTp(ghosts_follow_a_deformation, SHORT_PAIR "compute d all deeptensor/atom " DIPOLE
+                                                    "\ncompute t all reduce sumsq c_d[1]");
+  RUN_TESTp(ghosts_follow_a_deformation,
+            "pair_style deepmd " MODELS
+            "fparam.pb precision double fparam 1\npair_coeff * *\ncompute t all deepmd/fparam/dedn "
+            "v_one\nvariable one equal 1");
 
   RUN_TESTp(it_matches_deepmd, "fparam_slope");
   static const char *const sources[] = {"v_half", "c_one", "c_two[2]", "f_one", "f_two[2] 1e-6"};
