@@ -74,6 +74,7 @@ class FixDPLR : public Fix {
   bool has_stopped_sites = false;
 
   void check_deck();
+  void refuse_finite_differences();
   void check_kspace();
   int field_variable(int component);
   dpp_bonded_atoms bonded_atoms();
@@ -115,6 +116,18 @@ void FixDPLR::check_deck() {
     if (keywords.field[c].variable) field_variable(c);
 }
 
+// Those that would miss a part of the long-range response.
+void FixDPLR::refuse_finite_differences() {
+  if (is_running(*lmp, "^third_order"))
+    runner.fail("third_order leaves out atoms that have no common neighbor, which charges do feel");
+  if (comm->nprocs > 1 && is_running(*lmp, "^dynamical_matrix"))
+    runner.fail("dynamical_matrix leaves out atoms past a rank's ghosts; run it on one rank");
+  if (!modify->get_fix_by_style("^numdiff").empty())
+    runner.fail("fix numdiff and numdiff/virial would move atoms without their sites");
+  if (!modify->get_compute_by_style("^born/matrix").empty())
+    runner.fail("compute born/matrix would strain the cell without placing the sites");
+}
+
 void FixDPLR::check_kspace() {
   if (!force->kspace) {
     runner.model.host.warn(&runner, "fix dplr has no kspace_style, so the long-range energy is 0");
@@ -130,6 +143,7 @@ void FixDPLR::check_kspace() {
 
 void FixDPLR::init() {
   check_deck();
+  refuse_finite_differences();
   std::vector<const dpp_style *> pairs = pair_styles_of(*lmp);
   if (keywords.pair_index > static_cast<int>(pairs.size()))
     runner.fail("pair_deepmd_index is " + std::to_string(keywords.pair_index) + ", but there are " +

@@ -144,6 +144,15 @@ TEST wrong_decks_are_refused(const char *cause, const char *commands) {
   PASS();
 }
 
+TEST force_constants_need_one_rank(void) {
+  const char *command = "group one id 1\ndynamical_matrix one regular 0.01 file ${scratch}/matrix";
+  session_start();
+  RUN(SITES PAIR KSPACE FIX);
+  if (session_rank_count() == 1) RUN("%s", command);
+  else ASSERT_REFUSED("run it on one rank", "%s", command);
+  PASS();
+}
+
 #define PAIR_ON_SITES                                                    \
   "pair_style hybrid/overlay deepmd ${dplr} precision double soft 2.5\n" \
   "pair_coeff * * deepmd O H\npair_coeff 2*3 3 soft 0.5\n"
@@ -182,6 +191,7 @@ SUITE(dplr) {
   RUN_TEST(atoms_energies_add_up);
   RUN_TEST(sites_take_no_part_in_the_temperature);
   RUN_TEST(a_rerun_gives_the_same_bits);
+  RUN_TEST(force_constants_need_one_rank);
 
   static const char *const refusals[][2] = {
       {"needs fix dplr", ""},
@@ -203,6 +213,8 @@ SUITE(dplr) {
       {"energy yes", FIX_FOR("type_associate 1 3 bond_type 1 efield 0 0 1") "minimize 0 0 1 1"},
       {"use the keyword efield", FIX "fix field all efield 0 0 1"},
       {"run_style verlet", FIX "run_style respa 2 2"},
+      {"no common neighbor", FIX "third_order real regular 0.01 file ${scratch}/matrix"},
+      {"without their sites", FIX "fix slopes real numdiff 1 1e-4"},
       {"no per-atom virial", FIX "compute s all stress/atom NULL\ncompute sum all reduce sum "
                                  "c_s[1]\nthermo_style custom c_sum"}};
   for (int k = 0; k < COUNT(refusals); k++)
