@@ -88,13 +88,15 @@ class Results(Columns):
 class Labels(Columns):
     """What a data set says that the results should be."""
 
-    BY_ATOM = ("forces", "atom_energies", "atom_weights")
+    BY_ATOM = ("forces", "atom_energies", "atom_weights", "atom_tensors")
 
     energies: Floats | None = None
     forces: Floats | None = None
     virials: Floats | None = None
     atom_energies: Floats | None = None
     atom_weights: Floats | None = None  # [atoms]: DeePMD-kit's atom_pref
+    tensors: Floats | None = None  # [frames][tensor_size]
+    atom_tensors: Floats | None = None  # [atoms][tensor_size]
 
 
 class FrameError(ValueError):

@@ -65,6 +65,20 @@ def lay_out(folder):
     write_system(folder / "mixed", [3], mixed, seed=7, virial=9)
     write_system(folder / "parameters", [2], seed=9, fparam=2, aparam=18)
     write_system(folder / "singles", [1, 1], seed=11, virial=9)
+    sums = {"dipole": 3, "polarizability": 9}
+    write_system(
+        folder / "polar" / "a", [2, 1], seed=13, atomic_dipole=6, atom_polarizability=54, **sums
+    )
+    write_system(
+        folder / "polar" / "b",
+        [2],
+        TYPES[::-1],
+        "HO",
+        False,
+        atom_dipole=18,
+        atomic_polarizability=54,
+        **sums,
+    )
     copy_to_hdf5(data / "plain", folder / "plain.hdf5")
     (folder / "list").write_text("data/plain\ndata/clusters\n")
     (folder / "input.json").write_text(

@@ -17,7 +17,8 @@ import user_scripts
 # `dp` logs its report, where `dpforce` prints it.
 PRINTING_DP = """#!/bin/bash
 set -o pipefail
-{dp} "$@" 2>&1 | sed -nE 's/.*DEEPMD INFO +((# |Energy|Force|Virial|Stress|Atomic).*)/\\1/p'
+{dp} "$@" 2>&1 |
+  sed -nE 's/.*DEEPMD INFO +((# |Energy|Force|Virial|Stress|Atomic|Dipole|Polar|The unit).*)/\\1/p'
 """
 PAIR_STYLE_BANNER = r" *>>> Info of model.*\n(.*\n){3}"
 

@@ -10,6 +10,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import ase.io
 import data_sets
@@ -70,6 +71,14 @@ def write_with_virials(path):
     ase.io.write(path, images, format="extxyz")
 
 
+def write_as_gpumd_may(path):
+    """With keys in lower case and no pbc. An editor has added a mark and blank lines."""
+    write_with_virials(path)
+    text = Path(path).read_text().replace(' pbc="T T T"', "").replace("\n6\n", "\n\n6\n")
+    text = text.replace("Lattice", "lattice").replace("Properties", "properties")
+    Path(path).write_text(text, encoding="utf-8-sig")
+
+
 @pytest.mark.parametrize(
     ("write", "arguments"),
     [
@@ -78,7 +87,10 @@ def write_with_virials(path):
         (lambda: None, "plain.hdf5#/plain"),
         (lambda: dpdata.MultiSystems(plain()).to("deepmd/npy/mixed", "a"), "a"),
         (lambda: dpdata.MultiSystems(plain()).to("deepmd/lmdb", "a.lmdb"), "a.lmdb"),
-        (lambda: dpdata.MultiSystems(plain()).to("gpumd/xyz", "a"), "a --format gpumd/xyz"),
+        (lambda: dpdata.MultiSystems(plain()).to("quip/gap/xyz", "a"), "a --format quip/gap/xyz"),
+        (lambda: write_as_gpumd_may("a.xyz"), "a.xyz"),
+        (lambda: write_as_gpumd_may("a"), "a --format gpumd/xyz"),
+        (lambda: write_with_virials("a.txt"), "a.txt --format xyz"),
         (lambda: write_with_virials("a@1.xyz.gz"), "a@1.xyz.gz"),
         (lambda: write_with_virials("a.txt"), "a.txt --format extxyz"),
     ],
@@ -181,7 +193,7 @@ def lammps_files(case):
 
 @pytest.mark.parametrize(
     "source",
-    ["a.dump", "a.dump --format lammps/dump", "a.data --format lammps-data", "a.data --format lmp"],
+    ["a.dump", "a.dump --format lammps/dump", "a.data", "a.data --format lmp"],
 )
 @pytest.mark.parametrize("type_map", ["", "--type-map H O"])
 def test_lammps_types_go_by_position(dpforce, folder, source, type_map):
@@ -204,8 +216,34 @@ def test_lammps_types_that_cannot_be_named(dpforce, folder):
     (folder / "a.dump").write_text(files["a.dump"])
     assert "has no element" in dpforce(f"test -m {case.model} -s a.dump --type-map H", 1)
     (folder / "a.data").write_text(files["a.data"] + "\nMasses\n\n1 1.008\n2 16\n")
-    dpforce(command)
+    dpforce(command.replace("lammps-data", "lammps/lmp"))
     assert_close(ase.io.read("out.traj").get_forces(), case.forces)
+
+
+@pytest.mark.parametrize(("head", "unit"), [("", 1), ("ITEM: UNITS\nreal\n", 23.0605478)])
+def test_a_dump_has_forces_but_no_energy(dpforce, folder, head, unit):
+    case = read_case("cases/resnet-dt")
+    lines = lammps_files(case)["a.dump"].splitlines()
+    columns = ["fx fy fz", *(" ".join(map(str, force)) for force in unit * case.forces)]
+    lines[8:] = map(" ".join, zip(lines[8:], columns, strict=True))
+    (folder / "a.dump").write_text(head + "\n".join(lines) + "\n")
+    errors = average(dpforce(f"test -m {case.model} -s a.dump --type-map H O"))
+    assert errors == pytest.approx({"Force  MAE": 0, "Force  RMSE": 0}, abs=1e-6)
+
+
+@pytest.mark.parametrize("option", ["", "--atomic"])
+def test_tensors_from_ase(dpforce, folder, option):
+    """scripts/test-tensors.sh ties polar/b to DeePMD-kit."""
+    arrays = {path.stem: np.load(path) for path in folder.glob("polar/b/set.000/*")}
+    images = [Atoms(np.array(["H", "O"])[TYPES[::-1]], x.reshape(6, 3)) for x in arrays["coord"]]
+    for frame, atoms in enumerate(images):
+        atoms.info["dipole"] = arrays["dipole"][frame]
+        atoms.new_array("atomic_dipole", arrays["atom_dipole"][frame].reshape(6, 3))
+    ase.io.write("a.xyz", images)
+    for source, prefix in (("polar/b", "npy"), ("a.xyz --plot a.svg", "ase")):
+        dpforce(f"test -m tensors/dipole.pb -s {source} -d {prefix} {option}")
+    assert_close(np.loadtxt("ase.out"), np.loadtxt("npy.out"), 1e-6)
+    assert "Dipole: MAE" in (folder / "a.svg").read_text()
 
 
 def write_case(case, path):
@@ -332,7 +370,11 @@ def test_progress(dpforce, monkeypatch):
         ("truncate -s 150 data/plain/set.000/force.npy", "test -s data", "set.000/force.npy"),
         ("", "test -s data/clusters --atomic", "needs the atoms' energies"),
         ("", "test -s data -m models/fparam.pb", "fparam"),
-        ("", "test -s data -m tensors/dipole.pb", "gives dipoles, not energies"),
+        ("", "test -s data -m tensors/dipole.pb", "it has no labels named dipole"),
+        ("", "test -s data -m tensors/polar.pb -a", "no labels named atomic_polarizability"),
+        ("", "label -s data -m tensors/dipole.pb -o a", "gives dipoles, not energies"),
+        ("", "model-devi -s data -m tensors/dipole.pb", "gives dipoles, not energies"),
+        (r"printf '1\n\n1 0 0 0' > a.xyz", "test -s a.xyz", "'1' is not the symbol of an element"),
         ("", "test -s data -m absent.pb", "absent.pb: cannot read"),
         ("", "test --valid-data input.json", "input.json: it has no training.validation_data"),
         ("", "test -s data --plot a.doc", "must end in .png"),

@@ -3,29 +3,19 @@
 import argparse
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 
 from ..data import Chunk, Reading, System, blaming
-from ..frames import Results
-from .comparison import Errors, Pair, compare
+from .comparison import DetailFiles, Errors
+from .energy_errors import EnergyTest
 from .options import Parser, count, systems_at
 from .progress import Job
+from .tensor_errors import TensorTest
 
 RULE = "# " + "-" * 47
-TENSOR = [first + second for first in "xyz" for second in "xyz"]
-DETAIL_COLUMNS = {
-    "e": ["e"],
-    "e_peratom": ["e"],
-    "f": ["fx", "fy", "fz"],
-    "v": ["v" + axes for axes in TENSOR],
-    "v_peratom": ["v" + axes for axes in TENSOR],
-    "s": ["s" + axes for axes in TENSOR],
-}
 
 
 def _parser() -> Parser:
@@ -38,7 +28,7 @@ def _parser() -> Parser:
     add("-n", "--numb-test", type=count, default=0, metavar="N", help="frames of each system")
     add("--shuffle-test", action="store_true", help="take those at random, not the first")
     add("-r", "--rand-seed", type=int, metavar="SEED")
-    add("-a", "--atomic", action="store_true", help="compare the atoms' energies too")
+    add("-a", "--atomic", action="store_true", help="compare the atoms' energies or tensors")
     add("-d", "--detail-file", type=Path, metavar="PREFIX", help="write PREFIX.e.out and so on")
     add("--plot", type=Path, metavar="FILE", help="draw parity plots, as in parity.png")
     return parser
@@ -100,36 +90,6 @@ def _sample(system: System, size: int, random: np.random.RandomState | None) -> 
     return replace(system, read=read, frame_count=min(size, system.frame_count or 0) or None)
 
 
-class Details:
-    """DeePMD-kit's files of labels beside predictions. A missing label is written as 0."""
-
-    def __init__(self, prefix: Path, closing: ExitStack) -> None:
-        self._prefix, self._closing = prefix, closing
-        self._files: dict[str, TextIO] = {}
-
-    def add(self, system: System, chunk: Chunk, results: Results, pairs: dict[str, Pair]) -> None:
-        labels, counts = chunk.labels, chunk.frames.counts[:, None]
-        rows = {}
-        for name, label, prediction in (
-            ("e", labels.energies, results.energies),
-            ("f", labels.forces, results.forces),
-            ("v", labels.virials, results.virials),
-        ):
-            label = np.zeros_like(prediction) if label is None else label
-            rows[name] = np.column_stack([label, prediction])
-        rows.update(e_peratom=rows["e"] / counts, v_peratom=rows["v"] / counts)
-        if "s" in pairs:
-            rows["s"] = np.hstack([pairs["s"].label, pairs["s"].prediction])
-        for name, values in rows.items():
-            header = ""
-            if name not in self._files:
-                path = self._prefix.with_suffix(f".{name}.out")
-                self._files[name] = self._closing.enter_context(path.open("w", encoding="utf-8"))
-                sides = (f"{side}_{of}" for side in ("data", "pred") for of in DETAIL_COLUMNS[name])
-                header = f"{system.name}{' (eV/Å³)' * (name == 's')}: {' '.join(sides)}"
-            np.savetxt(self._files[name], values, header=header)
-
-
 def run(arguments: Sequence[str]) -> None:
     parser = _parser()
     options = parser.parse_args(arguments)
@@ -139,40 +99,35 @@ def run(arguments: Sequence[str]) -> None:
 
         plot = ParityPlot(options.plot)
     model = parser.load_model(options.model, options)
-    systems = systems_at(_paths(options), options, Reading(model, options.type_map, True))
+    reading = Reading(model, options.type_map, with_labels=True, atomic=options.atomic)
+    systems = systems_at(_paths(options), options, reading)
     if options.numb_test:
         seed = None if options.rand_seed is None else options.rand_seed % 2**32
         random = np.random.RandomState(seed) if options.shuffle_test else None
         systems = [_sample(system, options.numb_test, random) for system in systems]
     print(f"# dpforce: {model.path.name}, {model.kind}, {model.describe_engine()}")
+    details = options.detail_file and DetailFiles(options.detail_file)
+    test = TensorTest(reading, details) if model.tensor_size else EnergyTest(reading, details)
     job, overall = Job(systems), Errors()
-    with ExitStack() as closing:
-        details = options.detail_file and Details(options.detail_file, closing)
-        for system in systems:
-            errors, frame_count = Errors(), 0
-            for chunk in job.chunks(system):
-                if options.atomic and chunk.labels.atom_energies is None:
-                    raise ValueError(f"{system.name}: --atomic needs the atoms' energies as labels")
-                results = job.evaluate(model, chunk, options.atomic)
-                pairs = compare(chunk, results)
-                for summary in (errors, overall, plot):
-                    if summary is not None:
-                        summary.add(pairs)
-                if details:
-                    details.add(system, chunk, results, pairs)
-                frame_count += len(chunk.frames)
-            print("# ---------------output of dp test---------------")
-            print(f"# testing system : {system.name}")
-            print(
-                f"# number of test data : {frame_count}",
-                *errors.lines(),
-                RULE,
-                sep="\n",
-                flush=True,
-            )
+    for system in systems:
+        errors, frame_count = Errors(), 0
+        for chunk in job.chunks(system):
+            pairs = test.compare(job, system, chunk)
+            for summary in (errors, overall, plot):
+                if summary is not None:
+                    summary.add(pairs)
+            frame_count += len(chunk.frames)
+        print("# ---------------output of dp test---------------")
+        print(f"# testing system : {system.name}")
+        print(f"# number of test data : {frame_count}")
+        print(*test.lines(errors, is_overall=False), RULE, sep="\n", flush=True)
     if not overall and (plot or not details):
-        raise ValueError("the data has no energies, forces or virials to compare with")
+        wanted = (
+            "atoms of the model's sel_type" if model.tensor_size else "energies, forces or virials"
+        )
+        raise ValueError(f"the data has no {wanted} to compare with")
     print("# ----------weighted average of errors-----------")
-    print(f"# number of systems : {len(systems)}", *overall.lines(without="e_atom"), RULE, sep="\n")
+    print(f"# number of systems : {len(systems)}")
+    print(*test.lines(overall, is_overall=True), RULE, sep="\n")
     if plot:
         plot.save(overall)

@@ -57,6 +57,7 @@ def run(arguments: Sequence[str]) -> None:
     if os.path.lexists(options.output):
         raise ValueError(f"{options.output} exists, and labels are never overwritten")
     reading = Reading(parser.load_model(options.model, options), options.type_map)
+    reading.model.require_output(0)
     systems = systems_at(options.system, options, reading)
     write = _write_file if options.output.suffix in ASE_SUFFIXES else _write_folders
     write(options.output, systems, reading, options.atomic)

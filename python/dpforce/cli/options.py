@@ -67,11 +67,9 @@ class Parser(argparse.ArgumentParser):
             options.head, options.device, options.precision, options.gpu, options.threads
         )
         try:
-            model = Model(path, settings)
+            return Model(path, settings)
         except ValueError as error:  # the only argument that can be wrong is the head
             self.exit(2, f"dpforce: {error}; give --head NAME\n")
-        model.require_output(0)
-        return model
 
 
 def systems_at(

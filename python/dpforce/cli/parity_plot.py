@@ -16,6 +16,8 @@ PANELS = {
     "f": ("Force", "eV/Å"),
     "v_peratom": ("Virial", "eV/atom"),
     "e_atom": ("Atomic energy", "eV"),
+    "dipole": ("Dipole", "as in the data"),
+    "polarizability": ("Polarizability", "as in the data"),
 }
 MOST_DOTS = 5000  # with more, a panel shows their density
 

@@ -3,9 +3,10 @@
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from ..data import Chunk, System, blaming
-from ..frames import FrameError, Results
+from ..frames import Floats, FrameError, Results
 from ..model import Model
 
 QUIET_SECONDS = 2.0
@@ -41,21 +42,30 @@ class Job:
         atomic: bool = False,
         on_bad_frame: Callable[[str], None] | None = None,
     ) -> Results:
-        def describe(error: FrameError) -> str:
-            self.clear_line()
-            return f"{self._system.name}: frame {chunk.numbers[error.frame]}: {error.reason}"
-
-        try:
-            results = model.evaluate(
+        with self._working_on(chunk):
+            return model.evaluate(
                 chunk.frames,
                 atomic=atomic,
                 on_progress=self._report,
-                on_bad_frame=(lambda error: on_bad_frame(describe(error)))
+                on_bad_frame=(lambda error: on_bad_frame(self._describe(chunk, error)))
                 if on_bad_frame
                 else None,
             )
+
+    def evaluate_tensors(self, model: Model, chunk: Chunk) -> Floats:
+        with self._working_on(chunk):
+            return model.evaluate_tensors(chunk.frames)[0]
+
+    def _describe(self, chunk: Chunk, error: FrameError) -> str:
+        self.clear_line()
+        return f"{self._system.name}: frame {chunk.numbers[error.frame]}: {error.reason}"
+
+    @contextmanager
+    def _working_on(self, chunk: Chunk) -> Iterator[None]:
+        try:
+            yield
         except FrameError as error:
-            raise ValueError(describe(error)) from error
+            raise ValueError(self._describe(chunk, error)) from error
         except ValueError as error:
             self.clear_line()
             raise ValueError(f"{self._system.name}: {error}") from error
@@ -64,7 +74,6 @@ class Job:
             raise
         self._evaluations += len(chunk.frames)
         self._report(0)
-        return results
 
     def clear_line(self) -> None:
         if self._line_is_open:

@@ -10,6 +10,15 @@ from .system import Chunk, Reading, System
 
 __all__ = ["Chunk", "Reading", "System", "blaming", "find_systems"]
 
+# dpdata's readers of these may ignore the elements, the units or the cell that a file gives.
+ASE_IN_PLACE_OF = {
+    "gpumd/xyz": "extxyz",
+    "lmp": "lammps-data",
+    "lammps/lmp": "lammps-data",
+    "dump": "lammps-dump-text",
+    "lammps/dump": "lammps-dump-text",
+}
+
 
 class DataError(ValueError):
     """Its message starts with the data's name."""
@@ -38,6 +47,7 @@ def _find(path: str, file_format: str | None, reading: Reading) -> list[System]:
             return deepmd_layout.find_in_folder(Path(file), reading)
         if file_format or file.endswith((".h5", ".hdf5")):
             return deepmd_layout.find_in_hdf5(file, group or "/", reading)
+    file_format = ASE_IN_PLACE_OF.get((file_format or "").lower(), file_format)
     if "/" not in (file_format or ""):
         from . import ase_files
 

@@ -7,11 +7,12 @@ from typing import Any
 import ase.io
 import numpy as np
 from ase import Atoms
-from ase.data import atomic_numbers, chemical_symbols
+from ase.data import chemical_symbols
 from ase.stress import voigt_6_to_full_3x3_stress
 
 from .. import ase_frames
 from ..frames import Floats, Frames, Labels, spread
+from . import lammps_files, xyz_files
 from .system import CHUNK_ATOMS, Chunk, Reading, System
 
 # Where writers of extended XYZ put labels that ASE does not take for a calculator's results.
@@ -28,10 +29,22 @@ def _nine(tensor: Any) -> Floats:
     return spread("a virial or stress", full, 9)[None]
 
 
-def _labels(atoms: Atoms) -> Labels:
+def _tensor_labels(found: dict[str, Any], atom_count: int, reading: Reading) -> Labels:
+    size, labels = reading.model.tensor_size, Labels()
+    for name in filter(found.__contains__, reading.tensor_labels):
+        if reading.atomic:
+            labels.atom_tensors = spread(name, found[name], atom_count * size).reshape(-1, size)
+        else:
+            labels.tensors = spread(name, found[name], size)[None]
+    return labels
+
+
+def _labels(atoms: Atoms, reading: Reading) -> Labels:
     """As stored, so that no constraint has changed them."""
     found = {key.lower(): value for key, value in {**atoms.info, **atoms.arrays}.items()}
     found.update(getattr(atoms.calc, "results", {}))
+    if reading.model.tensor_size:
+        return _tensor_labels(found, len(atoms), reading)
     labels = Labels()
     # The free energy is the one whose slope the forces are, and the one that dpdata takes.
     if (energy := found.get("free_energy", found.get("energy"))) is not None:
@@ -47,30 +60,13 @@ def _labels(atoms: Atoms) -> Labels:
     return labels
 
 
-def _name_lammps_types(atoms: Atoms, reading: Reading) -> None:
-    """ASE has taken a data file's elements from its masses or its labels, if it has either."""
-    types = atoms.arrays["type"]
-    if reading.type_map or (not atoms.has("masses") and np.array_equal(atoms.numbers, types)):
-        if types.max(initial=0) > len(reading.data_names):
-            raise ValueError(f"type {types.max()} has no element; give --type-map")
-        atoms.numbers = [atomic_numbers[reading.data_names[number - 1]] for number in types]
-    elif atoms.has("masses") and len(set(atoms.numbers) - {0}) < len(set(types)):
-        raise ValueError("its masses do not name its elements; give --type-map")
-
-
 def _images(path: str, file_format: str, reading: Reading) -> Iterator[Atoms]:
-    """Left to itself, ASE would take LAMMPS's types 1 and 2 for hydrogen and helium."""
-    is_dump = file_format.startswith("lammps-dump")
-    options = {"specorder": list(reading.data_names)} if is_dump else {}
-    try:
-        for atoms in ase.io.iread(path, None, file_format, do_not_split_by_at_sign=True, **options):
-            if file_format == "lammps-data":
-                _name_lammps_types(atoms, reading)
-            yield atoms
-    except IndexError as error:
-        if not is_dump:
-            raise
-        raise ValueError("it is cut off, or a type has no element; give --type-map") from error
+    if file_format in ("xyz", "extxyz"):
+        yield from xyz_files.read_images(path)
+    elif file_format in lammps_files.FORMATS:
+        yield from lammps_files.read_images(path, file_format, reading)
+    else:
+        yield from ase.io.iread(path, None, file_format, do_not_split_by_at_sign=True)
 
 
 def _read(path: str, file_format: str, reading: Reading) -> Iterator[Chunk]:
@@ -88,7 +84,7 @@ def _read(path: str, file_format: str, reading: Reading) -> Iterator[Chunk]:
                 raise ValueError("it has no atoms")
             types, vectors = translate(atoms.numbers), ase_frames.periods(atoms)
             frame = ase_frames.make_frame(atoms, types, vectors, reading.model)
-            labels = _labels(atoms) if reading.with_labels else Labels()
+            labels = _labels(atoms, reading) if reading.with_labels else Labels()
         except ValueError as error:
             raise ValueError(f"frame {number}: {error}") from error
         fields = [*frame.present(), *labels.present()]
@@ -102,6 +98,8 @@ def _read(path: str, file_format: str, reading: Reading) -> Iterator[Chunk]:
 
 
 def find(path: str, file_format: str | None, reading: Reading) -> list[System]:
+    if not file_format and lammps_files.is_data_file(path):
+        file_format = lammps_files.DATA
     try:
         file_format = file_format or ase.io.formats.filetype(path)
     except ase.io.formats.UnknownFileTypeError as error:

@@ -41,6 +41,17 @@ class Reading:
     model: Model
     type_map: Sequence[str] = ()  # the user's, for data or a model that names no elements
     with_labels: bool = False
+    atomic: bool = False  # a tensor model's labels are then those by atom
+
+    @property
+    def tensor_name(self) -> str:
+        return "dipole" if self.model.tensor_size == 3 else "polarizability"
+
+    @property
+    def tensor_labels(self) -> list[str]:
+        """The names that they may have. The last that is there counts."""
+        prefixes = ("atomic_", "atom_") if self.atomic else ("",)
+        return [prefix + self.tensor_name for prefix in prefixes]
 
     @property
     def model_names(self) -> Sequence[str]:
@@ -66,6 +77,16 @@ class Reading:
         return self.translate(names)(indices)
 
 
+def _for_all_atoms(tensors: Any, types: Ints, model: Model) -> Any:
+    """Labels may be given for the atoms of sel_type alone."""
+    selected = np.isin(types, model.selected_types)
+    if tensors.size != np.count_nonzero(selected) * model.tensor_size:
+        return tensors
+    whole = np.zeros((*types.shape, model.tensor_size))
+    whole[selected] = tensors.reshape(-1, model.tensor_size)
+    return whole
+
+
 def even_chunks(
     arrays: Mapping[str, Any], types: Ints, first: int, reading: Reading
 ) -> Iterator[Chunk]:
@@ -87,11 +108,16 @@ def even_chunks(
         "atomic_ener": ("atom_energies", (), atoms),
         "atom_pref": ("atom_weights", (), atoms),
     }
+    if size := model.tensor_size:
+        place = ("atom_tensors", (size,), atoms) if reading.atomic else ("tensors", (size,), 1)
+        labels = dict.fromkeys(reading.tensor_labels, place)
     layout = {**inputs, **(labels if reading.with_labels else {})}
     by_frame = {}
-    for name, (_, shape, rows) in layout.items():
+    for name, (field, shape, rows) in layout.items():
         if (array := arrays.get(name)) is None:
             continue
+        if field == "atom_tensors":
+            array = _for_all_atoms(array, types, model)
         width = rows * int(np.prod(shape))
         if array.size != count * width:
             raise ValueError(f"{name} has the shape {array.shape}, but needs ({count}, {width})")
