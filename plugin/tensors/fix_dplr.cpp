@@ -278,12 +278,19 @@ double FixDPLR::field_total(int entry) {
   return total;
 }
 
-// Before the first run, `velocity all create` gives sites their share of the kinetic energy.
+// `velocity all create` gives sites their share of the kinetic energy, until the next forces.
 bigint FixDPLR::dof(int group_index) {
-  if (!has_stopped_sites) return 0;
+  if (is_running(*lmp, "^velocity$") && utils::strmatch(input->arg[1], "^create$")) {
+    has_stopped_sites = false;
+    return 0;
+  }
   double count = 0;
-  for (int i = 0; i < atom->nlocal; i++)
-    count += keywords.is_site_type[atom->type[i]] && (atom->mask[i] & group->bitmask[group_index]);
+  for (int i = 0; i < atom->nlocal; i++) {
+    const double *v = atom->v[i];
+    count += keywords.is_site_type[atom->type[i]] &&
+             (atom->mask[i] & group->bitmask[group_index]) &&
+             (has_stopped_sites || (v[0] == 0 && v[1] == 0 && v[2] == 0));
+  }
   runner.model.host.sum(&runner, &count, 1);
   return 3 * static_cast<bigint>(count);
 }

@@ -127,6 +127,25 @@ TEST sites_take_no_part_in_the_temperature(void) {
   PASS();
 }
 
+/* Sites are at rest, as after read_restart. */
+TEST velocities_scale_before_a_run(void) {
+  session_start();
+  RUN(SITES PAIR KSPACE FIX
+      "thermo_style custom temp\nvelocity real create 100 1\nvelocity all scale 300\nrun 0");
+  ASSERT_NEAR(300, session_value("temp"), 1e-9);
+  PASS();
+}
+
+TEST a_second_create_is_as_the_first(void) {
+  const char *create = "thermo_style custom temp\nvelocity all create 300 1\nrun 0";
+  session_start();
+  RUN(SITES PAIR KSPACE FIX "%s", create);
+  const double first = session_value("temp");
+  RUN("%s", create);
+  ASSERT_NEAR(first, session_value("temp"), 1e-9);
+  PASS();
+}
+
 TEST a_rerun_gives_the_same_bits(void) {
   double energies[2];
   for (int n = 0; n < 2; n++) {
@@ -190,6 +209,8 @@ SUITE(dplr) {
             "1e10", "dielectric $(8.9876e9*v_e^2/v_eV/v_A/14.399645)");
   RUN_TEST(atoms_energies_add_up);
   RUN_TEST(sites_take_no_part_in_the_temperature);
+  RUN_TEST(velocities_scale_before_a_run);
+  RUN_TEST(a_second_create_is_as_the_first);
   RUN_TEST(a_rerun_gives_the_same_bits);
   RUN_TEST(force_constants_need_one_rank);
 
