@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from ase import Atoms
 from ase.calculators.calculator import Calculator, PropertyNotImplementedError, all_changes
+from ase.outputs import Properties
 
 from . import ase_frames
 from .elements import number_names
@@ -131,6 +132,10 @@ class DP(Calculator):
             self.results["energies"] = results.atom_energies
         if self._volume and results.atom_virials is not None:
             self.results["stresses"] = ase_frames.stresses(results.atom_virials, self._volume)
+
+    def export_properties(self) -> Properties:
+        """For `atoms.get_properties`, which fails on a result that ASE does not know."""
+        return Properties({name: value for name, value in self.results.items() if name != "virial"})
 
     def _follow_elements_and_cell(self, atoms: Atoms) -> None:
         """Works out again what follows from the elements and the cell, if those have changed."""

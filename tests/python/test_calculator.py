@@ -103,6 +103,13 @@ def test_a_failure_leaves_no_results():
     assert_close(atoms.get_potential_energy(), energy, 1e-9)
 
 
+def test_several_properties_at_once():
+    case = read_case("cases/resnet-dt")
+    properties = atoms_of(case).get_properties(["forces", "energies", "stress"])
+    assert_close(properties["forces"], case.forces)
+    assert_close(properties["energies"], case.atom_energies)
+
+
 def test_bad_atoms():
     with pytest.raises(ValueError, match="Na is not in the model, whose elements are O H"):
         Atoms("Na", calculator=DP(WATER)).get_forces()

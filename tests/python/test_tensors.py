@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from cases import assert_close
 from data_sets import FIXTURES, MODELS, TYPES, waters
+from dpforce import DeepPotential
 from dpforce.calculator import DP
 from dpforce.infer import (
     DeepDipole,
@@ -23,7 +24,7 @@ COORDS, CELLS = waters(2)
 
 @pytest.mark.parametrize("path", [DIPOLE, POLAR])
 def test_forces_are_minus_the_slope(path):
-    model = pickle.loads(pickle.dumps(DeepEval(path)))
+    model = pickle.loads(pickle.dumps(DeepPotential(path)))
     step = 1e-5 * np.random.default_rng(0).normal(size=COORDS.shape)
     ahead, behind = (model.eval(COORDS + s, CELLS, TYPES, atomic=False) for s in (step, -step))
     _, forces, _ = model.eval_full(COORDS, CELLS, TYPES)
