@@ -6,28 +6,20 @@
 
 #include "atom.h"
 #include "comm.h"
-#include "input.h"
+#include "lammps_host.h"
 #include "neighbor.h"
 #include "pair_dpforce.h"
 
 using namespace LAMMPS_NS;
 
-static bool is_running(const Input &input, const char *pattern) {
-  struct Heir : Input {
-    using Input::command;  // protected in 29 Aug 2024
-  };
-  const char *command = input.*&Heir::command;
-  return command && utils::strmatch(command, pattern);
-}
-
-static bool finds_force_constants(const Input &input) {
-  return is_running(input, "^dynamical_matrix") || is_running(input, "^third_order");
+static bool finds_force_constants(const LAMMPS &lmp) {
+  return is_running(lmp, "^dynamical_matrix") || is_running(lmp, "^third_order");
 }
 
 // An atom's force depends on its neighbors' neighbors, so ghosts must reach that far.
 void PairDPForce::widen_ghosts_for_phonons() {
   restore_ghost_cutoff();
-  if (comm->nprocs == 1 || !finds_force_constants(*input)) return;
+  if (comm->nprocs == 1 || !finds_force_constants(*lmp)) return;
   users_ghost_cutoff = comm->cutghostuser;
   comm->cutghostuser = std::max(comm->cutghostuser, 2 * cutoff + neighbor->skin);
 }
@@ -46,8 +38,8 @@ static bool has_every_atom(Atom &atom) {
 
 // Passed messages have no such range.
 void PairDPForce::refuse_cut_off_phonons() {
-  if (!style.committee.info.passes_messages || !finds_force_constants(*input)) return;
-  if (is_running(*input, "^third_order"))
+  if (!style.committee.info.passes_messages || !finds_force_constants(*lmp)) return;
+  if (is_running(*lmp, "^third_order"))
     fail_everywhere(
         "third_order leaves out atoms that have no common neighbor, which is wrong for a model "
         "that passes messages");

@@ -7,6 +7,7 @@
 #include "domain.h"
 #include "lammps_host.h"
 #include "memory.h"
+#include "neighbor.h"
 #include "tensor_styles.h"
 #include "tensors/tensor_runner.h"
 #include "update.h"
@@ -68,15 +69,49 @@ class ComputeDeepTensor : public Compute {
     return are_stale == 0;
   }
 
-  // Between runs, set may have changed types, and displace_atoms and the like drop the ghosts.
+  // If LAMMPS checks on every step, a run leaves none so far from its place at the last build, and
+  // the next starts with a new one.
+  bool has_moved_past_half_skin() {
+    struct Heir : Neighbor {
+      using Neighbor::maxhold;
+    };
+    if (!neighbor->dist_check || neighbor->every > 1 || neighbor->delay > 1 || neighbor->build_once)
+      return false;
+    double has_new_atoms = atom->nlocal > neighbor->*&Heir::maxhold;
+    runner.model.host.max(&runner, &has_new_atoms, 1);
+    return has_new_atoms != 0 || neighbor->check_distance();
+  }
+
+  // Atoms cannot change ranks or be wrapped under a dump. Positions are those of Comm::borders.
+  bool has_strayed() const {
+    const bool tilted = domain->triclinic;
+    const double half_skin = neighbor->skin / 2 / comm->get_comm_cutoff();  // in ghost cutoffs
+    for (int c = 0; c < 3; c++) {
+      if (!domain->periodicity[c] && comm->nprocs == 1) continue;
+      const double margin = half_skin * comm->cutghost[c];
+      const double low = (tilted ? domain->sublo_lamda : domain->sublo)[c] - margin;
+      const double high = (tilted ? domain->subhi_lamda : domain->subhi)[c] + margin;
+      for (int i = 0; i < atom->nlocal; i++)
+        if (atom->x[i][c] < low || atom->x[i][c] > high) return true;
+    }
+    return false;
+  }
+
+  // Between runs, set may have moved atoms or changed types, and displace_atoms and the like drop
+  // the ghosts.
   void update_ghosts() {
     const bool has_ghosts = move_ghosts_after_atoms(*lmp);
-    if (update->whichflag != 0 || (has_ghosts && send_types_to_ghosts())) return;
+    if (update->whichflag != 0) return;
+    if (has_ghosts && send_types_to_ghosts() && !has_moved_past_half_skin()) return;
     atom->nghost = 0;
     if (domain->triclinic) domain->x2lamda(atom->nlocal);
     comm->setup();
+    double strayed = has_strayed();
     comm->borders();
     if (domain->triclinic) domain->lamda2x(atom->nlocal + atom->nghost);
+    runner.model.host.max(&runner, &strayed, 1);
+    if (strayed != 0)
+      runner.fail("an atom has left the box or its rank's part of it; use run 0 first");
   }
 
   void release() {

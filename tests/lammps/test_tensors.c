@@ -122,6 +122,13 @@ TEST ghosts_follow_a_command(const char *command) {
   PASS();
 }
 
+TEST an_atom_set_outside_the_box_is_refused(void) {
+  session_start();
+  RUN(CELL SHORT_PAIR "compute dipole all deeptensor/atom " DIPOLE "\nrun 0\nset atom 1 x -3");
+  ASSERT_REFUSED("use run 0 first", "write_dump all custom ${out} c_dipole[1]");
+  PASS();
+}
+
 TEST wrong_uses_are_refused(const char *cause, const char *commands) {
   session_start();
   ASSERT_REFUSED(cause, "variable types index 3\n" CELL "%s\nrun 0", commands);
@@ -171,6 +178,10 @@ SUITE(tensors) {
   RUN_TESTp(kept_candidates_lose_no_neighbor, 1);
   RUN_TESTp(kept_candidates_lose_no_neighbor, 7);
   RUN_TESTp(ghosts_follow_a_command, "set atom 2 x 1.94\nset atom 3 type 2");
+  if (session_rank_count() == 1) /* else the atom would change ranks */
+    RUN_TESTp(ghosts_follow_a_command,
+              "neighbor 0.2 bin\nreplicate 4 1 1\nrun 0\nset atom 41 x 0.9 y 0.9 z 0.9");
+  RUN_TEST(an_atom_set_outside_the_box_is_refused);
   RUN_TESTp(ghosts_follow_a_command, "group one id 2\ndelete_atoms group one");
   RUN_TESTp(ghosts_follow_a_deformation, SHORT_PAIR "compute d all deeptensor/atom " DIPOLE
                                                     "\ncompute t all reduce sumsq c_d[1]");
