@@ -114,6 +114,7 @@ class PairDPForce : public Pair {
 
   // pair_trials.cpp
   bool step_had_trials = false;
+  bigint setup_step = -1;
   bool is_in_monte_carlo() const;
   void recognize_trial(dpp_force_call &call, bool same_step);
 

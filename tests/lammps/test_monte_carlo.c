@@ -148,6 +148,24 @@ TEST steps_between_long_series_of_trials_have_forces(const char *fix) {
   PASS();
 }
 
+/* A program may catch an error in a trial, and go on. The fix then still says that it is active. */
+TEST forces_return_after_an_error_in_a_trial(void) {
+  const record *records[2];
+  for (int failed = 0; failed < 2; failed++) {
+    session_start();
+    RUN("variable types index 3\n" CELL WATER_PAIR);
+    if (failed)
+      ASSERT_REFUSED("atoms of type 3",
+                     "group one id 2\n"
+                     "fix trial one atom/swap 1 1 7 300 semi-grand yes types 2 3 mu 0 0\nrun 1");
+    RUN("pair_coeff * * O H H\ntimestep 0.0005\nfix move all nve\nthermo_style custom step pe\n"
+        "run 3\nthermo_style custom step pe c_virial[*]\nrun 0\n" RECORD);
+    records[failed] = session_record("out");
+  }
+  ASSERT_NO(records_differ(records[0], records[1], 1));
+  PASS();
+}
+
 static double largest_difference(const char *a, const char *b, int *count) {
   double largest = 0;
   for (char *a_end, *b_end;; a = a_end, b = b_end, ++*count) {
@@ -188,6 +206,7 @@ SUITE(monte_carlo) {
   RUN_TEST1(steps_between_long_series_of_trials_have_forces,
             "all atom/swap 1 30 7 20000 ke no types 2 3");
   RUN_TEST1(steps_between_long_series_of_trials_have_forces, "gas gcmc 1 20 20 2 7 20000 -5 0.3");
+  RUN_TEST(forces_return_after_an_error_in_a_trial);
   RUN_TEST1(force_constants_equal_whole_evaluations, "dynamical_matrix");
   RUN_TEST1(force_constants_equal_whole_evaluations, "third_order");
   RUN_TESTp(two_deletions_in_one_step_of_a_first_run, WATER_PAIR, "frame.txt", "");
