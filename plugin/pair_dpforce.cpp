@@ -153,6 +153,7 @@ void PairDPForce::compute(int eflag, int vflag) {
     refuse_wrong_computes();
     refuse_cut_off_phonons();
     refuse_half_of_dplr();
+    read_exclusions();
   }
   const bool reneighbored = update_neighbors();  // before any compute builds a list
   count_if_balancing_is_next(reneighbored);

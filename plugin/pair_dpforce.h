@@ -92,11 +92,13 @@ class PairDPForce : public Pair {
   std::unique_ptr<bool[]> type_pairs;
   std::vector<dpf_group_rule> group_rules;
   std::vector<int> visible_types;
-  bool hides_atoms = false;
+  int required_groups = 0;
+  bool rules_need_molecules = false, hides_atoms = false;
   bool skips_type(int type) const;
-  int required_groups() const;
   void read_type_pairs();
   void read_group_rules();
+  void read_exclusions();
+  bool excludes_dynamic_group() const;
   bool leaves_atoms_out() const;
   const int *hide_atoms();
   void apply_exclusions(dpp_force_call &call);

@@ -12,13 +12,6 @@ using namespace LAMMPS_NS;
 
 bool PairDPForce::skips_type(int type) const { return list->iskip && list->iskip[type]; }
 
-// Monte Carlo fixes try a deletion by taking the atom out of the group `all`. As a center with no
-// neighbors it would keep the energy of a lone atom, which can be thousands of eV.
-int PairDPForce::required_groups() const {
-  return (neighbor->nex_group > 0 ? group->bitmask[0] : 0) |
-         (neighbor->includegroup ? group->bitmask[neighbor->includegroup] : 0);
-}
-
 void PairDPForce::read_type_pairs() {
   const size_t size = atom->ntypes + 1;
   type_pairs.reset();
@@ -34,39 +27,56 @@ void PairDPForce::read_type_pairs() {
 }
 
 void PairDPForce::read_group_rules() {
+  const int *bits = group->bitmask;
   group_rules.clear();
   for (int k = 0; k < neighbor->nex_group; k++)
-    group_rules.push_back({neighbor->ex1_bit[k], neighbor->ex2_bit[k], DPF_ANY_MOLECULES});
+    group_rules.push_back(
+        {bits[neighbor->ex1_group[k]], bits[neighbor->ex2_group[k]], DPF_ANY_MOLECULES});
   for (int k = 0; k < neighbor->nex_mol; k++)
-    group_rules.push_back({neighbor->ex_mol_bit[k], neighbor->ex_mol_bit[k],
+    group_rules.push_back({bits[neighbor->ex_mol_group[k]], bits[neighbor->ex_mol_group[k]],
                            neighbor->ex_mol_intra[k] ? DPF_IN_MOLECULE : DPF_BETWEEN_MOLECULES});
+}
+
+// Only once for each setup: LAMMPS's lists, too, ignore neigh_modify before a run with `pre no`.
+void PairDPForce::read_exclusions() {
+  read_type_pairs();
+  read_group_rules();
+  rules_need_molecules = neighbor->nex_mol > 0;
+  // Monte Carlo fixes try a deletion by taking the atom out of the group `all`. As a center with no
+  // neighbors it would keep the energy of a lone atom, which can be thousands of eV.
+  required_groups = (neighbor->nex_group > 0 ? group->bitmask[0] : 0) |
+                    (neighbor->includegroup ? group->bitmask[neighbor->includegroup] : 0);
+}
+
+bool PairDPForce::excludes_dynamic_group() const {
+  const auto any_dynamic = [&](const int *groups, int count) {
+    return std::any_of(groups, groups + count, [&](int g) { return group->dynamic[g]; });
+  };
+  return any_dynamic(neighbor->ex1_group, neighbor->nex_group) ||
+         any_dynamic(neighbor->ex2_group, neighbor->nex_group) ||
+         any_dynamic(neighbor->ex_mol_group, neighbor->nex_mol);
 }
 
 bool PairDPForce::leaves_atoms_out() const {
   for (int type = 1; type <= atom->ntypes; type++)
     if (skips_type(type)) return true;
-  const int required = required_groups();
-  int shared = required;
-  for (int i = 0; required && i < atom->nlocal + atom->nghost; i++) shared &= atom->mask[i];
-  return shared != required;
+  int shared = required_groups;
+  for (int i = 0; required_groups && i < atom->nlocal + atom->nghost; i++) shared &= atom->mask[i];
+  return shared != required_groups;
 }
 
 // Types may change with no reneighboring, so this runs in each call.
 const int *PairDPForce::hide_atoms() {
-  const int required = required_groups();
   visible_types.resize(atom->nlocal + atom->nghost);
   std::transform(atom->type, atom->type + visible_types.size(), atom->mask, visible_types.begin(),
                  [&](int type, int mask) {
-                   return (mask & required) != required || skips_type(type) ? 0 : type;
+                   return (mask & required_groups) != required_groups || skips_type(type) ? 0
+                                                                                          : type;
                  });
   return visible_types.data();
 }
 
 void PairDPForce::apply_exclusions(dpp_force_call &call) {
-  if (call.first_of_run) {
-    read_type_pairs();
-    read_group_rules();
-  }
   if (call.reneighbored) hides_atoms = leaves_atoms_out();
   if (hides_atoms) call.atoms.types = hide_atoms();
   if (!type_pairs && group_rules.empty()) return;
@@ -74,6 +84,6 @@ void PairDPForce::apply_exclusions(dpp_force_call &call) {
   exclusions.rule_count = static_cast<int>(group_rules.size());
   exclusions.rules = group_rules.data();
   exclusions.groups = group_rules.empty() ? nullptr : atom->mask;
-  exclusions.molecules = neighbor->nex_mol > 0 ? atom->molecule : nullptr;
+  exclusions.molecules = rules_need_molecules ? atom->molecule : nullptr;
   call.exclusions = &exclusions;
 }

@@ -91,11 +91,10 @@ void PairDPForce::read_list() {
         "pairs; use special_bonds with weights that are not 0, such as 1e-20",
         false);
   rows = {list->inum, list->ilist, list->numneigh, list->firstneigh, ~NEIGHMASK};
-  const int required = required_groups();
-  if (!required) return;
+  if (!required_groups) return;
   centers.clear();
   std::copy_if(list->ilist, list->ilist + list->inum, std::back_inserter(centers),
-               [&](int i) { return (atom->mask[i] & required) == required; });
+               [&](int i) { return (atom->mask[i] & required_groups) == required_groups; });
   rows.centre_count = static_cast<int>(centers.size());
   rows.centres = centers.data();
 }
@@ -105,7 +104,7 @@ void PairDPForce::choose_neighbor_source() {
   const bool leaves_out = neighbor->exclude || neighbor->includegroup || list->listskip;
   const dpp_list_facts facts = {
       leaves_out && balancing_has_weights && !modify->get_fix_by_style("^balance").empty(),
-      !modify->get_fix_by_style("^UPDATE_SPECIAL_BONDS").empty()};
+      !modify->get_fix_by_style("^UPDATE_SPECIAL_BONDS").empty(), excludes_dynamic_group()};
   neighbor_source = dpp_choose_neighbor_source(facts, style.keywords.neighbors,
                                                dpf_engine_describe(style.engine, 0).device);
   if (neighbor_source.description == logged_source) return;

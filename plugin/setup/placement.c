@@ -71,6 +71,8 @@ dpp_neighbor_source dpp_choose_neighbor_source(dpp_list_facts facts, dpp_neighbo
                                  "LAMMPS's list, because fix balance weighs what is not excluded"};
   if (facts.edited_by_bonds)
     return (dpp_neighbor_source){true, "LAMMPS's list, because a bond style edits it"};
+  if (facts.excludes_dynamic)
+    return (dpp_neighbor_source){true, "LAMMPS's list, because an exclusion has a dynamic group"};
   if (wish == DPP_NEIGHBORS_LAMMPS)
     return (dpp_neighbor_source){true, "LAMMPS's list, because of DPFORCE_NEIGHBORS"};
   if (device == DPF_DEVICE_GPU) return (dpp_neighbor_source){false, "found on the GPU" NO_LIST};

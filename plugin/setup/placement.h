@@ -23,6 +23,7 @@ dpp_text dpp_advise_precision(const dpf_engine_info *engine);
 typedef struct {
   bool weighs_exclusions; /* the counts that are made for balancing know only distances */
   bool edited_by_bonds;   /* BPM's bond styles walk the rows of every list, built or not */
+  bool excludes_dynamic;  /* such a group may change between reneighboring and a search */
 } dpp_list_facts;
 
 typedef struct {

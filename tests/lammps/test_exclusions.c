@@ -5,6 +5,8 @@
   "variable style index bond\n" CELL                                  \
   "variable molecule atom ceil(id/3)\nset group all mol v_molecule\n" \
   "group some id 1:9\ngroup others id 7:20\n"
+/* LAMMPS does not clear the forces of atoms that neigh_modify include leaves out. */
+#define CLEAR_REST "group rest subtract all others\nfix clear rest setforce 0 0 0"
 #define HOT_RUN                                                                                   \
   "\nneighbor 0.4 bin\nvelocity all create 3000 1 loop geom\ntimestep 0.0005\nfix move all nve\n" \
   "run 20\n" RECORD
@@ -44,6 +46,39 @@ TEST swap_changes_which_pairs_are_excluded(void) {
   PASS();
 }
 
+/* As with stock styles, neigh_modify takes effect only in a run that has its setup. */
+TEST exclusions_last_through_pre_no(const char *source, const char *before, const char *between) {
+  const record *records[2];
+  setenv("DPFORCE_NEIGHBORS", source, 1);
+  for (int changed = 0; changed < 2; changed++) {
+    session_start();
+    RUN(MOLECULES WATER_PAIR
+        "%s\nneigh_modify every 1 delay 0 check no\ntimestep 0.0005\nfix move all nve\nrun 1\n"
+        "%s\nrun 2 pre no\n" RECORD,
+        before, changed ? between : "");
+    records[changed] = session_record("out");
+  }
+  ASSERT_NO(records_differ(records[0], records[1], 1));
+  PASS();
+}
+
+/* compute fep calls again within each step, after the group has changed. */
+TEST a_dynamic_group_counts_only_at_reneighboring(void) {
+  const char *commands =
+      "variable chosen atom (id+step)%3>0\ngroup changing dynamic all var chosen every 1\n"
+      "neigh_modify exclude molecule/inter changing\n";
+  const record *expected = record_with("own", WATER_PAIR, commands);
+  ASSERTm(session_error(), expected);
+  const record *got = record_with(
+      "own", WATER_PAIR,
+      text_of("%svariable shift equal 0.1\ncompute work all fep 300 pair deepmd scale * * v_shift\n"
+              "fix each all ave/time 1 1 1 c_work[1]",
+              commands));
+  ASSERTm(session_error(), got);
+  ASSERT_NO(records_differ(expected, got, TRAJECTORY_SLACK));
+  PASS();
+}
+
 TEST balancing_by_neighbors_keeps_the_list(void) {
   setenv("DPFORCE_NEIGHBORS", "own", 1);
   session_start();
@@ -61,8 +96,8 @@ SUITE(exclusions) {
       "neigh_modify exclude group some others",
       "neigh_modify exclude molecule/intra others",
       "neigh_modify exclude molecule/inter some exclude molecule/inter others",
-      ("atom_modify first others\nneigh_modify include others exclude molecule/intra some\n"
-       "group rest subtract all others\nfix clear rest setforce 0 0 0"), /* LAMMPS does not */
+      ("atom_modify first others\nneigh_modify include others exclude molecule/intra "
+       "some\n" CLEAR_REST),
       "neigh_modify exclude type 1 1\nrun 0\nneigh_modify exclude none"};
   static const char *const hybrids[] = {
       "pair_style hybrid deepmd " WATER
@@ -76,5 +111,11 @@ SUITE(exclusions) {
   for (int k = 0; k < COUNT(hybrids); k++) RUN_TESTp(own_search_matches_the_list, hybrids[k], "");
   RUN_TESTp(own_search_matches_the_list, DPA3_PAIR, commands[5]);
   RUN_TEST(swap_changes_which_pairs_are_excluded);
+  RUN_TESTp(exclusions_last_through_pre_no, "own", "neigh_modify exclude molecule/intra some",
+            "neigh_modify exclude none");
+  for (int own = 0; own < 2; own++)
+    RUN_TESTp(exclusions_last_through_pre_no, own ? "own" : "lammps",
+              "atom_modify first others\n" CLEAR_REST, "neigh_modify include others");
+  RUN_TEST(a_dynamic_group_counts_only_at_reneighboring);
   RUN_TEST(balancing_by_neighbors_keeps_the_list);
 }
