@@ -2,8 +2,8 @@ include(${CMAKE_CURRENT_SOURCE_DIR}/lammps.cmake)
 
 add_library(pair_class STATIC
   pair_balance.cpp pair_computes.cpp pair_dpforce.cpp pair_exclusions.cpp pair_host.cpp
-  pair_neighbors.cpp pair_parameters.cpp pair_phonons.cpp pair_trials.cpp pair_types.cpp
-  register.cpp)
+  pair_neighbors.cpp pair_parameters.cpp pair_partitions.cpp pair_phonons.cpp pair_trials.cpp
+  pair_types.cpp register.cpp)
 target_sources(pair_class PRIVATE
   lammps_host.cpp tensors/compute_deeptensor.cpp tensors/compute_fparam_slope.cpp
   tensors/fix_dplr.cpp tensors/pppm_dplr.cpp tensors/tensor_runner.cpp)

@@ -49,8 +49,8 @@ static void release_stale_locks(const dpp_style *style, const dpp_force_call *ca
 /* With other partitions. A batch makes the images itself, and knows no lists or exclusions. */
 static bool run_batch(dpp_style *style, const dpp_force_call *call, dpf_frame *frame,
                       const dpf_result *first, int model_count) {
-  if (!dpp_style_may_batch(style) || call->may_be_trial || frame->atoms.list || frame->exclusions ||
-      frame->atoms.owned_count > DPP_MOST_BATCHED_ATOMS)
+  if (!dpp_style_may_batch(style) || call->may_be_trial || call->needs_ghosts ||
+      frame->atoms.list || frame->exclusions || frame->atoms.owned_count > DPP_MOST_BATCHED_ATOMS)
     return false;
   dpp_job job = {.frame = frame,
                  .model_count = model_count,

@@ -19,6 +19,7 @@ typedef struct {
   bool may_be_trial;   /* few atoms are likely to have changed */
   bool energy_only;    /* nothing will use the forces */
   bool skin_unchecked; /* LAMMPS does not watch how far atoms move */
+  bool needs_ghosts;   /* the box's images cannot stand in for them */
   bool newton;         /* LAMMPS adds ghosts' forces and virials to their owners' */
   double skin, scale;
   double vectors[3][3]; /* of the box, a row each; zeros where there is no period */

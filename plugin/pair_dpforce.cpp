@@ -75,8 +75,7 @@ void PairDPForce::settings(int count, char **arguments) {
                                   : continues_hybrid ? DPP_FILE_CONTINUE
                                                      : DPP_FILE_REPLACE;
   require(dpp_style_configure(&style, arguments, count, file_mode, &failure));
-  // A batch leaves no force on ghosts, from which a hybrid style would take its virial.
-  if (dpp_style_may_batch(&style)) no_virial_fdotr_compute = 1;
+  prepare_batches();
   logged_source = nullptr;
   ghost_owners.clear();
   size_messages();
@@ -153,6 +152,7 @@ void PairDPForce::compute(int eflag, int vflag) {
     refuse_wrong_computes();
     refuse_cut_off_phonons();
     refuse_half_of_dplr();
+    needs_ghosts = deck_needs_ghosts();
     read_exclusions();
   }
   const bool reneighbored = update_neighbors();  // before any compute builds a list
@@ -177,6 +177,7 @@ void PairDPForce::compute(int eflag, int vflag) {
   call.allocations[3] = {flat(cvatom), 9 * sizeof(double) * maxcvatom};
   call.first_of_run = first_of_run;
   call.skin_unchecked = !neighbor->dist_check || neighbor->build_once;
+  call.needs_ghosts = needs_ghosts;
   call.newton = force->newton_pair;
   call.skin = neighbor->skin;
   call.scale = scale[1][1];

@@ -120,6 +120,11 @@ class PairDPForce : public Pair {
   bool is_in_monte_carlo() const;
   void recognize_trial(dpp_force_call &call, bool same_step);
 
+  // pair_partitions.cpp
+  bool needs_ghosts = false;
+  void prepare_batches();
+  bool deck_needs_ghosts() const;
+
   // pair_computes.cpp
   void refuse_wrong_computes();
 

@@ -1,4 +1,6 @@
 /* Jobs with several partitions, each alone on the device or all in batches. */
+#include <math.h>
+
 #include "support/launch.h"
 
 #define ALONE "DPFORCE_BATCH_PARTITIONS=0"
@@ -109,6 +111,21 @@ TEST a_failure_is_told_only_in_its_partition(void) {
   PASS();
 }
 
+/* The deck's last run sets the variable `result`, which is a pressure. */
+TEST batches_change_no_pressure(const char *commands) {
+  ASSERT(write_deck(
+      text_of("include " PARTS "cell.in\n%s\nprint ${result} file ${prefix}.txt\n", commands)));
+  double pressures[2];
+  for (int batched = 0; batched < 2; batched++) {
+    ASSERT_EQm(screen(), 0,
+               run_partitions(batched ? IN_BATCHES : ALONE, 1, "1x1", scratch("deck")));
+    pressures[batched] = strtod(read_file(scratch("out.txt"), NULL), NULL);
+  }
+  ASSERT(fabs(pressures[0]) > 1);
+  ASSERT_NEAR(pressures[0], pressures[1], 1e-6 * fabs(pressures[0]));
+  PASS();
+}
+
 SUITE(partitions) {
   for (const char *const *way = (const char *[]){ALONE, IN_BATCHES, NULL}; *way; way++) {
     RUN_TESTp(replicas_match_deepmd, *way, "pimd");
@@ -118,6 +135,12 @@ SUITE(partitions) {
   }
   RUN_TEST(only_like_partitions_share_batches);
   RUN_TEST(partitions_out_of_step_match_deepmd);
+  RUN_TEST1(batches_change_no_pressure, "pair_style deepmd " WATER
+                                        "\npair_coeff * *\nfix strain all numdiff/virial 1 1e-3\n"
+                                        "variable result equal f_strain[1]\nminimize 0 0 1 10");
+  RUN_TEST1(batches_change_no_pressure,
+            "variable weight atom id/24\npair_style hybrid/scaled v_weight deepmd " WATER
+            "\npair_coeff * * deepmd\nvariable result equal c_virial[1]\nrun 0");
   RUN_TEST(a_close_pair_is_told_only_in_its_partition);
   RUN_TEST(a_failure_is_told_only_in_its_partition);
 }
