@@ -46,11 +46,16 @@ static void release_stale_locks(const dpp_style *style, const dpp_force_call *ca
     dpf_engine_unlock_arrays(style->engine);
 }
 
-/* With other partitions. A batch makes the images itself, and knows no lists or exclusions. */
+/* Batches and trials number the atoms anew. So they cannot follow a list, and only IDs let them
+ * break ties at sel alike. */
+static bool may_renumber(const dpf_atoms *atoms) { return !atoms->list && atoms->ids; }
+
+/* With other partitions. A batch makes the images itself, and knows no exclusions. */
 static bool run_batch(dpp_style *style, const dpp_force_call *call, dpf_frame *frame,
                       const dpf_result *first, int model_count) {
   if (!dpp_style_may_batch(style) || call->may_be_trial || call->needs_ghosts ||
-      frame->atoms.list || frame->exclusions || frame->atoms.owned_count > DPP_MOST_BATCHED_ATOMS)
+      !may_renumber(&frame->atoms) || frame->exclusions ||
+      frame->atoms.owned_count > DPP_MOST_BATCHED_ATOMS)
     return false;
   dpp_job job = {.frame = frame,
                  .model_count = model_count,
@@ -114,8 +119,8 @@ static dpf_status evaluate_whole(void *context, dpf_result *result, dpf_error *e
 /* The first model, where no other runs. */
 static dpf_status evaluate_alone(dpp_style *style, dpp_force_call *call, dpf_frame *frame,
                                  dpf_result *result, dpf_error *error) {
-  if (!call->may_be_trial || style->committee.info.passes_messages || frame->atoms.list ||
-      result->atom_virials)
+  if (!call->may_be_trial || style->committee.info.passes_messages ||
+      !may_renumber(&frame->atoms) || result->atom_virials)
     return evaluate(style, 0, call, frame, result, error);
   style->trial_count++;
   if (call->reneighbored) style->has_candidates = false;

@@ -148,6 +148,20 @@ TEST steps_between_long_series_of_trials_have_forces(const char *fix) {
   PASS();
 }
 
+TEST ties_without_ids_equal_whole_evaluations(void) {
+  double energies[2];
+  for (int own = 0; own < 2; own++) {
+    setenv("DPFORCE_NEIGHBORS", own ? "own" : "lammps", 1);
+    session_start();
+    RUN("variable cells index 14\ninclude " PARTS
+        "ties.in\n"
+        "fix trial all atom/swap 1 2 7 1e9 ke no types 1 2\nthermo_style custom step pe\nrun 1");
+    energies[own] = session_value("pe/atoms");
+  }
+  ASSERT_NEAR(energies[0], energies[1], energy_tolerance());
+  PASS();
+}
+
 /* A program may catch an error in a trial, and go on. The fix then still says that it is active. */
 TEST forces_return_after_an_error_in_a_trial(void) {
   const record *records[2];
@@ -206,6 +220,7 @@ SUITE(monte_carlo) {
   RUN_TEST1(steps_between_long_series_of_trials_have_forces,
             "all atom/swap 1 30 7 20000 ke no types 2 3");
   RUN_TEST1(steps_between_long_series_of_trials_have_forces, "gas gcmc 1 20 20 2 7 20000 -5 0.3");
+  RUN_TEST(ties_without_ids_equal_whole_evaluations);
   RUN_TEST(forces_return_after_an_error_in_a_trial);
   RUN_TEST1(force_constants_equal_whole_evaluations, "dynamical_matrix");
   RUN_TEST1(force_constants_equal_whole_evaluations, "third_order");

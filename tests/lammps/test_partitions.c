@@ -113,8 +113,7 @@ TEST a_failure_is_told_only_in_its_partition(void) {
 
 /* The deck's last run sets the variable `result`, which is a pressure. */
 TEST batches_change_no_pressure(const char *commands) {
-  ASSERT(write_deck(
-      text_of("include " PARTS "cell.in\n%s\nprint ${result} file ${prefix}.txt\n", commands)));
+  ASSERT(write_deck(text_of("%s\nprint ${result} file ${prefix}.txt\n", commands)));
   double pressures[2];
   for (int batched = 0; batched < 2; batched++) {
     ASSERT_EQm(screen(), 0,
@@ -127,6 +126,14 @@ TEST batches_change_no_pressure(const char *commands) {
 }
 
 SUITE(partitions) {
+  static const char *const unbatched[] = {
+      ("include " PARTS "cell.in\npair_style deepmd " WATER
+       "\npair_coeff * *\nfix strain all numdiff/virial 1 1e-3\n"
+       "variable result equal f_strain[1]\nminimize 0 0 1 10"),
+      ("include " PARTS
+       "cell.in\nvariable weight atom id/24\npair_style hybrid/scaled v_weight deepmd " WATER
+       "\npair_coeff * * deepmd\nvariable result equal c_virial[1]\nrun 0"),
+      ("variable cells index 3\ninclude " PARTS "ties.in\nvariable result equal pxx\nrun 0")};
   for (const char *const *way = (const char *[]){ALONE, IN_BATCHES, NULL}; *way; way++) {
     RUN_TESTp(replicas_match_deepmd, *way, "pimd");
     RUN_TESTp(replicas_match_deepmd, *way, "neb");
@@ -135,12 +142,7 @@ SUITE(partitions) {
   }
   RUN_TEST(only_like_partitions_share_batches);
   RUN_TEST(partitions_out_of_step_match_deepmd);
-  RUN_TEST1(batches_change_no_pressure, "pair_style deepmd " WATER
-                                        "\npair_coeff * *\nfix strain all numdiff/virial 1 1e-3\n"
-                                        "variable result equal f_strain[1]\nminimize 0 0 1 10");
-  RUN_TEST1(batches_change_no_pressure,
-            "variable weight atom id/24\npair_style hybrid/scaled v_weight deepmd " WATER
-            "\npair_coeff * * deepmd\nvariable result equal c_virial[1]\nrun 0");
+  for (int k = 0; k < COUNT(unbatched); k++) RUN_TEST1(batches_change_no_pressure, unbatched[k]);
   RUN_TEST(a_close_pair_is_told_only_in_its_partition);
   RUN_TEST(a_failure_is_told_only_in_its_partition);
 }
