@@ -132,7 +132,8 @@ SUITE(partitions) {
        "variable result equal f_strain[1]\nminimize 0 0 1 10"),
       ("include " PARTS
        "cell.in\nvariable weight atom id/24\npair_style hybrid/scaled v_weight deepmd " WATER
-       "\npair_coeff * * deepmd\nvariable result equal c_virial[1]\nrun 0"),
+       " 1 soft 2\npair_coeff * * deepmd\npair_coeff * * soft 0.1\n"
+       "variable result equal c_virial[1]\nrun 0"),
       ("variable cells index 3\ninclude " PARTS "ties.in\nvariable result equal pxx\nrun 0")};
   for (const char *const *way = (const char *[]){ALONE, IN_BATCHES, NULL}; *way; way++) {
     RUN_TESTp(replicas_match_deepmd, *way, "pimd");
