@@ -134,6 +134,9 @@ SUITE(partitions) {
        "cell.in\nvariable weight atom id/24\npair_style hybrid/scaled v_weight deepmd " WATER
        " 1 soft 2\npair_coeff * * deepmd\npair_coeff * * soft 0.1\n"
        "variable result equal c_virial[1]\nrun 0"),
+      ("include " PARTS "cell.in\npair_style deepmd " WATER
+       "\npair_coeff * *\ngroup some id 1:9\natom_modify first some\ncomm_modify group some\n"
+       "variable result equal c_virial[1]\nrun 0"),
       ("variable cells index 3\ninclude " PARTS "ties.in\nvariable result equal pxx\nrun 0")};
   for (const char *const *way = (const char *[]){ALONE, IN_BATCHES, NULL}; *way; way++) {
     RUN_TESTp(replicas_match_deepmd, *way, "pimd");
