@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstring>
 #include <numeric>
 #include <thread>
 #include <vector>
@@ -37,15 +38,19 @@ const double *masses_of(const Atom &atom) {
   return all_set ? atom.mass : nullptr;
 }
 
-// In two dimensions LAMMPS makes no ghosts along z, though that is periodic.
-void read_periods(const Domain &domain, double vectors[3][3]) {
+void read_box(const Domain &domain, double vectors[3][3]) {
   const bool tilted = domain.triclinic;
   const double box[3][3] = {{domain.xprd, 0, 0},
                             {tilted ? domain.xy : 0, domain.yprd, 0},
                             {tilted ? domain.xz : 0, tilted ? domain.yz : 0, domain.zprd}};
+  std::memcpy(vectors, box, sizeof box);
+}
+
+// In two dimensions LAMMPS makes no ghosts along z, though that is periodic.
+void read_periods(const Domain &domain, double vectors[3][3]) {
+  read_box(domain, vectors);
   for (int v = 0; v < 3; v++)
-    for (int c = 0; c < 3; c++)
-      vectors[v][c] = domain.periodicity[v] && v < domain.dimension ? box[v][c] : 0;
+    if (!domain.periodicity[v] || v >= domain.dimension) std::fill_n(vectors[v], 3, 0.0);
 }
 
 // Kokkos has chosen its GPU by now, if it uses one.

@@ -17,7 +17,8 @@ namespace LAMMPS_NS {
 
 inline double *flat(double **array) { return array ? array[0] : nullptr; }
 dpf_atoms atoms_of(const Atom &atom);
-const double *masses_of(const Atom &atom);  // by type, or null unless all are set
+const double *masses_of(const Atom &atom);                  // by type, or null unless all are set
+void read_box(const Domain &domain, double vectors[3][3]);  // a row each
 void read_periods(const Domain &domain, double vectors[3][3]);  // as in dpf_cell
 
 int gpu_slot(const LAMMPS &lmp);

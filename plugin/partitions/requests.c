@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "support/gather.h"
+
 #define SKIN 1.0 /* A; the engine sees by itself when its candidates no longer serve */
 
 /* The last three follow once for each model. */
@@ -94,11 +96,6 @@ size_t dpp_request_bytes(const dpp_request_form *form, int atom_count) {
 
 /* ---- A partition's side ---- */
 
-static inline void gather(char *to, const char *from, const int *order, int count, size_t width) {
-  for (int i = 0; width > 0 && i < count; i++)
-    memcpy(to + i * width, from + order[i] * width, width);
-}
-
 static inline void scatter(char *to, const char *from, const int *order, int count, size_t width) {
   for (int i = 0; to && i < count; i++) memcpy(to + order[i] * width, from + i * width, width);
 }
@@ -118,10 +115,9 @@ void dpp_request_write(dpp_request *request, const dpp_request_form *form, const
                             [CHARGE_SPIN] = frame->charge_spin};
   for (int a = 0; a < POSITIONS; a++)
     if (arrays.widths[a].frames) memcpy(array_of(&own, a, 0), by_frame[a], arrays.widths[a].frames);
-  gather(array_of(&own, POSITIONS, 0), frame->atoms.positions, order, count, sizeof(double[3]));
-  gather(array_of(&own, TYPES, 0), (const char *)frame->atoms.types, order, count, sizeof(int));
-  gather(array_of(&own, APARAM, 0), (const char *)frame->aparam, order, count,
-         arrays.widths[APARAM].atoms);
+  dpp_gather(array_of(&own, POSITIONS, 0), frame->atoms.positions, order, count, sizeof(double[3]));
+  dpp_gather(array_of(&own, TYPES, 0), frame->atoms.types, order, count, sizeof(int));
+  dpp_gather(array_of(&own, APARAM, 0), frame->aparam, order, count, arrays.widths[APARAM].atoms);
 }
 
 void dpp_request_read(const dpp_request *request, const dpp_request_form *form, int model,

@@ -135,18 +135,12 @@ void PPPMDPLR::choose_place() {
 }
 
 dpf_charges PPPMDPLR::charges() const {
-  const double *h = domain->h, *low = domain->boxlo;
-  const bool tilted = domain->triclinic;
-  return {atom->nlocal,
-          flat(atom->x),
-          atom->q,
-          {low[0], low[1], low[2]},
-          {{h[0], 0, 0},
-           {tilted ? h[5] : 0, h[1], 0},
-           {tilted ? h[4] : 0, tilted ? h[3] : 0, h[2] * slab_volfactor}},
-          g_ewald,
-          qqrd2e * scale,
-          {}};
+  const double *low = domain->boxlo;
+  dpf_charges all = {atom->nlocal, flat(atom->x), atom->q,        {low[0], low[1], low[2]},
+                     {},           g_ewald,       qqrd2e * scale, {}};
+  read_box(*domain, all.vectors);
+  all.vectors[2][2] *= slab_volfactor;
+  return all;
 }
 
 void PPPMDPLR::sum_on_gpu() {

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "support/gather.h"
+
 #define ROUNDING 1e-12 /* A */
 
 dpp_atom_rows dpp_rows_of_frame(const dpf_frame *frame, int aparam_count) {
@@ -60,10 +62,6 @@ void dpp_rows_copy(const dpp_atom_rows *to, int to_row, const dpp_atom_rows *fro
       memcpy(entry(to, c, to_row), entry(from, c, from_row), span.count * to->widths[c]);
 }
 
-static inline void gather(char *to, const char *from, const int *rows, int count, size_t width) {
-  for (int i = 0; i < count; i++) memcpy(to + i * width, from + rows[i] * width, width);
-}
-
 void dpp_rows_gather(const dpp_atom_rows *to, int to_row, const dpp_atom_rows *from,
                      const int *from_rows, dpp_span span) {
   for (int c = 0; c < DPP_COLUMN_COUNT; c++) {
@@ -71,10 +69,10 @@ void dpp_rows_gather(const dpp_atom_rows *to, int to_row, const dpp_atom_rows *f
     char *first = entry(to, c, to_row);
     const char *source = from->columns[c];
     /* The usual widths are spelled out, so that no row takes a call. */
-    if (c == DPP_POSITIONS) gather(first, source, from_rows, span.count, sizeof(double[3]));
+    if (c == DPP_POSITIONS) dpp_gather(first, source, from_rows, span.count, sizeof(double[3]));
     else if (to->widths[c] == sizeof(int))
-      gather(first, source, from_rows, span.count, sizeof(int));
-    else gather(first, source, from_rows, span.count, to->widths[c]);
+      dpp_gather(first, source, from_rows, span.count, sizeof(int));
+    else dpp_gather(first, source, from_rows, span.count, to->widths[c]);
   }
 }
 

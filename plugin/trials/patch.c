@@ -115,7 +115,9 @@ bool dpp_patch_cut(dpp_patch *patch, const dpp_known_atoms *known, const dpp_cha
   for (int part = 0; part < DPP_PART_COUNT; part++)
     fill_part(patch, known, part, is_after(part) || known->has_forces ? taken : 0);
   if (taken > 0 && known->has_forces) set_apart(patch, rcut);
-  patch->energy_before = found.energy_before;
+  clear_totals(patch);
+  /* Not the second copy's, so that the total remains the sum of the known energies. */
+  patch->energy_change = -found.energy_before;
   for (int n = 0; n < found.near_count; n++) patch->roles[patch->near[n]] = NO_ROLE;
   return is_small;
 }
@@ -140,9 +142,6 @@ bool dpp_patch_evaluate(dpp_patch *patch, const dpp_known_atoms *known, dpf_engi
                        .force_scale = 1,
                        .atom_energies = patch->energies,
                        .atom_virials = known->has_virial ? **patch->virials : NULL};
-  clear_totals(patch);
-  /* Not the second copy's, so that the total remains the sum of the known energies. */
-  patch->energy_change = -patch->energy_before;
   if (center_count == 0) return true;
   dpf_exclusions exclusions = whole->exclusions ? *whole->exclusions : (dpf_exclusions){0};
   dpf_frame frame = {

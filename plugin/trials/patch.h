@@ -23,7 +23,6 @@ typedef struct {
   int *slots; /* these five are by row */
   dpp_atom_rows rows;
   double (*forces)[3], *energies, (*virials)[3][3];
-  double energy_before;                      /* of its centers, as it is known */
   double energy_change, virial_change[3][3]; /* the second if the known atoms have a virial */
 
   int capacity;         /* of the known atoms */
@@ -39,7 +38,7 @@ static inline int dpp_patch_center_count(const dpp_patch *patch) {
 bool dpp_patch_start(dpp_patch *patch, const dpp_known_atoms *known);
 void dpp_patch_free(dpp_patch *patch);
 
-/* False if it would have over `most_centers`. */
+/* Starts the totals' change. False if it would have over `most_centers`. */
 bool dpp_patch_cut(dpp_patch *patch, const dpp_known_atoms *known, const dpp_change *change,
                    double rcut, int most_centers);
 /* `whole` gives the parameters and the rules of exclusions. `told` gets the diagnostics, with a
