@@ -55,7 +55,7 @@ static bool run_batch(dpp_style *style, const dpp_force_call *call, dpf_frame *f
                       const dpf_result *first, int model_count) {
   if (!dpp_style_may_batch(style) || call->may_be_trial || call->needs_ghosts ||
       !may_renumber(&frame->atoms) || frame->exclusions ||
-      frame->atoms.owned_count > DPP_MOST_BATCHED_ATOMS)
+      frame->atoms.owned_count > DPP_MOST_BATCHED_ATOMS || !dpp_style_joins_batch(style, frame))
     return false;
   dpp_job job = {.frame = frame,
                  .model_count = model_count,
@@ -64,8 +64,6 @@ static bool run_batch(dpp_style *style, const dpp_force_call *call, dpf_frame *f
   for (int c = 0; c < 9; c++)
     job.vectors[c / 3][c % 3] = call->vectors[c / 3][c % 3] / style->units.length;
   release_stale_locks(style, call, frame);
-  dpp_style_start_batching(style, frame);
-  if (*style->batching.obstacle.message) return false;
   style->has_candidates = false;
   const int frame_count = dpp_batching_evaluate(&style->batching, &job);
   if (frame_count > 1) style->warnings.found.shared_a_batch = 1;

@@ -8,6 +8,7 @@
 #include "comm.h"
 #include "error.h"
 #include "lammps.h"
+#include "universe.h"
 
 extern "C" {
 #include "support/host.h"
@@ -46,6 +47,7 @@ dpp_host host_of(Owner *owner) {
   host.context = owner;
   host.rank = owner->lammps()->comm->me;
   host.rank_count = owner->lammps()->comm->nprocs;
+  host.partition_count = owner->lammps()->universe->nworlds;
   host.log = [](void *context, const char *text) {
     LAMMPS &lmp = lammps_of<Owner>(context);
     if (lmp.comm->me == 0) utils::logmesg(&lmp, std::string("dpforce ") + text + "\n");

@@ -213,8 +213,7 @@ bool dpp_style_meet_types(dpp_style *style, const int *types, int owned_count, d
   return false;
 }
 
-void dpp_style_start_batching(dpp_style *style, const dpf_frame *frame) {
-  if (style->batching.engine) return;
+static void start_batching(dpp_style *style, const dpf_frame *frame) {
   const dpf_model_info *info = &style->committee.info;
   const dpp_request_form form = {.model_count = running_model_count(style),
                                  .fparam_count = frame->fparam ? info->fparam_count : 0,
@@ -224,6 +223,16 @@ void dpp_style_start_batching(dpp_style *style, const dpf_frame *frame) {
   for (int t = 1; t <= style->type_map.type_count; t++)
     models = DPP_HASH_ALL(models, style->type_map.model_types[t], style->census.in_use[t]);
   dpp_batching_start(&style->batching, style->engine, form, models);
+}
+
+bool dpp_style_joins_batch(dpp_style *style, const dpf_frame *frame) {
+  const bool always = style->keywords.batches == DPP_BATCHES_ALWAYS;
+  const dpp_batching *batching = &style->batching;
+  if (!batching->engine) {
+    if (!always && dpf_engine_describe(style->engine, 0).device != DPF_DEVICE_GPU) return false;
+    start_batching(style, frame);
+  }
+  return !*batching->obstacle.message && (always || dpp_rounds_count(&batching->rounds) > 1);
 }
 
 static void log_stages(const dpp_style *style) {
@@ -256,7 +265,8 @@ static void log_batches(dpp_style *style) {
     dpp_append(&line, ", with %.1f of %d partitions on average",
                (double)counts.frames / (double)counts.calls, counts.partitions);
   if (*obstacle) dpp_append(&line, "; %s", obstacle);
-  if (style->keywords.batches_partitions) style->host.log(style->host.context, line.chars);
+  if (style->keywords.batches == DPP_BATCHES_ALWAYS || counts.calls > 0 || *obstacle)
+    style->host.log(style->host.context, line.chars);
   style->call_count = 0;
   style->batching.counts = (dpp_batch_counts){0};
 }

@@ -55,17 +55,19 @@ bool dpp_style_start(dpp_style *style, int type_count, int gpu_slot, int threads
 void dpp_style_prepare_run(dpp_style *style, const double *masses);
 /* Before a force call whose atoms may be of new types. It does nothing once none can matter. */
 bool dpp_style_meet_types(dpp_style *style, const int *types, int owned_count, dpf_error *error);
-/* Joins the partitions that run the same models on the same types, unless it has. `frame` shows
- * which inputs the deck gives. */
-void dpp_style_start_batching(dpp_style *style, const dpf_frame *frame);
+/* Joins the partitions that run the same models on the same types, unless it has, and tells whether
+ * to go in a batch with them. `frame` shows which inputs the deck gives. */
+bool dpp_style_joins_batch(dpp_style *style, const dpf_frame *frame);
 /* After each run. */
 void dpp_style_finish_run(dpp_style *style, int64_t step);
 void dpp_style_free(dpp_style *style);
 
+/* Known from pair_style on. A batch would add DPLR's long-range part. */
 static inline bool dpp_style_may_batch(const dpp_style *style) {
-  /* A batch would add DPLR's long-range part. */
-  return style->keywords.batches_partitions && style->host.rank_count == 1 &&
-         !style->committee.has_long_range;
+  const dpp_batches batches = style->keywords.batches;
+  const bool wanted =
+      batches == DPP_BATCHES_AUTO ? style->host.partition_count > 1 : batches == DPP_BATCHES_ALWAYS;
+  return wanted && style->host.rank_count == 1 && !style->committee.has_long_range;
 }
 
 static inline bool dpp_style_writes_deviation(const dpp_style *style) {

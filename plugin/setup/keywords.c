@@ -60,7 +60,8 @@ static const char *const precisions[] = {[DPF_PRECISION_MODEL] = "model",
                                          [DPF_PRECISION_MIXED] = "mixed"};
 static const char *const neighbor_sources[] = {
     [DPP_NEIGHBORS_AUTO] = "auto", [DPP_NEIGHBORS_LAMMPS] = "lammps", [DPP_NEIGHBORS_OWN] = "own"};
-static const char *const switches[] = {"0", "1"};
+static const char *const batch_choices[] = {
+    [DPP_BATCHES_AUTO] = "auto", [DPP_BATCHES_NEVER] = "0", [DPP_BATCHES_ALWAYS] = "1"};
 
 const char *dpp_precision_name(dpf_precision precision) { return precisions[precision]; }
 
@@ -205,11 +206,12 @@ static bool settle_choices(dpp_keywords *keywords, const chosen_words *chosen, d
              &precision, error) &&
       choose(NULL, NULL, "DPFORCE_NEIGHBORS", neighbor_sources, COUNT(neighbor_sources), &neighbors,
              error) &&
-      choose(NULL, NULL, "DPFORCE_BATCH_PARTITIONS", switches, COUNT(switches), &batches, error);
+      choose(NULL, NULL, "DPFORCE_BATCH_PARTITIONS", batch_choices, COUNT(batch_choices), &batches,
+             error);
   keywords->device = (dpf_device)device;
   keywords->precision = (dpf_precision)precision;
   keywords->neighbors = (dpp_neighbors)neighbors;
-  keywords->batches_partitions = batches;
+  keywords->batches = (dpp_batches)batches;
   return ok;
 }
 

@@ -6,6 +6,7 @@
 #include "support/text.h"
 
 typedef enum { DPP_NEIGHBORS_AUTO, DPP_NEIGHBORS_LAMMPS, DPP_NEIGHBORS_OWN } dpp_neighbors;
+typedef enum { DPP_BATCHES_AUTO, DPP_BATCHES_NEVER, DPP_BATCHES_ALWAYS } dpp_batches;
 
 typedef enum {
   DPP_FROM_NOWHERE,
@@ -37,7 +38,7 @@ typedef struct {
   dpf_device device;
   dpf_precision precision;
   dpp_neighbors neighbors;
-  bool batches_partitions;
+  dpp_batches batches;
   int out_freq;
   const char *out_file;
   bool atomic;

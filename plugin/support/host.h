@@ -21,7 +21,8 @@ typedef struct {
 /* Every rank must make the same calls, `log` and `warn` aside. */
 typedef struct {
   void *context;
-  int rank, rank_count;
+  int rank, rank_count; /* in this partition */
+  int partition_count;
   void (*log)(void *context, const char *text); /* both act on rank 0 alone */
   void (*warn)(void *context, const char *text);
   void (*sum)(void *context, double *values, int count); /* in place, for every rank */

@@ -3,6 +3,7 @@
 
 #include "support/launch.h"
 
+#define BY_DEFAULT "DPFORCE_BATCH_PARTITIONS="
 #define ALONE "DPFORCE_BATCH_PARTITIONS=0"
 #define IN_BATCHES "DPFORCE_BATCH_PARTITIONS=1"
 
@@ -69,6 +70,17 @@ TEST only_like_partitions_share_batches(void) {
     ASSERT_SHOWN(partition, "4 of 4 force calls went in batches");
     ASSERT_SHOWN(partition, partition < 2 ? " of 2 partitions" : " of 1 partitions");
   }
+  PASS();
+}
+
+/* All have joined by the second run. The last bead has no like. */
+TEST by_default_only_a_shared_gpu_takes_batches(void) {
+  ASSERT(write_deck("variable elements world 'O H' 'O H' 'H O'\nvariable options index ''\n" BEADS
+                    "run 1\nrun 3\n"));
+  ASSERT_EQm(screen(), 0, run_partitions(BY_DEFAULT, 3, "3x1", scratch("deck")));
+  for (int bead = 0; bead < 3; bead++)
+    if (device_is("gpu") && bead < 2) ASSERT_SHOWN(bead, "4 of 4 force calls went in batches");
+    else ASSERT_EQ(0, count_in(screen_of(bead), "in batches"));
   PASS();
 }
 
@@ -145,6 +157,7 @@ SUITE(partitions) {
     RUN_TESTp(eleven_replicas_run_side_by_side, *way);
   }
   RUN_TEST(only_like_partitions_share_batches);
+  RUN_TEST(by_default_only_a_shared_gpu_takes_batches);
   RUN_TEST(partitions_out_of_step_match_deepmd);
   for (int k = 0; k < COUNT(unbatched); k++) RUN_TEST1(batches_change_no_pressure, unbatched[k]);
   RUN_TEST(a_close_pair_is_told_only_in_its_partition);
