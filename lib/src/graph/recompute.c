@@ -1,5 +1,5 @@
-/* Trades time for memory. Arrays on atoms are kept if edges or exchanges make or read them, so
- * nothing here crosses between centers or ranks. */
+/* Trades time for memory. What exchanges and convolutions make is kept, so nothing here crosses
+ * between centers or ranks. */
 #include "graph/passes.h"
 #include "graph/planner.h"
 
@@ -11,7 +11,8 @@ typedef struct {
   int *born, *last_read; /* layers, on the way forward; `born` is -1 on the way back */
   dpf_array *versions;   /* what stands for it now, or none if it has been dropped */
   bool *wanted;
-  bool *within_run; /* an array on atoms that is dropped */
+  /* Among the arrays on atoms, those that are dropped, and those that are between layers. */
+  bool *within_run, *within_layer;
 } recomputing;
 
 /* While layer n + 1 is reversed, the outputs of the layers whose numbers are n with its lowest bits
@@ -24,6 +25,7 @@ static bool is_checkpoint(int born, int reversed_layer) {
 static bool is_kept(const recomputing *self, dpf_array array, int reversed_layer) {
   const int born = self->born[array], reach = self->last_read[array] - born;
   if (self->within_run[array]) return false;
+  if (self->within_layer[array]) return born == reversed_layer;
   return born < 0 || self->storing->shapes[array].rows < DPF_EDGES || reach > 1 ||
          born == reversed_layer || (reach == 1 && is_checkpoint(born, reversed_layer));
 }
@@ -54,6 +56,12 @@ static void find_arrays_within_runs(recomputing *self) {
       run_ends[out] = end;
     }
   }
+}
+
+static void find_arrays_within_layers(recomputing *self) {
+  for (const dpf_op *op = self->storing->ops; op < self->storing->ops + self->forward_count; op++)
+    for (int i = 0; (op->rows == DPF_OWNED || op->kind == DPF_RADIAL_SUM) && i < DPF_OP_SLOTS; i++)
+      self->within_layer[op->out[i]] = op->out[i] && self->last_read[op->out[i]] == op->layer;
 }
 
 static void want_inputs(recomputing *self, const dpf_op *op) {
@@ -108,9 +116,13 @@ void dpf_add_with_recomputing(dpf_builder *b, const dpf_sequence *storing, int f
                       .last_read = dpf_take(b, array_count, sizeof(int)),
                       .versions = dpf_take(b, array_count, sizeof(dpf_array)),
                       .wanted = dpf_take(b, array_count, sizeof(bool)),
-                      .within_run = dpf_take(b, array_count, sizeof(bool))};
+                      .within_run = dpf_take(b, array_count, sizeof(bool)),
+                      .within_layer = dpf_take(b, array_count, sizeof(bool))};
   find_lifetimes(&self);
-  if (b->program->recomputes_atoms) find_arrays_within_runs(&self);
+  if (b->program->recomputes_atoms) {
+    find_arrays_within_runs(&self);
+    find_arrays_within_layers(&self);
+  }
   for (dpf_array a = 0; a < array_count; a++)
     dpf_add_array(b, storing->shapes[a].rows, storing->shapes[a].width);
   b->sequence->features = storing->features;
