@@ -1,8 +1,16 @@
 # The objects join the library. The runtime is static, so that a node with no driver can load it.
 find_package(CUDAToolkit 12.0 REQUIRED)
 
+# Hopper's machine code is for sm_90a, which has wgmma.
+set(architectures ${CMAKE_CUDA_ARCHITECTURES})
+if(CMAKE_CUDA_COMPILER_ID STREQUAL NVIDIA)
+  list(TRANSFORM architectures REPLACE "^90$" "90a-real;90-virtual")
+  list(TRANSFORM architectures REPLACE "^90-real$" "90a-real")
+endif()
+
 function(add_cuda_objects name)
   add_library(${name} OBJECT ${ARGN})
+  set_target_properties(${name} PROPERTIES CUDA_ARCHITECTURES "${architectures}")
   target_compile_features(${name} PRIVATE cuda_std_17)
   target_include_directories(${name} PRIVATE . ../lib/include ../lib/src
     "$<$<CUDA_COMPILER_ID:Clang>:${CUDAToolkit_INCLUDE_DIRS}>") # nvcc finds CUB itself
@@ -20,8 +28,9 @@ add_cuda_objects(cuda_mesh mesh/fft.cu mesh/mesh.cu)
 add_cuda_objects(cuda_cell frame/cell_space.cu frame/joined_candidates.cu)
 foreach(real IN ITEMS double float)
   add_cuda_objects(cuda_${real} graph/attention.cu graph/bilinear.cu graph/by_row.cu graph/functions.cu
-    graph/kernels.cu graph/linear.cu graph/message.cu graph/symmetrize.cu local/descriptor/poly_methods.cu local/pipeline.cu
-    local/descriptor/dpa4c.cu local/silu_net.cu)
+    graph/kernels.cu graph/linear.cu graph/message.cu graph/symmetrize.cu local/descriptor/dpa4c.cu
+    local/descriptor/poly_methods.cu local/net_on_chip.cu local/pipeline.cu
+    local/streamed_net/streamed_net.cu)
   target_compile_definitions(cuda_${real} PRIVATE DPF_REAL=${real})
 endforeach()
 set_target_properties(dpforce PROPERTIES LINKER_LANGUAGE CXX)

@@ -263,6 +263,7 @@ class Backend : public dpf_backend {
     chunk_rows_.resize(pipelines_.size());
     for (size_t m = 0; m < pipelines_.size(); m++) {
       if (!pipelines_[m]) continue;
+      pipelines_[m]->expect(tile_rows_);
       chunk_rows_[m] = rows_in_chunk(*pipelines_[m], row_count);
       most_chunks = std::max(most_chunks, divide_up(row_count, chunk_rows_[m]));
       workspace_bytes = std::max(workspace_bytes, pipelines_[m]->workspace_bytes(chunk_rows_[m]));
@@ -296,7 +297,8 @@ class Backend : public dpf_backend {
     if (variant.fallback_mode != FallbackMode::kNone)
       pipelines_[fallbacks_[variant.model].fp64_pipeline]->condition(frame.charge_spin);
     Graph &graph = graphs_[variant];
-    if (use_graphs_ && !graph) graph = capture(device_.stream(), [&] { enqueue(variant); });
+    if (use_graphs_ && !graph)
+      graph = capture(device_, tile_rows_ < kMostTileRows, [&] { enqueue(variant); });
     atoms_.begin_attempt();
     if (graph) check(cudaGraphLaunch(graph.get(), device_.stream()), "launching a graph");
     else enqueue(variant);

@@ -9,7 +9,7 @@ shared=(lib/src/{base,formulas,model,graph,graph/models,backend})
 readers=(lib/src/readers/{common,tensorflow,pytorch/container,pytorch/modules,pytorch} lib/src/readers)
 host=(lib/src/{host,reference,tables})
 cpu=(lib/src/cpu/{simd,local,graph} lib/src/cpu)
-cuda=(cuda/{runtime,gemm,mesh,frame,local/descriptor,local,graph,graph/equivariant} cuda)
+cuda=(cuda/{runtime,gemm,mesh,frame,local/descriptor,local,local/streamed_net,graph,graph/equivariant} cuda)
 plugin=(plugin/{support,loading,setup,output,trials,partitions} plugin plugin/tensors)
 
 status=0

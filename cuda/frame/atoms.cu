@@ -36,6 +36,7 @@ __device__ void track_move(const Step &step, const dpf_site &before, const dpf_s
 // The first kernel of a call. Host memory is read once, in whole lines, by way of shared memory.
 template <typename Coordinate>
 __global__ void load_sites(LoadArguments in) {
+  await_earlier_kernels();
   __shared__ Step step;
   __shared__ Coordinate coordinates[3 * kLoadThreads];
   copy_words(&step, in.host_step);

@@ -7,11 +7,12 @@
 namespace dpf {
 namespace {
 
-constexpr int kThreads = 128;
+constexpr int kThreads = 256;
 
 __device__ size_t thread_index() { return size_t{blockIdx.x} * kThreads + threadIdx.x; }
 
 __global__ void count_ghosts(dpf_cell_arrays arrays) {
+  await_earlier_kernels();
   const size_t atom = thread_index();
   if (atom == 0) arrays.first_ghosts[0] = arrays.atoms.count;
   if (atom < static_cast<size_t>(arrays.atoms.count)) dpf_count_ghosts(&arrays, atom);
@@ -22,31 +23,39 @@ struct AddCounts {
 };
 
 __global__ void list_images(dpf_cell_arrays arrays) {
+  await_earlier_kernels();
   const size_t atom = thread_index();
   if (atom < static_cast<size_t>(arrays.atoms.count)) dpf_list_images(&arrays, atom);
 }
 
 __global__ void place_images(dpf_cell_arrays arrays) {
+  await_earlier_kernels();
   const size_t image = thread_index();
   if (image < static_cast<size_t>(arrays.images.count)) dpf_place_image(&arrays, image);
 }
 
 __global__ void fold_images(dpf_cell_arrays arrays) {
+  await_earlier_kernels();
   const size_t atom = thread_index();
   if (atom < static_cast<size_t>(arrays.atoms.count)) dpf_fold_images(&arrays, atom);
 }
 
-// A warp for each frame.
+// A thread block for each frame.
 __global__ void sum_frames(dpf_cell_arrays arrays) {
-  const size_t frame = thread_index() / kWarp;
-  if (frame >= static_cast<size_t>(arrays.frame_count)) return;
+  await_earlier_kernels();
+  __shared__ double by_warp[kThreads / kWarp][DPF_FRAME_TOTALS];
   double totals[DPF_FRAME_TOTALS] = {};
-  dpf_sum_frame(&arrays, frame, lane_index(), kWarp, totals);
+  dpf_sum_frame(&arrays, blockIdx.x, threadIdx.x, kThreads, totals);
 #pragma unroll
   for (int t = 0; t < DPF_FRAME_TOTALS; t++) {
     const double total = warp_sum(totals[t]);
-    if (lane_index() == t) arrays.frame_totals[frame * DPF_FRAME_TOTALS + t] = total;
+    if (lane_index() == t) by_warp[warp_index()][t] = total;
   }
+  __syncthreads();
+  if (threadIdx.x >= DPF_FRAME_TOTALS) return;
+  double total = 0;
+  for (const auto &part : by_warp) total += part[threadIdx.x];
+  arrays.frame_totals[size_t{blockIdx.x} * DPF_FRAME_TOTALS + threadIdx.x] = total;
 }
 
 class CellSpace : public dpf_cell_space {
@@ -116,7 +125,7 @@ class CellSpace : public dpf_cell_space {
       case DPF_FOLD_IMAGES:
         return for_each(arrays.atoms.count, fold_images);
       case DPF_SUM_FRAMES:
-        return for_each(size_t{kWarp} * arrays.frame_count, sum_frames);
+        return for_each(size_t{kThreads} * arrays.frame_count, sum_frames);
     }
   }
 

@@ -14,6 +14,7 @@ constexpr uint64_t kLastKey = UINT64_MAX / 2;
 // Entries past the count get the largest key, and so end up last.
 __global__ void make_column_keys(const Step *step, const dpf_site *sites, int capacity,
                                  uint64_t *keys, int *order) {
+  await_earlier_kernels();
   const int atom = blockIdx.x * kThreads + threadIdx.x;
   if (atom >= capacity) return;
   keys[atom] = atom < step->count ? dpf_column_key(sites[atom].x, step->reach) : kLastKey;
@@ -21,22 +22,33 @@ __global__ void make_column_keys(const Step *step, const dpf_site *sites, int ca
 }
 
 // Up to this many atoms, comparing every pair in one kernel beats a radix sort's dozen launches.
-constexpr int kMostRanked = 8192;
+constexpr int kMostRanked = 16384, kRankedByWarp = 4;
 
-// A stable sort. One warp counts the keys that go before each.
-__global__ void sort_by_ranks(const uint64_t *keys, const int *order, int count,
+// A stable sort. A warp counts the keys that go before each of a few. Those from `used` on are
+// already in place.
+__global__ void sort_by_ranks(const uint64_t *keys, const int *order, int count, const int *used,
                               uint64_t *sorted_keys, int *sorted_order) {
-  const int own = blockIdx.x * (kThreads / kWarp) + warp_index();
-  if (own >= count) return;
-  const uint64_t key = keys[own];
-  int rank = 0;
+  await_earlier_kernels();
+  const int first = (blockIdx.x * (kThreads / kWarp) + warp_index()) * kRankedByWarp;
+  if (first >= count) return;
+  uint64_t own[kRankedByWarp];
+  int ranks[kRankedByWarp] = {};
+  for (int i = 0; i < kRankedByWarp; i++) own[i] = keys[min(first + i, count - 1)];
+  const int end = first < *used ? min(*used, count) : 0, earlier = min(first, end);
 #pragma unroll 8
-  for (int other = lane_index(); other < count; other += kWarp)
-    rank += keys[other] < key + (other < own);
-  rank = warp_sum(rank);
-  if (lane_index() > 0) return;
-  sorted_keys[rank] = key;
-  sorted_order[rank] = order[own];
+  for (int other = lane_index(); other < earlier; other += kWarp)
+    for (int i = 0; i < kRankedByWarp; i++) ranks[i] += keys[other] <= own[i];
+#pragma unroll 8
+  for (int other = first + lane_index(); other < end; other += kWarp)
+    for (int i = 0; i < kRankedByWarp; i++) ranks[i] += keys[other] < own[i];
+  for (int i = 0; i < kRankedByWarp; i++) {
+    int rank = warp_sum(ranks[i]);
+    for (int before = 0; before < i; before++) rank += own[before] == own[i];
+    if (first + i >= end) rank = first + i;
+    if (lane_index() != i || first + i >= count) continue;
+    sorted_keys[rank] = own[i];
+    sorted_order[rank] = order[first + i];
+  }
 }
 
 struct CandidateRows {
@@ -48,6 +60,7 @@ struct CandidateRows {
 // One warp for each owned atom.
 __global__ void find_candidates(const Step *step, const dpf_site *sites, const uint64_t *keys,
                                 const int *order, CandidateRows out) {
+  await_earlier_kernels();
   const int center = blockIdx.x * (kThreads / kWarp) + warp_index(), lane = lane_index();
   if (center >= step->owned_count) return;
   const dpf_site origin = load_site(sites, center);
@@ -108,6 +121,7 @@ __global__ void find_candidates(const Step *step, const dpf_site *sites, const u
 // A center that the model does not see gets the key active_count, and so no row.
 __global__ void make_type_keys(const Step *step, const dpf_site *sites, int active_count,
                                int capacity, uint64_t *keys, int *order) {
+  await_earlier_kernels();
   const int c = blockIdx.x * kThreads + threadIdx.x;
   if (c >= capacity) return;
   int atom = -1, active_type = -1;
@@ -122,6 +136,7 @@ __global__ void make_type_keys(const Step *step, const dpf_site *sites, int acti
 
 __global__ void place_rows(const uint64_t *active_types, const int *order, int capacity,
                            int active_count, int tile_rows, Row *rows, int row_count) {
+  await_earlier_kernels();
   __shared__ int starts[DPF_MAX_TYPES + 1];
   if (static_cast<int>(threadIdx.x) <= active_count)
     starts[threadIdx.x] = dpf_count_below(active_types, capacity, threadIdx.x);
@@ -151,8 +166,8 @@ void CentersByType::reserve(int tile_rows, bool own_candidates) {
     atoms->order.reserve(capacity);
   }
   sort_scratch_.reserve(
-      std::max(sort(nullptr, atoms_.capacity(), kColumnKeyBits, nullptr),
-               sort(nullptr, atoms_.owned_capacity(), DPF_KEY_TYPE_BITS, nullptr)));
+      std::max(sort(nullptr, atoms_.capacity(), nullptr, kColumnKeyBits, nullptr),
+               sort(nullptr, atoms_.owned_capacity(), nullptr, DPF_KEY_TYPE_BITS, nullptr)));
   if (!own_candidates) return;
   candidates_.reserve(owned * candidate_capacity_);
   candidate_counts_.reserve(owned);
@@ -169,11 +184,12 @@ dpf_list CentersByType::candidate_list(int owned_count) const {
 
 // Not DeviceMergeSort, which has a data race from sm_90 on in CUDA 12.9 and 13.0 (NVIDIA/cccl
 // #5297).
-size_t CentersByType::sort(void *scratch, int count, int key_bits, cudaStream_t stream) const {
+size_t CentersByType::sort(void *scratch, int count, const int *used, int key_bits,
+                           cudaStream_t stream) const {
   if (count <= kMostRanked) {
     if (scratch)
-      launch(sort_by_ranks, divide_up(count, kThreads / kWarp), kThreads, stream,
-             unsorted_.keys.get(), unsorted_.order.get(), count, sorted_.keys.get(),
+      launch(sort_by_ranks, divide_up(count, kThreads / kWarp * kRankedByWarp), kThreads, stream,
+             unsorted_.keys.get(), unsorted_.order.get(), count, used, sorted_.keys.get(),
              sorted_.order.get());
     return 0;
   }
@@ -189,7 +205,7 @@ void CentersByType::enqueue_candidates(cudaStream_t stream) const {
   const int capacity = atoms_.capacity();
   launch(make_column_keys, divide_up(capacity, kThreads), kThreads, stream, atoms_.device_step(),
          atoms_.sites(), capacity, unsorted_.keys.get(), unsorted_.order.get());
-  sort(sort_scratch_.get(), capacity, kColumnKeyBits, stream);
+  sort(sort_scratch_.get(), capacity, &atoms_.device_step()->count, kColumnKeyBits, stream);
   launch(find_candidates, divide_up(atoms_.owned_capacity(), kThreads / kWarp), kThreads, stream,
          atoms_.device_step(), atoms_.sites(), sorted_.keys.get(), sorted_.order.get(),
          CandidateRows{candidates_.get(), candidate_counts_.get(), candidate_rows_.get(),
@@ -200,7 +216,8 @@ void CentersByType::enqueue_rows(cudaStream_t stream) const {
   const int capacity = atoms_.owned_capacity();
   launch(make_type_keys, divide_up(capacity, kThreads), kThreads, stream, atoms_.device_step(),
          atoms_.sites(), active_count_, capacity, unsorted_.keys.get(), unsorted_.order.get());
-  sort(sort_scratch_.get(), capacity, DPF_KEY_TYPE_BITS, stream);
+  sort(sort_scratch_.get(), capacity, &atoms_.device_step()->list.centre_count, DPF_KEY_TYPE_BITS,
+       stream);
   launch(place_rows, divide_up(row_count_, kThreads), kThreads, stream, sorted_.keys.get(),
          sorted_.order.get(), capacity, active_count_, tile_rows_, rows_.get(), row_count_);
 }

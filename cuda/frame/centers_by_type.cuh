@@ -30,9 +30,10 @@ class CentersByType {
     Buffer<int> order;
   };
 
-  // A stable sort of the first `count` atoms by their keys' lowest bits. With no scratch, it only
-  // returns how many bytes of that it needs.
-  size_t sort(void *scratch, int count, int key_bits, cudaStream_t stream) const;
+  // A stable sort of the first `count` atoms by their keys' lowest bits. Those from `*used` on, a
+  // number on the device, have the largest key. With no scratch, it only returns how many bytes of
+  // that it needs.
+  size_t sort(void *scratch, int count, const int *used, int key_bits, cudaStream_t stream) const;
 
   const Atoms &atoms_;
   const int active_count_;

@@ -14,6 +14,7 @@ __device__ dpf_labels load_labels(const dpf_labels *labels) {
 
 // One warp for each owned atom. The step's list is the engine's own here, so it may be written.
 __global__ void drop_excluded(const Step *step, const dpf_pair_test *staged) {
+  await_earlier_kernels();
   const int center = blockIdx.x * kWarps + warp_index(), lane = lane_index();
   if (center >= step->owned_count) return;
   const dpf_pair_test test = *staged;

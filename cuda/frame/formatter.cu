@@ -30,6 +30,7 @@ __device__ void fill_environment(const dpf_site *sites, const dpf_cutoff &cutoff
 template <typename real>
 __global__ void __launch_bounds__(kWarpsPerBlock *kWarp, 7)
     fill_slots(KeySource source, dpf_cutoff cutoff, int slot_count, dpf_formatted out) {
+  await_earlier_kernels();
   __shared__ KeyTile tiles[kWarpsPerBlock];
   const Step &step = *source.step;
   const int warp = blockIdx.x * kWarpsPerBlock + warp_index();
@@ -57,7 +58,10 @@ __global__ void __launch_bounds__(kWarpsPerBlock *kWarp, 7)
   }
 }
 
-__global__ void finish(Tallies *tallies, Report *to_host) { send_report(*tallies, to_host); }
+__global__ void finish(Tallies *tallies, Report *to_host) {
+  await_earlier_kernels();
+  send_report(*tallies, to_host);
+}
 
 std::vector<int> identity(int count) {
   std::vector<int> numbers(count);

@@ -3,16 +3,18 @@
 namespace dpf {
 namespace {
 
-constexpr int kThreads = 256, kTeam = 8;
+constexpr int kThreads = 256, kLeastTeam = 8;
 
 // A team of lanes for each center. A warp's centers are mostly of one frame, and so share loads.
+template <int kTeam>
 __global__ void find_in_own_frame(const Step *step, const dpf_site *sites, int *entries,
                                   int capacity, int *counts, const int **rows) {
+  await_earlier_kernels();
   constexpr int kInFlight = 4;
   const int center = blockIdx.x * (kThreads / kTeam) + threadIdx.x / kTeam;
   if (center >= step->owned_count) return;
   const int member = threadIdx.x % kTeam;
-  const unsigned team = ((1u << kTeam) - 1) << (lane_index() - member);
+  const unsigned team = kAllLanes >> (kWarp - kTeam) << (lane_index() - member);
   const unsigned earlier = team & ((1u << lane_index()) - 1);
   const dpf_joined joined = step->joined;
   const dpf_site origin = load_site(sites, center);
@@ -63,8 +65,12 @@ dpf_list JoinedCandidates::list(int owned_count) const {
 }
 
 void JoinedCandidates::enqueue(cudaStream_t stream) const {
-  launch(find_in_own_frame, divide_up(atoms_.owned_capacity(), kThreads / kTeam), kThreads, stream,
-         atoms_.device_step(), atoms_.sites(), entries_.get(), capacity_, counts_.get(),
+  // Few centers would leave the card idle with small teams.
+  constexpr int kFewCenters = 16384;
+  const bool few = atoms_.owned_capacity() < kFewCenters;
+  launch(few ? find_in_own_frame<kWarp> : find_in_own_frame<kLeastTeam>,
+         divide_up(atoms_.owned_capacity(), kThreads / (few ? kWarp : kLeastTeam)), kThreads,
+         stream, atoms_.device_step(), atoms_.sites(), entries_.get(), capacity_, counts_.get(),
          rows_.get());
 }
 

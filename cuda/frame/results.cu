@@ -14,12 +14,16 @@ __device__ double take(Fixed &sum, double unit) {
 
 __global__ void store_results(const Step *device_step, Sums sums, Report *host_report) {
   const Step step = *device_step;
-  const bool valid = step.tallies->report.sound();
   const double unit = 1 / step.fixed_per_unit;
   const size_t first = blockIdx.x * kReportThreads + threadIdx.x,
                stride = gridDim.x * kReportThreads;
-  for (size_t i = first; i < size_t{3} * step.count; i += stride) {
-    const double before = valid && step.add_to_forces ? step.forces[i] : 0;
+  const auto force_before = [&](size_t i) {
+    return step.add_to_forces && i < size_t{3} * step.count ? step.forces[i] : 0;
+  };
+  double before = force_before(first);  // from the host, which takes long
+  await_earlier_kernels();
+  const bool valid = step.tallies->report.sound();
+  for (size_t i = first; i < size_t{3} * step.count; i += stride, before = force_before(i)) {
     const double force = take(sums.forces[i / 3 * Sums::kForceStride + i % 3], unit);
     if (valid) step.forces[i] = before + __dmul_rn(step.force_scale, force);
   }

@@ -40,6 +40,19 @@ struct Keys {
   __device__ int count_of_type(int active_type) const {
     return first_of_type(active_type + 1) - first_of_type(active_type);
   }
+  // The same for type `first` + lane / 4, by a whole warp. That is faster than searching.
+  __device__ int count_together(int first) const {
+    int own = 0;
+#pragma unroll 1
+    for (int begin = 0; begin < count; begin += kWarp) {
+      const int i = begin + lane_index(), place = i < count ? DPF_KEY_TYPE(keys[i]) - first : -1;
+      unsigned alike = __ballot_sync(kAllLanes, place >= 0 && place < 8);
+      for (int bit = 1; bit < 8; bit *= 2)
+        alike &= __ballot_sync(kAllLanes, place & bit) ^ (lane_index() / 4 & bit ? 0 : kAllLanes);
+      own += __popc(alike);
+    }
+    return own;
+  }
 };
 
 // Stores the keys of the row's atoms within the cutoff, as many as fit. Returns how many there are.

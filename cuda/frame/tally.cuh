@@ -21,11 +21,15 @@ __device__ T warp_sums(T *values) {
 // From the last hidden layer to the energy.
 template <typename real>
 struct OutputLayer {
-  Dense<real> inputs;     // no data: another kernel adds the energy
-  const double *weights;  // [active type][inputs.row_stride]
-  const double *biases;   // [active type]
+  Dense<real> inputs;
+  const double *weights;             // [active type][inputs.row_stride]
+  const double *biases;              // [active type]
+  const double *energies = nullptr;  // by row, if an earlier kernel has applied the layer
 
+  // If not, another kernel adds the energy.
+  __device__ bool present() const { return inputs.data || energies; }
   __device__ double energy(int row, int active_type) const {
+    if (energies) return energies[row];
     const int width = inputs.row_stride;
     double sum = 0;
 #pragma unroll 4

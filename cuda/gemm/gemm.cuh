@@ -60,10 +60,15 @@ __device__ inline void end_copy_group() {
 }
 
 template <int kGroupsLeft>
-__device__ void await_copies() {
+__device__ void await_own_copies() {
 #if DPF_MMA_ARCH >= 800
   asm volatile("cp.async.wait_group %0;" ::"n"(kGroupsLeft) : "memory");
 #endif
+}
+
+template <int kGroupsLeft>
+__device__ void await_copies() {
+  await_own_copies<kGroupsLeft>();
   __syncthreads();
 }
 
@@ -100,6 +105,7 @@ class Ring {
           first_column + (copy * kThreads + threadIdx.x) % kRowVectors / Mma<real>::kVectors;
       skipped_[copy] = (columns.block(n) - n) * Mma<real>::kVectors;
     }
+    await_earlier_kernels();
     for (int stage = 0; stage < kStages - 1; stage++) start(stage);
   }
 
@@ -268,7 +274,8 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
     gemm(Source source, Matrix matrix, Sink sink, const Row *rows) {
   constexpr int kAtoms = Shape::kRowWarps * Shape::kTiles * Source::Layout::kAtomsPerTile;
   const int first_row = blockIdx.y * kAtoms, active_type = rows[first_row].active_type;
-  if (active_type < 0) return;
+  if (active_type < 0) return await_earlier_kernels();
+  if constexpr (kIsSparse<Source>) await_earlier_kernels();  // for its masks
   const int2 size = matrix.sizes ? matrix.sizes[active_type] : matrix.capacity;
   // Skipping would change which warp sums what, and a row's bits must not depend on other rows.
   const auto inners = blocks_of<kAtoms, Shape::kInnerWarps == 1>(source, first_row, size.x);
@@ -281,6 +288,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
     if constexpr (!kIsSparse<Sink>) return;
     else __syncthreads();
   }
+  await_earlier_kernels();
 }
 
 }  // namespace dpf

@@ -148,6 +148,14 @@ struct DescriptorBlocks {
   }
 };
 
+// From two columns of T. The radial term is by far the largest, so it is added last.
+template <typename real>
+__device__ real descriptor_entry(const Quad<real> &column, const Quad<real> &axis_column) {
+  real sum = column[3] * axis_column[3];
+  for (int c = 2; c >= 0; c--) sum = fma(column[c], axis_column[c], sum);
+  return sum;
+}
+
 // Forms the descriptor from T as it is needed. A stored block is four columns m of T.
 template <typename real>
 struct Descriptor {
@@ -177,12 +185,8 @@ struct Descriptor {
     __device__ Fragment<real> form(int tile, const Fragment<real> &own) const {
       Fragment<real> entries;
       for (int h = 0; h < 2; h++)
-        for (int a = 0; a < 4; a++) {
-          // The radial term is by far the largest, so it is added last.
-          real sum = own.row[h][3] * axis[2 * tile + h][a][3];
-          for (int c = 2; c >= 0; c--) sum = fma(own.row[h][c], axis[2 * tile + h][a][c], sum);
-          entries.row[h][a] = sum;
-        }
+        for (int a = 0; a < 4; a++)
+          entries.row[h][a] = descriptor_entry(own.row[h], axis[2 * tile + h][a]);
       return entries;
     }
   };
@@ -213,6 +217,13 @@ __device__ inline double fast_tanh(double x) {
   return 1 - 2 * dpf_reciprocal(exp(2 * held) + 1);
 }
 
+template <typename real>
+__device__ real tanh_with_slope(real x, real &slope) {
+  const real value = fast_tanh(x);
+  slope = fma(-value, value, real{1});
+  return value;
+}
+
 // A hidden layer. `act_slope` is the slope of its output by its pre-activation. Without `is_tanh`,
 // the pre-activation is left in `act_slope`, for another GEMM or for the kernel `activate`.
 template <typename real>
@@ -235,11 +246,8 @@ struct Activate {
     if constexpr (sizeof(real) == sizeof(float))
       if (squares) store_squares(tile, block, sum);
     if (!is_tanh) return act_slope.store(tile, block, sum);
-    finish_with(tile, block, sum, fetched, [](real x, real &slope) {
-      const real value = fast_tanh(x);
-      slope = fma(-value, value, real{1});
-      return value;
-    });
+    finish_with(tile, block, sum, fetched,
+                [](real x, real &slope) { return tanh_with_slope(x, slope); });
   }
   __device__ void store_squares(int tile, int block, const Fragment<real> &sums) const {
     for (int h = 0; h < 2; h++) {

@@ -11,12 +11,11 @@
 namespace dpf {
 
 // A matrix for each active type.
-template <typename real>
+template <typename real, typename Unit = Mma<real>>
 class PackedMatrix {
  public:
   template <typename Weight>
   void pack(const std::vector<int2> &sizes, Weight weight, cudaStream_t stream) {
-    using Unit = Mma<real>;
     int2 capacity = {0, 0};
     for (const int2 &size : sizes)
       capacity = {std::max(capacity.x, size.x), std::max(capacity.y, size.y)};

@@ -106,6 +106,7 @@ struct Denominator {
 
 template <typename real, int kWidth, bool kExact>
 __global__ void __launch_bounds__(kAttentionThreads) self_attention(DPF_OP_ARGUMENT op) {
+  await_earlier_kernels();
   using Row = Features<real, kWidth, kExact>;
   if (static_cast<int>(blockIdx.x) >= item_count(op)) return;
   const dpf_span edges = edges_of(op, blockIdx.x);
@@ -235,6 +236,7 @@ __device__ void reverse_edges(const dpf_bound_op &op, dpf_span edges, int first,
 
 template <typename real, int kWidth, bool kExact>
 __global__ void __launch_bounds__(kAttentionThreads) self_attention_backward(DPF_OP_ARGUMENT op) {
+  await_earlier_kernels();
   if (static_cast<int>(blockIdx.x) >= item_count(op)) return;
   const dpf_span edges = edges_of(op, blockIdx.x);
   EdgeFactors<real> *factors = stage_factors<real>(op, edges);

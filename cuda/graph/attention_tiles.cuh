@@ -181,6 +181,7 @@ __device__ inline int query_tile_count(const dpf_bound_op &op, dpf_span edges) {
 
 template <typename real>
 __global__ void __launch_bounds__(kAttentionThreads, 5) tiled_attention(DPF_OP_ARGUMENT op) {
+  await_earlier_kernels();
   __shared__ StagedKeys keys;
   if (static_cast<int>(blockIdx.x) >= item_count(op)) return;
   const dpf_span edges = edges_of(op, blockIdx.x);
@@ -288,6 +289,7 @@ __device__ inline void reverse_query_tile(const dpf_bound_op &op, const StagedKe
 template <typename real>
 __global__ void __launch_bounds__(kAttentionThreads, 3)
     tiled_attention_backward(DPF_OP_ARGUMENT op) {
+  await_earlier_kernels();
   constexpr int kPieces = EdgeGradients::kPieces;
   __shared__ StagedKeys keys;
   __shared__ EdgeGradients gradients[kAttentionWarps];

@@ -29,7 +29,7 @@ __global__ void __launch_bounds__(kThreads, 5)
   const size_t team = thread_in_grid() >> (__ffs(lanes) - 1);
   const int batch = team >> 32 ? team / groups : static_cast<unsigned>(team) / groups;
   const int first_row = batch * kOwn, rows = min(item_count(op) - first_row, kOwn);
-  if (rows <= 0) return;
+  if (rows <= 0) return await_earlier_kernels();
   const int lane = threadIdx.x & (lanes - 1), channels = op.op.count;
   const unsigned team_mask = (kAllLanes >> (kWarp - lanes)) << (lane_index() - lane);
   const int *starts = constant_of<int>(op, DPF_TERM_STARTS);
@@ -47,8 +47,11 @@ __global__ void __launch_bounds__(kThreads, 5)
   }
   const dpf_span edges = kRows ? dpf_span{} : edges_of(op, first_row);
 
-  for (int o = team - static_cast<size_t>(batch) * groups; o < outputs; o += groups) {
-    const int first = __ldg(starts + o), end = __ldg(starts + o + 1);
+  const int first_output = team - static_cast<size_t>(batch) * groups;
+  int first = __ldg(starts + first_output), end = __ldg(starts + first_output + 1);
+  await_earlier_kernels();
+  for (int o = first_output; o < outputs; o += groups) {
+    if (o > first_output) first = __ldg(starts + o), end = __ldg(starts + o + 1);
     if (first == end && out.residual == out.data) continue;
     real totals[kOwn];
     for (int r = 0; r < kOwn; r++)

@@ -13,7 +13,7 @@ __device__ inline size_t row_of_thread(int lanes) { return thread_in_grid() >> (
 template <typename real, bool kBackward>
 __global__ void geometry(DPF_OP_ARGUMENT op) {
   const size_t edge = thread_in_grid();
-  if (edge >= static_cast<size_t>(item_count(op))) return;
+  if (edge >= static_cast<size_t>(item_count_after_waiting(op))) return;
   if constexpr (kBackward) dpf_geometry_backward_row<real>(&op, edge);
   else dpf_geometry_row<real>(&op, edge);
 }
@@ -21,7 +21,7 @@ __global__ void geometry(DPF_OP_ARGUMENT op) {
 template <typename real>
 __global__ void look_up(DPF_OP_ARGUMENT op, int lanes) {
   const size_t row = row_of_thread(lanes);
-  if (row >= static_cast<size_t>(item_count(op))) return;
+  if (row >= static_cast<size_t>(item_count_after_waiting(op))) return;
   const double *values = dpf_looked_up(&op, row);
   for (int c = threadIdx.x & (lanes - 1); c < op.out[0].width; c += lanes)
     dpf_store(op.out, row, c, static_cast<real>(values ? values[c] : 0));
@@ -35,6 +35,7 @@ __global__ void __launch_bounds__(kRowThreads, sizeof(real) == sizeof(float) ? 4
     product(DPF_OP_ARGUMENT op, const int *targets) {
   const int row_count = op.frame.counts[op.op.rows], width = op.out[0].width;
   const int first_row = blockIdx.x * blockDim.y * kRowsOfThread + threadIdx.y;
+  await_earlier_kernels();
   if (first_row >= row_count) return;
   const auto row = [&](int r) {
     return min(first_row + r * static_cast<int>(blockDim.y), row_count - 1);
@@ -79,6 +80,7 @@ __global__ void __launch_bounds__(kRowThreads) summed_product(DPF_OP_ARGUMENT op
   const dpf_span span = !exists     ? dpf_span{}
                         : map.spans ? map.spans[target]
                                     : dpf_span{target, 1, 1};
+  await_earlier_kernels();
   Piece<real, kSize> sum = {};
 #pragma unroll kInFlight
   for (int m = share; m < span.count; m += lanes) {
@@ -119,6 +121,7 @@ struct SharedRow {
 template <typename real, int kSize>
 __global__ void __launch_bounds__(kRowThreads) dot(DPF_OP_ARGUMENT op, int lanes) {
   const SharedRow<kSize> own(op, lanes);
+  await_earlier_kernels();
   const auto factor = [&](const real *row, int c, int i) {
     return load_or<kSize>(row, c, real{1})[i];
   };
@@ -136,6 +139,7 @@ __global__ void __launch_bounds__(kRowThreads) dot(DPF_OP_ARGUMENT op, int lanes
 template <typename real, int kSize, bool kBackward>
 __global__ void __launch_bounds__(kRowThreads) layer_norm(DPF_OP_ARGUMENT op, int lanes) {
   const SharedRow<kSize> own(op, lanes);
+  await_earlier_kernels();
   const size_t start = own.row * op.in[DPF_X].width;
   const int centered = op.op.count;
   const auto centered_mean = [&](auto term) {

@@ -64,6 +64,7 @@ __device__ void keep_edges(const Search &search, int center, const Keys &row) {
 }
 
 __global__ void __launch_bounds__(kThreads) select_edges(Search search, KeySource keys) {
+  await_earlier_kernels();
   __shared__ KeyTile tiles[kWarpsPerBlock];
   const Step &step = *search.step;
   for (int i = blockIdx.x * kThreads + threadIdx.x; search.owners && i < step.count;
@@ -99,6 +100,7 @@ __device__ int64_t scan(int count, Size size, Place place) {
 // A block for each set's edges, angles and sources. `totals` is in host memory.
 __global__ void __launch_bounds__(kScanThreads)
     number_rows(Search search, int *counts, int64_t *totals) {
+  await_earlier_kernels();
   const int set = blockIdx.y, owned_count = search.step->owned_count;
   if (blockIdx.x == 2) {
     dpf_span *spans = search.sets[set].maps[DPF_TO_SOURCE].spans;
@@ -129,6 +131,7 @@ __global__ void __launch_bounds__(kScanThreads)
 
 // A warp for each center and set.
 __global__ void __launch_bounds__(kThreads) fill_maps(Search search, int *counts) {
+  await_earlier_kernels();
   const Step &step = *search.step;
   const bool sound = step.tallies->report.sound();
   const int center = blockIdx.x * kWarpsPerBlock + warp_index(), set = blockIdx.y;
@@ -153,6 +156,7 @@ __global__ void __launch_bounds__(kThreads) fill_maps(Search search, int *counts
 // A warp for each source puts its edges in order, so that sums over them give the same bits.
 __global__ void __launch_bounds__(kThreads)
     sort_by_source(dpf_map to_source, const int *unsorted, const int *counts) {
+  await_earlier_kernels();
   const int source = blockIdx.x * kWarpsPerBlock + warp_index();
   if (source >= counts[DPF_SOURCES]) return;
   const dpf_span span = to_source.spans[source];

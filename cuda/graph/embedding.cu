@@ -58,6 +58,7 @@ struct HiddenTile {
 template <bool kBackward>
 __global__ void __launch_bounds__(kEmbeddingWarps *kWarp, kBackward ? 3 : 4)
     embed(DPF_OP_ARGUMENT op, WeightBlocks second, WeightBlocks third) {
+  await_earlier_kernels();
   constexpr int kPadded = DPF_EMBEDDING_WIDTH, kBlocks = kPadded / kBlock;
   __shared__ Piece<float, 4> tiles[kEmbeddingWarps][kBlock * kPadded];
   const int first_row = (blockIdx.x * kEmbeddingWarps + warp_index()) * kBlock, lane = lane_index();
@@ -164,6 +165,7 @@ constexpr int kThreeBodyThreads = 128;
 // `lanes` threads, a power of two, share an edge's angles.
 template <bool kBackward>
 __global__ void __launch_bounds__(kThreeBodyThreads) three_body(DPF_OP_ARGUMENT op, int lanes) {
+  await_earlier_kernels();
   constexpr int kOutputs = ThreeBodyNet::kOutputs;
   const int edge_count = item_count(op), share = threadIdx.x & (lanes - 1);
   const size_t row = thread_in_grid() / lanes;

@@ -37,6 +37,7 @@ struct Ending {
 
 // `overflowed` is in host memory.
 __global__ void find_overflow(Ending<float> ending, int *overflowed) {
+  await_earlier_kernels();
   const int center = ending.center();
   if (center < 0) return;
   const dpf_span edges = ending.edges.maps[DPF_TO_CENTER].spans[center];
@@ -49,6 +50,7 @@ __global__ void find_overflow(Ending<float> ending, int *overflowed) {
 template <typename real>
 __global__ void __launch_bounds__(kRowsPerBlock *kWarp)
     tally_edges(Ending<real> ending, Sums sums) {
+  await_earlier_kernels();
   using Adder = Tally<double, Virial::kPerAtom>;
   __shared__ typename Adder::Shared shared;
   const int center = ending.center();

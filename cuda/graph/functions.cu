@@ -12,7 +12,7 @@ template <typename real, dpf_op_kind kKind>
 __global__ void __launch_bounds__(kThreads) few_numbers(DPF_OP_ARGUMENT op, int lanes) {
   const size_t item = thread_in_grid() >> (__ffs(lanes) - 1);
   const int lane = threadIdx.x & (lanes - 1);
-  if (item >= static_cast<size_t>(item_count(op))) return;
+  if (item >= static_cast<size_t>(item_count_after_waiting(op))) return;
   if constexpr (kKind == DPF_FUNCTION) dpf_function_row<real>(&op, item, lane, lanes);
   if constexpr (kKind == DPF_FRAME) dpf_frame_row<real>(&op, item);
   if constexpr (kKind == DPF_FRAME_BACKWARD) dpf_frame_backward_row<real>(&op, item);

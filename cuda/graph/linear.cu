@@ -141,7 +141,7 @@ __global__ void __launch_bounds__(kLinearWarps *kWarp, sizeof(real) == sizeof(fl
   const unsigned job = kSplit ? blockIdx.x : blockIdx.x * kLinearWarps + warp_index();
   const int first_row = job / groups * kSide * kBlock + lane_index() / 4;
   const int first_block = job % groups * kSide, own_column = 4 * (lane_index() % 4);
-  if (first_row - lane_index() / 4 >= row_count) return;
+  if (first_row - lane_index() / 4 >= row_count) return await_earlier_kernels();
 
   if (op.op.variant)
     weights.blocks = weights.block<real>(dpf_degree_of(blockIdx.y) * weights.inputs, 0);
@@ -151,6 +151,7 @@ __global__ void __launch_bounds__(kLinearWarps *kWarp, sizeof(real) == sizeof(fl
     return Inputs::loaded([&](int r) { return data_of<real>(op.in[slot]) + row(r) * inputs; },
                           k * kBlock + own_column, inputs);
   };
+  await_earlier_kernels();
   if (const real *residual = static_cast<const real *>(op.out[0].residual))
     prefetch_line(residual + row(lane_index() % (2 * kSide)) * width + first_block * kBlock);
   Patch<real, 2 * kSide, kSide> sums = {};

@@ -10,6 +10,7 @@ namespace {
 template <typename Shape>
 __global__ void __launch_bounds__(Shape::kWarps *kWarp, 1)
     pass_messages(DPF_OP_ARGUMENT op, MessagePlan plan, Silu<typename Shape::real> activation) {
+  await_earlier_kernels();
   using real = typename Shape::real;
   using Rows = Turn<Shape>;
   const Team<Shape> team(op, plan);
@@ -192,6 +193,7 @@ template <typename Shape>
 __global__ void __launch_bounds__(Shape::kWarps *kWarp, 1)
     pass_messages_backward(DPF_OP_ARGUMENT op, MessagePlan plan,
                            Silu<typename Shape::real> activation) {
+  await_earlier_kernels();
   using real = typename Shape::real;
   const Team<Shape> team(op, plan);
   const Silu<real> silu = activation.held();

@@ -102,6 +102,13 @@ __device__ void put_within(const dpf_output &out, size_t row, int column,
 
 __device__ inline int item_count(const dpf_bound_op &op) { return op.frame.counts[op.items]; }
 
+// Counts and maps are complete before any op starts, so reading them need not wait.
+__device__ inline int item_count_after_waiting(const dpf_bound_op &op) {
+  const int count = item_count(op);
+  await_earlier_kernels();
+  return count;
+}
+
 __device__ inline dpf_span edges_of(const dpf_bound_op &op, int center) {
   return op.edges.maps[DPF_TO_CENTER].spans[center];
 }

@@ -15,11 +15,16 @@ constexpr int kFewAtoms = 2000, kOverlappingOps = 24;
 constexpr int kLeastChunkAtoms = 4096, kMostChunks = 64;
 
 __global__ void count_chunks(const int *counts, int chunk_atoms, int *chunk_counts) {
+  await_earlier_kernels();
   const int left = counts[DPF_OWNED] - static_cast<int>(threadIdx.x) * chunk_atoms;
   chunk_counts[threadIdx.x] = max(min(left, chunk_atoms), 0);
 }
 
+// Ops may then read the counts and maps before they wait.
+__global__ void separate_from_ops() { await_earlier_kernels(); }
+
 __global__ void report_to_host(const Step *step, Report *to_host) {
+  await_earlier_kernels();
   send_report(*step->tallies, to_host);
 }
 
@@ -169,8 +174,9 @@ void Runner::ensure_capacity(Prepared &prepared) {
   const int atoms = atoms_.owned_capacity();
   const int chunk_atoms =
       std::min(std::max(divide_up(atoms, kMostChunks), kLeastChunkAtoms), atoms);
-  const dpf_layout_options options = {prepared.edges->capacities().rows, prepared.real_size(),
-                                      limit, atoms < kFewAtoms ? kOverlappingOps : 0, chunk_atoms};
+  const dpf_layout_options options = {
+      prepared.edges->capacities().rows, prepared.real_size(), limit,
+      atoms < kFewAtoms ? kOverlappingOps * kFewAtoms / atoms : 0, chunk_atoms};
   throw_unless_ok([&](dpf_error *error) {
     return dpf_plan_layout(&prepared.program, options, &prepared.layout, error);
   });
@@ -217,6 +223,7 @@ void Runner::enqueue_phase(const Prepared &prepared, size_t phase) const {
     if (chunk_atoms)
       launch(count_chunks, 1, kMostChunks, stream, prepared.edges->counts(), chunk_atoms,
              chunk_counts_.get());
+    launch(separate_from_ops, 1, 1, stream);
     clock_.mark("edges and angles", stream);
   }
   Branches branches(stream, prepared.layout);
@@ -244,7 +251,9 @@ void Runner::run_phase(Prepared &prepared, size_t phase) {
   if (clock_.running()) return enqueue_phase(prepared, phase);
   prepared.graphs.resize(prepared.phase_starts.size());
   Graph &graph = prepared.graphs[phase];
-  if (!graph) graph = capture(device_.stream(), [&] { enqueue_phase(prepared, phase); });
+  if (!graph)
+    graph = capture(device_, atoms_.owned_capacity() < kFewAtoms,
+                    [&] { enqueue_phase(prepared, phase); });
   check(cudaGraphLaunch(graph.get(), device_.stream()), "launching a graph");
 }
 

@@ -72,6 +72,7 @@ struct ColumnGroup {
 
 template <typename real, int kSize>
 __global__ void __launch_bounds__(kMostSymmetrizeWarps *kWarp) symmetrize(DPF_OP_ARGUMENT op) {
+  await_earlier_kernels();
   using Group = ColumnGroup<real, kSize>;
   if (static_cast<int>(blockIdx.x) >= item_count(op)) return;
   const StagedEdges<real> edges(op, 0, 0);
@@ -197,6 +198,7 @@ template <typename real, int kSize>
 __global__ void __launch_bounds__(kMostSymmetrizeWarps *kWarp,
                                   sizeof(real) == sizeof(float) ? 4 : 2)
     symmetrize_backward(DPF_OP_ARGUMENT op) {
+  await_earlier_kernels();
   using Group = ColumnGroup<real, kSize>;
   constexpr int kInFlight = 4;
   if (static_cast<int>(blockIdx.x) >= item_count(op)) return;

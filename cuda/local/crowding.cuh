@@ -6,7 +6,7 @@
 
 namespace dpf {
 
-// For one part of the descriptor. A warp takes a row.
+// For one part of the descriptor. kLanes lanes take a row, which is not `wanted` if it is padding.
 struct CrowdingGauge {
   const float *squares;  // [row][quad_count], from the first layer
   int quad_count;
@@ -20,20 +20,23 @@ struct CrowdingGauge {
     float squares, neighbor_count, response2;
   };
 
-  __device__ Fetched fetch(int row) const {
+  template <int kLanes = kWarp>
+  __device__ Fetched fetch(int row, bool wanted) const {
+    if (!wanted) return {};
     Fetched fetched = {0, static_cast<float>(neighbor_counts[row]),
                        first_part ? 0 : crowdings[row].response2};
-    for (int quad = lane_index(); quad < quad_count; quad += kWarp)
+    for (int quad = lane_index() % kLanes; quad < quad_count; quad += kLanes)
       fetched.squares += squares[row * quad_count + quad];
     return fetched;
   }
 
   // `grad_log_t2` is the lane's share of the sum of (T dE/dT)^2.
-  __device__ void store(int row, const Fetched &fetched, float grad_log_t2) const {
+  template <int kLanes = kWarp>
+  __device__ void store(int row, bool wanted, const Fetched &fetched, float grad_log_t2) const {
     const dpf_crowding crowding = {
-        per_neuron * warp_sum(fetched.squares),
-        fetched.response2 + fetched.neighbor_count * warp_sum(grad_log_t2)};
-    if (lane_index() == 0) crowdings[row] = crowding;
+        per_neuron * warp_sum<kLanes>(fetched.squares),
+        fetched.response2 + fetched.neighbor_count * warp_sum<kLanes>(grad_log_t2)};
+    if (wanted && lane_index() % kLanes == 0) crowdings[row] = crowding;
   }
 };
 

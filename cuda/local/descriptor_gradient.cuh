@@ -9,13 +9,14 @@ namespace dpf {
 
 // One warp for each row. A lane takes one quad of the axis, and every eighth m. The gradient is
 // multiplied by the row's share, if there are `shares`. In mixed precision it also measures
-// crowding, since T and its gradient are at hand.
-template <typename real>
+// crowding, since T and its gradient are at hand. A lane reads for kInFlight m at once.
+template <typename real, int kInFlight>
 __global__ void descriptor_gradient(const Row *rows, Interleaved<real> t, DescriptorBlocks blocks,
                                     Dense<real> grad_entries, const real *shares,
                                     Interleaved<real> grad_t, CrowdingGauge gauge) {
   const int row = blockIdx.x * (blockDim.x / kWarp) + warp_index(), lane = lane_index();
   const auto [center, active_type] = rows[row];
+  await_earlier_kernels();
   if (active_type < 0) return;
   const real *in = t.data + row * t.row_stride;
   const auto *columns = reinterpret_cast<const Quad<real> *>(in);
@@ -27,7 +28,7 @@ __global__ void descriptor_gradient(const Row *rows, Interleaved<real> t, Descri
   prefetch(columns, padded_width);
   prefetch(quads, grad_entries.row_stride / 4);
   const bool measures = sizeof(real) == sizeof(float) && center >= 0;
-  const CrowdingGauge::Fetched fetched = measures ? gauge.fetch(row) : CrowdingGauge::Fetched{};
+  const CrowdingGauge::Fetched fetched = gauge.fetch(row, measures);
   real grad_log_t2 = 0;
 
   for (int first_quad = 0; first_quad < blocks.axis_quads; first_quad += 4) {
@@ -39,17 +40,20 @@ __global__ void descriptor_gradient(const Row *rows, Interleaved<real> t, Descri
     for (int a = 0; a < 4; a++) axis[a] = columns[in_axis ? 4 * quad + a : 0];
     real grad_axis[16] = {};
 
-    constexpr int kInFlight = 2;
     for (int first = lane / 4; first < padded_width; first += 8 * kInFlight) {
       Quad<real> gradient[kInFlight], own[kInFlight];
       real finished[kInFlight];  // the lane's entry of T, if nothing will add to its gradient later
       for (int i = 0, m = first; i < kInFlight; i++, m += 8) {
         const bool formed = in_axis && m >= 4 * quad && m < 4 * blocks.width_quads;
         gradient[i] = formed ? grad_entry[m] : Quad<real>{};
-        own[i] = columns[m];
-        finished[i] = last_round && m >= 4 * blocks.axis_quads ? in[4 * m + lane % 4] : 0;
+        own[i] = columns[min(m, padded_width - 1)];
+        finished[i] =
+            last_round && m >= 4 * blocks.axis_quads && m < padded_width ? in[4 * m + lane % 4] : 0;
       }
-      for (int i = 0, m = first; i < kInFlight; i++, m += 8) {
+#pragma unroll
+      for (int i = 0; i < kInFlight; i++) {
+        const int m = first + 8 * i;
+        if (i >= 2 && m >= padded_width) break;
         real grad_own[4] = {};
         for (int a = 0; a < 4; a++)
           for (int c = 0; c < 4; c++) {
@@ -75,7 +79,7 @@ __global__ void descriptor_gradient(const Row *rows, Interleaved<real> t, Descri
     }
     __syncwarp();
   }
-  if (measures) gauge.store(row, fetched, grad_log_t2);
+  if (measures) gauge.store(row, true, fetched, grad_log_t2);
 }
 
 }  // namespace dpf

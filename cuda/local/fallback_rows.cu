@@ -9,6 +9,7 @@ constexpr int kThreads = 256;
 // The order is left to chance, since a row's results do not depend on its place.
 __global__ void gather_marked(const Row *all, int count, const int *marks, int *counts, Row *rows,
                               int capacity) {
+  await_earlier_kernels();
   const int index = blockIdx.x * kThreads + threadIdx.x;
   const Row row = index < count ? all[index] : Row{-1, -1};
   if (row.atom < 0 || !marks[row.atom]) return;
@@ -18,6 +19,7 @@ __global__ void gather_marked(const Row *all, int count, const int *marks, int *
 
 // A thread block for each active type. Too many centers get no rows, and fail the attempt.
 __global__ void pad_rows(const Step *step, const int *counts, Row *rows, int capacity) {
+  await_earlier_kernels();
   int total = 0;
   for (unsigned active_type = 0; active_type < gridDim.x; active_type++)
     total += counts[active_type];

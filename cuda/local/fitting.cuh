@@ -14,6 +14,7 @@ template <typename real>
 __global__ void add_parameters(const Row *rows, const double *weights, const double *fparam,
                                int fparam_count, const double *aparam, int aparam_count,
                                Dense<real> out) {
+  await_earlier_kernels();
   const int row = blockIdx.x * kRowsPerBlock + warp_index(), width = out.row_stride;
   const auto [atom, active_type] = rows[row];
   if (active_type < 0) return;
@@ -33,6 +34,7 @@ template <typename real>
 __global__ void find_fparam_gradients(const Step *step, const Row *rows, const double *weights,
                                       int parameter_count, Dense<real> gradient, const real *shares,
                                       Sums sums) {
+  await_earlier_kernels();
   const int row = blockIdx.x * kRowsPerBlock + warp_index(), width = gradient.row_stride;
   const int fparam_count = step->by_owned[kFparamGradients].width;
   const auto [atom, active_type] = rows[row];
@@ -50,6 +52,7 @@ __global__ void find_fparam_gradients(const Step *step, const Row *rows, const d
 // Finishes a layer whose activation is not tanh. A warp takes a block of a tile.
 template <typename real>
 __global__ void activate(const Row *rows, dpf_activation activation, Activate<real> layer) {
+  await_earlier_kernels();
   const int tile = blockIdx.x, block = blockIdx.y * kRowsPerBlock + warp_index();
   const int active_type = rows[kBlock * tile].active_type;
   if (active_type < 0 || kBlock * block >= layer.act_slope.row_stride) return;
@@ -62,6 +65,7 @@ __global__ void activate(const Row *rows, dpf_activation activation, Activate<re
 // One warp takes a row.
 template <typename real>
 __global__ void store_energies(const Row *rows, OutputLayer<real> output, double *energies) {
+  await_earlier_kernels();
   const int row = blockIdx.x * kRowsPerBlock + warp_index();
   if (rows[row].atom < 0) return;
   const double energy = output.energy(row, rows[row].active_type);
@@ -90,9 +94,10 @@ struct Fitting {
         layers(model.fittings[0].layer_count - 1),
         model_(model),
         active_types_(active_types),
+        tables_(tables),
         stream_(stream) {
     const int last = static_cast<int>(layers.size()) - 1, active_count = active_types.active_count;
-    for (int p = 0; p < model.part_count; p++) pack_inlet(tables.parts[p], inlets[p]);
+    for (int p = 0; p < model.part_count; p++) pack_inlet(p);
     for (int l = 0; l <= last; l++) pack_layer(l, l == last && !model.tensor.form);
     const int width = layer(0, last).outputs, padded_width = layers[last].padded_width;
     const auto weight = [&](int active_type, int n) {
@@ -103,6 +108,20 @@ struct Fitting {
     output_gradient.pack(active_count, width, padded_width, weight, stream);
     output_biases.pack(active_count, 1, 1, bias, stream);
     if (model.fparam_count + model.aparam_count > 0) pack_parameter_weights();
+  }
+
+  int active_count() const { return active_types_.active_count; }
+
+  // These two are 0 past the edges.
+  double inlet_weight(int active_type, int part, int m, int a, int n) const {
+    const dpf_part_tables &tables = tables_.parts[part];
+    const dpf_layer &first = layer(active_type, 0);
+    if (n >= first.outputs || m >= tables.width || a >= tables.axis) return 0;
+    return dpf_folded_weight(&first, &tables, m, a, n);
+  }
+  double weight(int active_type, int l, int input, int n) const {
+    const dpf_layer &own = layer(active_type, l);
+    return n < own.outputs && input < input_count(l) ? own.weights[input * own.outputs + n] : 0;
   }
 
   std::vector<Inlet> inlets;
@@ -116,37 +135,38 @@ struct Fitting {
     return model_.fittings[active_types_.model_type_of[active_type]].layers[l];
   }
 
-  void pack_inlet(const dpf_part_tables &tables, Inlet &inlet) {
+  int input_count(int l) const { return l == 0 ? model_.dpa4c_entry_count : layer(0, l).inputs; }
+
+  void pack_inlet(int part) {
+    const dpf_part_tables &tables = tables_.parts[part];
+    Inlet &inlet = inlets[part];
     inlet.blocks = {divide_up(tables.width, 4), divide_up(tables.axis, 4)};
     std::vector<int2> entries;  // m and a, for each slot of the descriptor's blocks
     for (int quad = 0; quad < inlet.blocks.axis_quads; quad++)
       for (int m = 4 * quad; m < 4 * inlet.blocks.width_quads; m++)
         for (int a = 4 * quad; a < 4 * quad + 4; a++) entries.push_back({m, a});
     const int width = layer(0, 0).outputs;
-    const auto weight = [&](int active_type, int input, int n, bool) -> double {
-      const auto [m, a] = entries[input];
-      if (n >= width || m >= tables.width || a >= tables.axis) return 0;
-      return dpf_folded_weight(&layer(active_type, 0), &tables, m, a, n);
+    const auto weight = [&](int active_type, int input, int n, bool) {
+      return inlet_weight(active_type, part, entries[input].x, entries[input].y, n);
     };
     const int2 size = {inlet.blocks.count(), divide_up(width, kBlock)};
     inlet.weights.pack(std::vector<int2>(active_types_.active_count, size), weight, stream_);
   }
 
   void pack_layer(int l, bool last) {
-    const int active_count = active_types_.active_count,
-              inputs = l == 0 ? model_.dpa4c_entry_count : layer(0, l).inputs;
+    const int active_count = active_types_.active_count;
     const int width = layer(0, l).outputs, padded_width = round_up(width, kBlock);
     Layer &packed = layers[l];
     packed.padded_width = padded_width;
     packed.residual = layer(0, l).residual;
     packed.activation = layer(0, l).activation;
 
-    const auto weight = [&](int active_type, int input, int n, bool) -> double {
-      return n < width && input < inputs ? layer(active_type, l).weights[input * width + n] : 0;
+    const auto entry = [&](int active_type, int input, int n, bool) {
+      return weight(active_type, l, input, n);
     };
-    const int2 size = {divide_up(inputs, kBlock), padded_width / kBlock};
+    const int2 size = {divide_up(input_count(l), kBlock), padded_width / kBlock};
     if (l > 0 || model_.dpa4c)
-      packed.weights.pack(std::vector<int2>(active_count, size), weight, stream_);
+      packed.weights.pack(std::vector<int2>(active_count, size), entry, stream_);
 
     const auto bias = [&](int active_type, int n) { return layer(active_type, l).bias[n]; };
     const auto idt = [&](int active_type, int n) {
@@ -174,6 +194,7 @@ struct Fitting {
 
   const dpf_model &model_;
   const dpf_active_types &active_types_;
+  const dpf_tables &tables_;
   const cudaStream_t stream_;
 };
 

@@ -6,9 +6,10 @@
 #include "local/descriptor/spline_moments.cuh"
 #include "local/descriptor_gradient.cuh"
 #include "local/fitting.cuh"
+#include "local/net_on_chip.cuh"
 #include "local/pipeline.cuh"
 #include "local/short_range_arrays.cuh"
-#include "local/silu_net.cuh"
+#include "local/streamed_net.cuh"
 #include "local/tensor_layer.cuh"
 
 namespace dpf {
@@ -42,7 +43,8 @@ struct Arrays {
   Dpa4cArrays<real> dpa4c = {};
   TensorArrays<real> tensor = {};
   std::vector<Dense<real>> outputs, act_slopes;  // by hidden layer; each later holds a gradient
-  Dense<real> grad_descriptor;                   // of one part at a time
+  Dense<real> grad_descriptor;                   // of one part at a time, or what StreamedNet keeps
+  double *energies;                              // by row, for DPA4C or from layers on chip
   real *shares;                                  // by row: the nets' share of the energy
   float *squares;                                // these two as in CrowdingGauge; NULL in double
   dpf_crowding *crowdings;
@@ -79,8 +81,7 @@ class ModelPipeline : public Pipeline {
     if (model.dpa4c) dpa4c_ = make_dpa4c<real>(device, model, active_types, tables_);
     if (model.tensor.form)
       tensor_ = std::make_unique<TensorLayer<real>>(device, model, active_types);
-    whole_net_ = model.dpa4c && !fitting_.parameter_weights.get() &&
-                 suits_silu_net<real>(device, model.fittings[0], model.dpa4c_entry_count);
+    first_on_chip_ = find_first_on_chip();
     for (int p = 0; p < model.part_count; p++) {
       const bool by_moments = tables_.parts[p].method == DPF_SPLINE_MOMENTS;
       if (by_moments) parts_[p].method = std::make_unique<SplineMoments<real>>(device, tables_, p);
@@ -93,6 +94,12 @@ class ModelPipeline : public Pipeline {
       parts_[p].slot_count =
           std::min(std::reduce(sel.begin(), sel.end()), model.parts[p].slot_count);
     }
+  }
+
+  // The weights' second copy is made only for a system that can use it.
+  void expect(int tile_rows) override {
+    if (!streamed_ && !tensor_ && !model_.short_range.cubics && tile_rows == kStreamedRows)
+      streamed_ = make_streamed_net(device_, fitting_);
   }
 
   size_t workspace_bytes(int row_count) const override {
@@ -120,14 +127,17 @@ class ModelPipeline : public Pipeline {
     const Chunk chunk = tensor_ ? tensor_->select(all, arrays.tensor) : all;
     for (int p = 0; p < model_.part_count; p++)
       parts_[p].method->descriptor_forward(chunk, arrays.parts[p]);
-    fit(chunk, arrays);
+    if (is_streamed(chunk)) enqueue_streamed_net(chunk, arrays);
+    else fit(chunk, arrays);
     if (tensor_) tensor_->forward(chunk, arrays.tensor, arrays.parts, arrays.outputs.back());
     if (tensor_ && !chunk.tensor_weights) return;
     Chunk first = chunk;
     first.sums.dry_run = chunk.sums.marks != nullptr;
     add_energies(first, arrays);
-    fit_backward(chunk, arrays);
-    for (int p = 0; p < model_.part_count; p++) find_grad_t(chunk, arrays, p);
+    if (!is_streamed(chunk)) {
+      fit_backward(chunk, arrays);
+      for (int p = 0; p < model_.part_count; p++) find_grad_t(chunk, arrays, p);
+    }
     if (tensor_) tensor_->add_to_grad_t(chunk, arrays.tensor, arrays.parts);
     for (int p = 0; p < model_.part_count; p++)
       parts_[p].method->descriptor_backward(chunk, arrays.parts[p]);
@@ -140,8 +150,16 @@ class ModelPipeline : public Pipeline {
  private:
   void enqueue_dpa4c(Chunk chunk, const Arrays &arrays) const {
     dpa4c_->descriptor_forward(chunk, arrays.dpa4c);
-    if (whole_net_) enqueue_whole_net(chunk, arrays);
-    else enqueue_net_by_layers(chunk, arrays);
+    fit(chunk, arrays);
+    if (!has_layers_on_chip(chunk))
+      launch_by_rows(chunk, "energies", 1, store_energies<real>, chunk.rows,
+                     output_layer(chunk, arrays), arrays.energies);
+    fit_backward(chunk, arrays);
+    if (first_on_chip_ > 0)
+      multiply<real>(device_, chunk, "first layer, back",
+                     Stored<real, Dense>{arrays.act_slopes[0], kScale},
+                     fitting_.layers[0].weights.backward.matrix,
+                     PassBackward<real>{{}, arrays.dpa4c.entries, {}});
     dpa4c_->descriptor_backward(chunk, arrays.dpa4c);
     chunk.sums.crowdings = arrays.crowdings;
     for (const bool dry_run : {true, false}) {
@@ -150,40 +168,62 @@ class ModelPipeline : public Pipeline {
     }
   }
 
-  void enqueue_whole_net(const Chunk &chunk, const Arrays &arrays) const {
-    SiluNet<real> net = {static_cast<int>(fitting_.layers.size()),
-                         {},
-                         fitting_.output_weights.get(),
-                         fitting_.output_biases.get(),
-                         fitting_.output_gradient.dense(),
-                         arrays.dpa4c.entries,
-                         arrays.dpa4c.energies};
-    for (int l = 0; l < net.layer_count; l++) {
+  void enqueue_layers_on_chip(const Chunk &chunk, const Arrays &arrays) const {
+    const int first = first_on_chip_;
+    NetOnChip<real> net = {fitting_.layers[first].activation.kind,
+                           layer_count() - first,
+                           {},
+                           fitting_.output_weights.get(),
+                           fitting_.output_biases.get(),
+                           fitting_.output_gradient.dense(),
+                           first ? arrays.outputs[first - 1] : arrays.dpa4c.entries,
+                           first ? arrays.act_slopes[first - 1] : arrays.dpa4c.entries,
+                           arrays.energies};
+    for (int l = first; l < layer_count(); l++) {
       const auto &layer = fitting_.layers[l];
-      net.layers[l] = {layer.weights.forward.matrix,
-                       layer.weights.backward.matrix,
-                       layer.bias.dense(),
-                       layer.idt.dense(),
-                       layer.act_slope_factor.dense(),
-                       arrays.act_slopes[l].data,
-                       layer.residual};
+      net.layers[l - first] = {layer.weights.forward.matrix,
+                               layer.weights.backward.matrix,
+                               layer.bias.dense(),
+                               layer.idt.dense(),
+                               layer.act_slope_factor.dense(),
+                               arrays.act_slopes[l].data,
+                               layer.residual};
     }
-    enqueue_silu_net(device_, chunk, net);
+    enqueue_net_on_chip(device_, chunk, net);
   }
 
-  void enqueue_net_by_layers(const Chunk &chunk, const Arrays &arrays) const {
-    fit(chunk, arrays);
-    launch_by_rows(chunk, "energies", 1, store_energies<real>, chunk.rows, output_layer(arrays),
-                   arrays.dpa4c.energies);
-    fit_backward(chunk, arrays);
-    multiply<real>(device_, chunk, "first layer, back",
-                   Stored<real, Dense>{arrays.act_slopes[0], kScale},
-                   fitting_.layers[0].weights.backward.matrix,
-                   PassBackward<real>{{}, arrays.dpa4c.entries, {}});
+  bool is_streamed(const Chunk &chunk) const {
+    return streamed_ && !chunk.sums.fparam_gradients && chunk.tile_rows == kStreamedRows &&
+           has_many_rows(device_, chunk);
   }
 
-  OutputLayer<real> output_layer(const Arrays &arrays) const {
+  void enqueue_streamed_net(const Chunk &chunk, const Arrays &arrays) const {
+    const PartArrays<real> &part = arrays.parts[0];
+    streamed_->enqueue(chunk, {part.t, part.grad_t, first_bias(chunk, arrays), arrays.energies,
+                               gauge(arrays, 0), arrays.grad_descriptor.data});
+  }
+
+  int layer_count() const { return static_cast<int>(fitting_.layers.size()); }
+  // With few rows, later layers are faster one by one, since each then spreads over the card.
+  int first_on_chip(const Chunk &chunk) const {
+    return first_on_chip_ == 0 || has_many_rows(device_, chunk) ? first_on_chip_ : layer_count();
+  }
+  bool has_layers_on_chip(const Chunk &chunk) const { return first_on_chip(chunk) < layer_count(); }
+
+  int find_first_on_chip() const {
+    const dpf_net &net = model_.fittings[0];
+    if (dpa4c_ && !fitting_.parameter_weights.get() &&
+        suits_net_on_chip<real>(device_, net, 0, model_.dpa4c_entry_count))
+      return 0;
+    return !tensor_ && suits_net_on_chip<real>(device_, net, 1, net.layers[0].outputs)
+               ? 1
+               : layer_count();
+  }
+
+  OutputLayer<real> output_layer(const Chunk &chunk, const Arrays &arrays) const {
     if (tensor_) return tensor_->output_layer(arrays.tensor);
+    if (has_layers_on_chip(chunk) || is_streamed(chunk))
+      return {{}, nullptr, nullptr, arrays.energies};
     return {arrays.outputs.back(), fitting_.output_weights.get(), fitting_.output_biases.get()};
   }
 
@@ -191,14 +231,15 @@ class ModelPipeline : public Pipeline {
     if (energy_part_ >= 0) return;
     launch_by_rows(chunk, "energies", 1, switch_energies<real>, chunk.step, chunk.sites, chunk.rows,
                    arrays.parts[model_.short_range.part].kept, short_range_.on_device,
-                   output_layer(arrays), arrays.shares, chunk.sums);
+                   output_layer(chunk, arrays), arrays.shares, chunk.sums);
   }
 
   void add_forces(Chunk chunk, const Arrays &arrays) const {
     chunk.sums.crowdings = arrays.crowdings;
     for (int p = 0; p < model_.part_count; p++)
-      parts_[p].method->add_forces(chunk, arrays.parts[p],
-                                   p == energy_part_ ? output_layer(arrays) : OutputLayer<real>{});
+      parts_[p].method->add_forces(
+          chunk, arrays.parts[p],
+          p == energy_part_ ? output_layer(chunk, arrays) : OutputLayer<real>{});
   }
 
   Arrays carve(Carver &carver, const Chunk &chunk) const {
@@ -219,12 +260,15 @@ class ModelPipeline : public Pipeline {
                               carver.take<char>(parts_[p].method->bytes_per_row(most_kept))});
       most_blocks = std::max(most_blocks, fitting_.inlets[p].blocks.count());
     }
-    for (const auto &layer : fitting_.layers) {
-      arrays.outputs.push_back(carver.dense(whole_net_ ? 0 : layer.padded_width));
-      const bool keeps_slopes = !whole_net_ || &layer != &fitting_.layers.back();
-      arrays.act_slopes.push_back(carver.dense(keeps_slopes ? layer.padded_width : 0));
+    for (int l = 0; l < layer_count(); l++) {
+      const int width = fitting_.layers[l].padded_width;
+      arrays.outputs.push_back(carver.dense(first_on_chip_ > 0 ? width : 0));
+      arrays.act_slopes.push_back(
+          carver.dense(first_on_chip_ > 0 || l < layer_count() - 1 ? width : 0));
     }
-    arrays.grad_descriptor = carver.dense(kBlock * most_blocks);
+    arrays.energies = carver.take<double>(1);
+    arrays.grad_descriptor =
+        carver.dense(std::max(kBlock * most_blocks, streamed_ ? streamed_->kept_per_row() : 0));
     arrays.shares = energy_part_ < 0 && !dpa4c_ ? carver.take<real>(1) : nullptr;
     arrays.squares =
         kMixed && !dpa4c_ ? carver.take<float>(fitting_.layers[0].padded_width / 4) : nullptr;
@@ -242,17 +286,17 @@ class ModelPipeline : public Pipeline {
                     carver.take<int>(1),
                     carver.dense(round_up(model_.dpa4c_entry_count, kBlock)),
                     carver.take<real>(dpa4c_->variable_count()),
-                    carver.take<double>(1),
+                    arrays.energies,
                     arrays.crowdings};
     return arrays;
   }
 
-  void apply_parameters(const Chunk &chunk, Activate<real> &sink) const {
-    if (!fitting_.parameter_weights.get()) return;
-    sink.bias = sink.act_slope;
+  Dense<real> first_bias(const Chunk &chunk, const Arrays &arrays) const {
+    if (!fitting_.parameter_weights.get()) return fitting_.layers[0].bias.dense();
     launch_by_rows(chunk, "parameters", 1, add_parameters<real>, chunk.rows,
                    fitting_.parameter_weights.get(), chunk.fparam, model_.fparam_count,
-                   chunk.aparam, model_.aparam_count, sink.bias);
+                   chunk.aparam, model_.aparam_count, arrays.act_slopes[0]);
+    return arrays.act_slopes[0];
   }
 
   // Each part but the last leaves its sums as the next one's bias.
@@ -270,9 +314,9 @@ class ModelPipeline : public Pipeline {
   }
 
   void fit(const Chunk &chunk, const Arrays &arrays) const {
-    for (size_t l = 0; l < fitting_.layers.size(); l++) {
+    for (int l = 0; l < first_on_chip(chunk); l++) {
       const auto &layer = fitting_.layers[l];
-      Activate<real> sink = {layer.bias.dense(),
+      Activate<real> sink = {l == 0 ? first_bias(chunk, arrays) : layer.bias.dense(),
                              layer.idt.dense(),
                              layer.act_slope_factor.dense(),
                              layer.residual ? arrays.outputs[l - 1] : Dense<real>{},
@@ -283,7 +327,6 @@ class ModelPipeline : public Pipeline {
       const char *stage = l == 0 ? "first layer" : "hidden layers";
       const Dense<real> &inputs = l == 0 ? arrays.dpa4c.entries : arrays.outputs[l - 1];
       const Matrix &weights = layer.weights.forward.matrix;
-      if (l == 0) apply_parameters(chunk, sink);
       if (l == 0 && !dpa4c_) apply_first_layer(chunk, arrays, sink);
       else
         multiply<real>(device_, chunk, stage, Stored<real, Dense>{inputs, kScale}, weights, sink);
@@ -294,12 +337,13 @@ class ModelPipeline : public Pipeline {
              layer.activation, sink);
       chunk.clock->mark("activations", chunk.stream);
     }
+    if (has_layers_on_chip(chunk)) enqueue_layers_on_chip(chunk, arrays);
   }
 
   void fit_backward(const Chunk &chunk, const Arrays &arrays) const {
     Dense<real> grad_output = tensor_ ? arrays.outputs.back() : fitting_.output_gradient.dense();
     if (tensor_) tensor_->backward(chunk, arrays.tensor, grad_output, arrays.act_slopes.back());
-    for (size_t l = fitting_.layers.size() - 1; l > 0; l--) {
+    for (int l = first_on_chip(chunk) - 1; l > 0; l--) {
       const PassBackward<real> sink = {
           fitting_.layers[l].residual ? grad_output : Dense<real>{},
           fitting_.layers[l - 1].residual ? arrays.outputs[l - 1] : Dense<real>{},
@@ -315,6 +359,15 @@ class ModelPipeline : public Pipeline {
                      arrays.act_slopes[0], arrays.shares, chunk.sums);
   }
 
+  CrowdingGauge gauge(const Arrays &arrays, int part) const {
+    return {arrays.squares,
+            fitting_.layers[0].padded_width / 4,
+            1.0f / model_.fittings[0].layers[0].outputs,
+            arrays.parts[part].kept.counts,
+            arrays.crowdings,
+            part == 0};
+  }
+
   void find_grad_t(const Chunk &chunk, const Arrays &arrays, int part) const {
     const auto &inlet = fitting_.inlets[part];
     const Dense<real> grad_entries = {arrays.grad_descriptor.data, kBlock * inlet.blocks.count(),
@@ -322,15 +375,11 @@ class ModelPipeline : public Pipeline {
     multiply<real>(device_, chunk, "first layer, back",
                    Stored<real, Dense>{arrays.act_slopes[0], kScale}, inlet.weights.backward.matrix,
                    PassBackward<real>{{}, grad_entries, {}});
-    const CrowdingGauge gauge = {arrays.squares,
-                                 fitting_.layers[0].padded_width / 4,
-                                 1.0f / model_.fittings[0].layers[0].outputs,
-                                 arrays.parts[part].kept.counts,
-                                 arrays.crowdings,
-                                 part == 0};
-    launch_by_rows(chunk, "descriptor, back", 1, descriptor_gradient<real>, chunk.rows,
-                   arrays.parts[part].t, inlet.blocks, grad_entries, arrays.shares,
-                   arrays.parts[part].grad_t, gauge);
+    launch_by_rows(
+        chunk, "descriptor, back", 1,
+        has_few_rows(device_, chunk) ? descriptor_gradient<real, 8> : descriptor_gradient<real, 2>,
+        chunk.rows, arrays.parts[part].t, inlet.blocks, grad_entries, arrays.shares,
+        arrays.parts[part].grad_t, gauge(arrays, part));
   }
 
   const Device &device_;
@@ -340,10 +389,11 @@ class ModelPipeline : public Pipeline {
   std::unique_ptr<Dpa4c<real>> dpa4c_;  // in place of any parts
   std::unique_ptr<TensorLayer<real>> tensor_;
   const Fitting<real> fitting_;
+  std::unique_ptr<StreamedNet<real>> streamed_;
   const ShortRangeArrays short_range_;
   int energy_part_ = -1;  // whose kernel for forces adds the energy too, if any
   int spill_size_ = 0;
-  bool whole_net_;  // the fitting net is one kernel
+  int first_on_chip_;  // layers from this one on are one kernel: 0, 1, or past the last
 };
 
 }  // namespace

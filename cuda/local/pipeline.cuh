@@ -9,6 +9,8 @@ namespace dpf {
 class Pipeline {
  public:
   virtual ~Pipeline() = default;
+  // Prepares for chunks with such tiles. Before workspace_bytes, and outside a graph's capture.
+  virtual void expect(int tile_rows) = 0;
   virtual size_t workspace_bytes(int row_count) const = 0;
   // Before any kernels of a call. Graphs that were captured earlier stay valid.
   virtual void condition(const double *charge_spin) = 0;

@@ -38,6 +38,7 @@ template <typename real>
 __global__ void __launch_bounds__(kRowsPerBlock *kWarp)
     switch_energies(const Step *step, const dpf_site *sites, const Row *rows, NeighborRows kept,
                     ShortRange range, OutputLayer<real> output, real *shares, Sums sums) {
+  await_earlier_kernels();
   __shared__ Tally<double, Virial::kPerAtom>::Shared shared;
   const int row = blockIdx.x * kRowsPerBlock + warp_index(), lane = lane_index();
   const auto [center, active_type] = rows[row];

@@ -32,6 +32,7 @@ struct Directions {
 
 template <typename real>
 __global__ void select_rows(const Row *rows, const real *selected, Row *out) {
+  await_earlier_kernels();
   const int row = blockIdx.x * blockDim.x + threadIdx.x, active_type = rows[row].active_type;
   out[row] = active_type >= 0 && selected[active_type] != 0 ? rows[row] : Row{-1, -1};
 }
@@ -41,6 +42,7 @@ template <typename real>
 __global__ void form_tensors(const Step *step, dpf_tensor_form form, Directions<real> t,
                              TensorArrays<real> arrays, const double *biases, const double *shifts,
                              const double *weights, Sums sums) {
+  await_earlier_kernels();
   const int row = blockIdx.x * kRowsPerBlock + warp_index(), width = arrays.outputs.row_stride;
   const auto [center, active_type] = arrays.rows[row];
   if (center < 0) return;
@@ -71,6 +73,7 @@ __global__ void form_tensors(const Step *step, dpf_tensor_form form, Directions<
 
 template <typename real>
 __global__ void add_gradient_by_q(const Row *rows, const double *grad_q, Directions<real> grad_t) {
+  await_earlier_kernels();
   const int row = blockIdx.x * kRowsPerBlock + warp_index();
   if (rows[row].atom >= 0)
     grad_t.each(row, [&](real &entry, size_t place) { entry += grad_q[place]; });

@@ -67,6 +67,7 @@ __device__ void visit_stencil(const Shape &shape, const Cell &cell, const double
 // A warp for each charge. Fixed point makes the order of the sums immaterial.
 __global__ void spread(Shape shape, const Cell *cell, int count, const double *positions,
                        const double *charges, Fixed *sums) {
+  await_earlier_kernels();
   const size_t atom = blockIdx.x * kWarps + warp_index();
   if (atom >= static_cast<size_t>(count)) return;
   const double charge = charges[atom] * cell->fixed_per_charge;
@@ -77,6 +78,7 @@ __global__ void spread(Shape shape, const Cell *cell, int count, const double *p
 
 // Leaves the sums at zero for the next call.
 __global__ void take_sums(int points, const Cell *cell, Fixed *sums, double *mesh) {
+  await_earlier_kernels();
   const int point = blockIdx.x * kThreads + threadIdx.x;
   if (point >= points) return;
   mesh[point] = static_cast<long long>(sums[point]) / cell->fixed_per_charge;
@@ -141,6 +143,7 @@ __device__ inline double influence(const Shape &shape, const Cell &cell, int3 al
 // `window_sums` holds, for each axis in turn, the sum of `window` over all of an index's aliases.
 __global__ void find_influences(Shape shape, Cell cell, int3 aliases, const double *window_sums,
                                 double2 *influences) {
+  await_earlier_kernels();
   const int at = blockIdx.x * kThreads + threadIdx.x;
   if (at >= shape.waves()) return;
   const Wave wave(shape, at);
@@ -185,6 +188,7 @@ __device__ inline void store_block_sums(const double sums[kSums], double *block_
 // `spectra` comes with the charges' spectrum, and leaves with the three of the field.
 __global__ void solve(Shape shape, const Cell *cell, const double2 *influences, double2 *spectra,
                       double *block_sums) {
+  await_earlier_kernels();
   const int waves = shape.waves();
   double sums[kSums] = {};
   for (int at = blockIdx.x * kThreads + threadIdx.x; at < waves; at += gridDim.x * kThreads) {
@@ -207,6 +211,7 @@ __global__ void solve(Shape shape, const Cell *cell, const double2 *influences, 
 // A warp for each charge.
 __global__ void gather(Shape shape, const Cell *cell, int count, const double *positions,
                        const double *charges, const double *fields, double *forces) {
+  await_earlier_kernels();
   const size_t atom = blockIdx.x * kWarps + warp_index(), points = shape.points();
   if (atom >= static_cast<size_t>(count)) return;
   double field[3] = {};

@@ -116,7 +116,7 @@ class Mesh : public dpf_mesh {
     input_.reserve(input_size());
     host_output_.reserve(output_size());
     output_.reserve(output_size());
-    graph_ = capture(device_.stream(), [&] { enqueue(); });
+    graph_ = capture(device_, true, [&] { enqueue(); });
   }
 
   void enqueue() {

@@ -23,4 +23,14 @@ struct Chunk {
   const double *tensor_weights = nullptr;
 };
 
+// With a warp for each row, no warp would then have another to hide its waits.
+inline bool has_few_rows(const Device &device, const Chunk &chunk) {
+  return chunk.row_count * chunk.stream_count <= 4 * device.properties.multiProcessorCount;
+}
+
+// Enough to keep the card busy if each thread block takes its rows through several layers.
+inline bool has_many_rows(const Device &device, const Chunk &chunk) {
+  return chunk.row_count * chunk.stream_count >= 32 * device.properties.multiProcessorCount;
+}
+
 }  // namespace dpf

@@ -1,7 +1,10 @@
 #include <cuda.h>
 #include <dlfcn.h>
 
+#include <algorithm>
+
 #include "runtime/runtime.cuh"
+#include "runtime/step.cuh"
 
 namespace dpf {
 
@@ -26,7 +29,12 @@ Event make_event(unsigned flags) {
 
 namespace {
 
-__global__ void probe() {}
+// Its attributes tell what the card's code was compiled for.
+__global__ void __launch_bounds__(DPF_WARPGROUPS ? 4 * kWarp : kWarp) probe() {
+  await_earlier_kernels();
+}
+
+thread_local bool capturing_overlapped = false;
 
 void check_usable(cudaError_t code) {
   if (code == cudaSuccess) return;
@@ -60,6 +68,11 @@ Device::Device(int slot, void *caller_stream)
 #endif
   cudaFuncAttributes attributes;  // fails if the build holds no code for this card
   check_usable(cudaFuncGetAttributes(&attributes, probe));
+  int driver;
+  check_usable(cudaDriverGetVersion(&driver));
+  has_clusters = attributes.ptxVersion >= 90 && properties.clusterLaunch;
+  has_warpgroups = attributes.maxThreadsPerBlock > kWarp;
+  overlaps_launches = attributes.ptxVersion >= 90 && std::min(driver, CUDART_VERSION) >= 12030;
   stream_ = make_stream();
   caller_done_ = make_event();
 }
@@ -72,6 +85,38 @@ void Device::enter(bool arrays_on_device) const {
 }
 
 void Device::synchronise() const { check(cudaStreamSynchronize(stream()), "running kernels"); }
+
+Graph capture(const Device &device, bool overlapped, const std::function<void()> &enqueue) {
+  check(cudaStreamBeginCapture(device.stream(), cudaStreamCaptureModeRelaxed), "making a graph");
+  capturing_overlapped = overlapped && device.overlaps_launches;
+  Failure failure;
+  failure.status = guarded(&failure.error, enqueue);
+  capturing_overlapped = false;
+  cudaGraph_t captured = nullptr;
+  const cudaError_t ended = cudaStreamEndCapture(device.stream(), &captured);
+  const Owned<cudaGraph_t, cudaGraphDestroy> owner(captured);
+  if (failure.status != DPF_OK) throw failure;
+  check(ended, "making a graph");
+  cudaGraphExec_t graph;
+  check(cudaGraphInstantiateWithFlags(&graph, captured, 0), "making a graph");
+  return Graph(graph);
+}
+
+void launch_kernel(const void *kernel, const Grid &grid, cudaStream_t stream, void **arguments) {
+  cudaLaunchAttribute attributes[2] = {};
+  unsigned count = 0;
+  if (capturing_overlapped) {
+    attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attributes[count++].val.programmaticStreamSerializationAllowed = 1;
+  }
+  if (grid.cluster_size > 1) {
+    attributes[count].id = cudaLaunchAttributeClusterDimension;
+    attributes[count++].val.clusterDim = {grid.cluster_size, 1, 1};
+  }
+  const cudaLaunchConfig_t config = {grid.blocks, grid.threads, grid.shared_bytes,
+                                     stream,      attributes,   count};
+  check(cudaLaunchKernelExC(&config, kernel, arguments), "launching a kernel");
+}
 
 }  // namespace dpf
 

@@ -4,6 +4,7 @@
 
 #include <cuda_runtime.h>
 
+#include <functional>
 #include <memory>
 #include <new>
 #include <type_traits>
@@ -64,22 +65,6 @@ using Event = Owned<cudaEvent_t, destroy_event>;
 
 inline cudaError_t destroy_graph(cudaGraphExec_t graph) { return cudaGraphExecDestroy(graph); }
 using Graph = Owned<cudaGraphExec_t, destroy_graph>;
-
-// What `enqueue` puts in the stream, as a graph.
-template <typename Body>
-Graph capture(cudaStream_t stream, Body enqueue) {
-  check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed), "making a graph");
-  Failure failure;
-  failure.status = guarded(&failure.error, enqueue);
-  cudaGraph_t captured = nullptr;
-  const cudaError_t ended = cudaStreamEndCapture(stream, &captured);
-  const Owned<cudaGraph_t, cudaGraphDestroy> owner(captured);
-  if (failure.status != DPF_OK) throw failure;
-  check(ended, "making a graph");
-  cudaGraphExec_t graph;
-  check(cudaGraphInstantiateWithFlags(&graph, captured, 0), "making a graph");
-  return Graph(graph);
-}
 
 Stream make_stream();
 Event make_event(unsigned flags = cudaEventDisableTiming);
@@ -142,6 +127,8 @@ class Device {
 
   int index, count;  // among the visible GPUs
   cudaDeviceProp properties;
+  // These follow the code that the build holds for the card, which may be an older card's.
+  bool has_clusters, has_warpgroups, overlaps_launches;
 
  private:
   cudaStream_t caller_stream_;
@@ -149,22 +136,43 @@ class Device {
   Event caller_done_;
 };
 
-template <typename... Parameters, typename... Arguments>
-void launch(void (*kernel)(Parameters...), dim3 blocks, dim3 threads, cudaStream_t stream,
-            Arguments... arguments) {
-  kernel<<<blocks, threads, 0, stream>>>(arguments...);
-  check(cudaGetLastError(), "launching a kernel");
+// What `enqueue` puts in the device's stream, as a graph. With `overlapped`, kernels are launched
+// while those before them run, where the card can. That pays if they are short.
+Graph capture(const Device &device, bool overlapped, const std::function<void()> &enqueue);
+
+struct Grid {
+  dim3 blocks, threads;
+  size_t shared_bytes = 0;
+  unsigned cluster_size = 1;
+};
+
+void launch_kernel(const void *kernel, const Grid &grid, cudaStream_t stream, void **arguments);
+
+template <typename... Parameters>
+void launch(void (*kernel)(Parameters...), const Grid &grid, cudaStream_t stream,
+            std::remove_const_t<Parameters>... arguments) {
+  void *addresses[] = {&arguments..., nullptr};
+  launch_kernel(reinterpret_cast<const void *>(kernel), grid, stream, addresses);
+}
+
+template <typename Kernel, typename... Arguments>
+void launch(Kernel kernel, dim3 blocks, dim3 threads, cudaStream_t stream, Arguments... arguments) {
+  launch(kernel, Grid{blocks, threads}, stream, arguments...);
 }
 
 // No launch of this kernel, in any live graph, may take more than `most_bytes`.
-template <typename... Parameters, typename... Arguments>
-void launch_with_shared(void (*kernel)(Parameters...), dim3 blocks, int threads, size_t bytes,
-                        size_t most_bytes, cudaStream_t stream, Arguments... arguments) {
+template <typename Kernel>
+void allow_shared(Kernel kernel, size_t most_bytes) {
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                              static_cast<int>(most_bytes)),
         "asking for shared memory");
-  kernel<<<blocks, threads, bytes, stream>>>(arguments...);
-  check(cudaGetLastError(), "launching a kernel");
+}
+
+template <typename Kernel, typename... Arguments>
+void launch_with_shared(Kernel kernel, dim3 blocks, unsigned threads, size_t bytes,
+                        size_t most_bytes, cudaStream_t stream, Arguments... arguments) {
+  allow_shared(kernel, most_bytes);
+  launch(kernel, Grid{blocks, threads, bytes}, stream, arguments...);
 }
 
 }  // namespace dpf

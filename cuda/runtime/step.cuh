@@ -13,6 +13,13 @@
 #define DPF_UNROLL_TWICE _Pragma("unroll 2")
 #endif
 
+// Only code for sm_90a has wgmma and the instructions that go with it.
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#define DPF_WARPGROUPS 1
+#else
+#define DPF_WARPGROUPS 0
+#endif
+
 namespace dpf {
 
 constexpr int kWarp = 32;
@@ -133,12 +140,22 @@ struct KeyLess {
   __device__ bool operator()(uint64_t a, uint64_t b) const { return a < b; }
 };
 
+// In a graph, a kernel may start while those just before it still run; all earlier ones have ended.
+// So every kernel calls this before it reads their results, writes anything, or returns.
+__device__ inline void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 __device__ inline int lane_index() { return threadIdx.x % kWarp; }
 __device__ inline int warp_index() { return threadIdx.x / kWarp; }
 
-template <typename T>
+// Over each kLanes lanes.
+template <int kLanes = kWarp, typename T>
 __device__ T warp_sum(T value) {
-  for (int gap = kWarp / 2; gap > 0; gap /= 2) value += __shfl_xor_sync(kAllLanes, value, gap);
+  for (int gap = kLanes / 2; gap > 0; gap /= 2) value += __shfl_xor_sync(kAllLanes, value, gap);
   return value;
 }
 

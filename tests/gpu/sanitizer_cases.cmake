@@ -28,6 +28,7 @@ foreach(tool IN ITEMS memcheck initcheck)
   endforeach()
   sanitize(${tool} batch hidden_atoms)
   sanitize(${tool} sizes with_wide_nets) # large systems take other variants of the kernels
+  sanitize(${tool} sizes fused_layers)
 endforeach()
 
 # racecheck takes seconds for 40 atoms, so it gets a case for each family of kernels, one to a core.

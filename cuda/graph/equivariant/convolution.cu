@@ -13,7 +13,7 @@ template <int kLmax, bool kBackward, bool kSumsOutside>
 __global__ void __launch_bounds__(DPF_TILE_WARPS(kLmax) * kWarp, 1)
     convolve(DPF_OP_ARGUMENT op, dpf_tile_row parts, WeightBlocks weights, float *saved) {
   EdgeTile<kLmax> tile(op, parts, kBackward);
-  const int tiles = divide_up(item_count(op), op.op.sizes.tile_edges);
+  const int tiles = divide_up(item_count_after_waiting(op), op.op.sizes.tile_edges);
   for (int index = blockIdx.x; index < tiles; index += gridDim.x) {
     tile.open(index);
     tile.enter_frames();
@@ -36,8 +36,9 @@ __global__ void __launch_bounds__(kJoinThreads) join_tiles(DPF_OP_ARGUMENT op, d
   const dpf_output &out = op.out[0];
   const size_t at = 4 * thread_in_grid(), atom = at / out.width;
   if (atom >= static_cast<size_t>(op.frame.counts[map == DPF_TO_CENTER ? DPF_OWNED : DPF_SOURCES]))
-    return;
+    return await_earlier_kernels();
   const dpf_span span = op.edges.maps[map].spans[atom];
+  await_earlier_kernels();
   const int edges = op.op.sizes.tile_edges;
   if (span.count == 0) return put(out, at, Four{});
   float *data = static_cast<float *>(out.data) + at;

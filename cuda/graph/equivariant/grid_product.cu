@@ -29,7 +29,7 @@ __global__ void __launch_bounds__(kThreads)
   constexpr int kBlocks = DPF_GRID_INPUTS(kLmax) / kBlock;
   const int channels = op.op.count, groups = channels / kBlock;
   const int job = thread_in_grid() / kWarp, atom = job / groups;
-  if (atom >= item_count(op)) return;
+  if (atom >= item_count_after_waiting(op)) return;
   const size_t start =
       static_cast<size_t>(atom) * op.out[0].width + job % groups * kBlock + lane_index() / 4 * 2;
   const auto coefficient = [](int k, int i) {

@@ -36,7 +36,7 @@ template <int kLmax>
 __global__ void __launch_bounds__(kThreads) sum_radial(DPF_OP_ARGUMENT op) {
   constexpr int kCount = (kLmax + 1) * (kLmax + 1);
   const int center = thread_in_grid() / kWarp, channels = op.op.sizes.channels;
-  if (center >= item_count(op)) return;
+  if (center >= item_count_after_waiting(op)) return;
   const int column = min(blockIdx.y * kTeamChannels + threadIdx.x % kTeam * 4, channels - 4u);
   const dpf_span edges = edges_of(op, center);
   Four sums[kCount] = {};
@@ -60,7 +60,7 @@ __global__ void __launch_bounds__(kThreads) sum_radial(DPF_OP_ARGUMENT op) {
 template <int kLmax>
 __global__ void __launch_bounds__(kThreads) sum_radial_backward(DPF_OP_ARGUMENT op) {
   constexpr int kCount = (kLmax + 1) * (kLmax + 1);
-  const size_t team = thread_in_grid() / kTeam, count = item_count(op);
+  const size_t team = thread_in_grid() / kTeam, count = item_count_after_waiting(op);
   if (team - lane_index() / kTeam >= count) return;
   const int edge = min(team, count - 1), channels = op.op.sizes.channels;
   const float *gradient =

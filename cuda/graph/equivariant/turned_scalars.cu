@@ -83,6 +83,7 @@ __device__ void each_edge_of_source(const dpf_bound_op &op, Visit visit) {
 
 template <int kLmax>
 __global__ void __launch_bounds__(kWarps *kWarp) turn_scalars(DPF_OP_ARGUMENT op) {
+  await_earlier_kernels();
   each_edge_of_source(op, [&](size_t start, int edge, bool exists) {
     const TurnedEdge<kLmax> own(op, edge);
     float product = 0, squares = 0;
@@ -127,6 +128,7 @@ struct SourceSums {
 
 template <int kLmax>
 __global__ void __launch_bounds__(kWarps *kWarp) turn_scalars_backward(DPF_OP_ARGUMENT op) {
+  await_earlier_kernels();
   constexpr int kCount = (kLmax + 1) * (kLmax + 1);
   __shared__ SourceSums<kLmax> of_warps[kWarps];
   SourceSums<kLmax> &sums = of_warps[warp_index()];

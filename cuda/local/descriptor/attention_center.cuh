@@ -1,6 +1,7 @@
 // What the attention kernels share: a layer's weights, and one center's slots and buffers.
 #pragma once
 
+#include "gemm/tile_products.cuh"
 #include "local/descriptor/per_neighbor.cuh"
 #include "model/model.h"
 
@@ -150,13 +151,13 @@ class Center {
   }
 
   // With a column for each feature, or for each slot.
-  __device__ Operand<real> wide(int index, float scale) const {
+  __device__ WideOperand<real> wide(int index, float scale) const {
     return {{buffer(index), blocks}, scale};
   }
-  __device__ Operand<real> square(int index, float scale) const {
+  __device__ SquareOperand<real> square(int index, float scale) const {
     return {{buffer(index), tiles}, scale};
   }
-  __device__ Operand<real> x() const { return wide(0, kScale); }
+  __device__ WideOperand<real> x() const { return wide(0, kScale); }
 
   // Fills a slot's row of x from a stage.
   __device__ void load_x(const Norm<real> &norm, int tile, int row) const {

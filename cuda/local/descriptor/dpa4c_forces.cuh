@@ -72,6 +72,7 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, kVirial == Virial::kNone
                                                             : Sizes::kForcesResident)
     dpa4c_forces(const Row *rows, Dpa4cTables<real> tables, Dpa4cArrays<real> arrays,
                  const Step *step, const dpf_site *sites, Sums sums) {
+  await_earlier_kernels();
   const Dpa4cTables<real> in = Sizes::apply(tables);
   __shared__ typename Tally<real, kVirial>::Shared shared;
   const int row = blockIdx.x * kRowsPerBlock + warp_index(), lane = lane_index();

@@ -157,6 +157,7 @@ template <typename real, typename Sizes>
 __global__ void __launch_bounds__(kRowsPerBlock *kWarp, Sizes::kForwardResident)
     dpa4c_forward(const Row *rows, Dpa4cTables<real> tables, Dpa4cArrays<real> arrays,
                   KeySource source) {
+  await_earlier_kernels();
   const Dpa4cTables<real> in = Sizes::apply(tables);
   __shared__ KeyTile tiles[kRowsPerBlock];
   const int row = blockIdx.x * kRowsPerBlock + warp_index(), lane = lane_index();

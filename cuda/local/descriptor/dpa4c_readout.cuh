@@ -120,6 +120,7 @@ constexpr int kMostReadoutQuads = 8;
 template <typename real>
 __global__ void __launch_bounds__(kMostReadoutQuads *kWarp)
     dpa4c_read_out(const Row *centers, ReadoutTables<real> in, Dpa4cArrays<real> arrays) {
+  await_earlier_kernels();
   ReadoutRows<real> rows(in.program);
   const int lane = lane_index();
   rows.load(0, arrays.variables, in.first_entry, in.moment_end);
@@ -157,6 +158,7 @@ __global__ void __launch_bounds__(kMostReadoutQuads *kWarp)
 template <typename real>
 __global__ void __launch_bounds__(kMostReadoutQuads *kWarp)
     dpa4c_read_out_backward(const Row *, ReadoutTables<real> in, Dpa4cArrays<real> arrays) {
+  await_earlier_kernels();
   ReadoutRows<real> rows(in.program);
   const int lane = lane_index(), n = in.variable_count;
   rows.load(in.first_entry, arrays.entries.data, arrays.entries.row_stride, n - in.first_entry);

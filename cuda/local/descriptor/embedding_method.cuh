@@ -25,7 +25,8 @@ class EmbeddingMethod {
   virtual size_t bytes_per_row(int most_kept) const = 0;
   virtual void descriptor_forward(const Chunk &chunk, const PartArrays<real> &arrays) const = 0;
   virtual void descriptor_backward(const Chunk &chunk, const PartArrays<real> &arrays) const = 0;
-  // This changes no array of the chunk. Only SplineMoments can add the energy too.
+  // This changes no array of the chunk. Only SplineMoments can add the energy too, and does
+  // so if `output` is present.
   virtual void add_forces(const Chunk &chunk, const PartArrays<real> &arrays,
                           const OutputLayer<real> &output) const = 0;
   // As in Pipeline.

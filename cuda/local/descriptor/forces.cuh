@@ -35,7 +35,8 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp,
   __shared__ typename Tally<real, kVirial>::Shared shared;
   const int row = blockIdx.x * kRowsPerBlock + warp_index(), lane = lane_index();
   const auto [center, active_type] = in.rows[row];
-  if (sums.skips(center)) return;
+  if (sums.marks) await_earlier_kernels();
+  if (sums.skips(center)) return await_earlier_kernels();
   const int count = in.kept.counts[row];
   const dpf_site origin = load_site(sites, center);
   const Neighbor *neighbors = in.kept.of(row);
@@ -44,6 +45,7 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp,
   Neighbor next = count > 0 ? neighbors[min(start + lane, count - 1)] : Neighbor{};
   prefetch(output.inputs.data + row * output.inputs.row_stride, output.inputs.row_stride);
   Tally<real, kVirial> tally(step, sums, shared);
+  await_earlier_kernels();
 
   for (int first = start; first < count; first += stride) {
     const bool present = first + lane < count;
@@ -66,7 +68,7 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp,
     tally.add_force(present ? neighbor.atom : -1, geometry.wide, geometry.d, force);
     tally.add_atom_virial(present ? neighbor.atom : -1, geometry.d, force);
   }
-  const bool has_energy = output.inputs.data && blockIdx.y == gridDim.y - 1;
+  const bool has_energy = output.present() && blockIdx.y == gridDim.y - 1;
   tally.finish(row, center, has_energy, has_energy ? output.energy(row, active_type) : 0);
 }
 

@@ -1,4 +1,4 @@
-// From sorted keys to each center's moments (see tables.h). One warp works on each row.
+// From sorted keys to each center's moments (see tables.h).
 #pragma once
 
 #include "formulas/env_mat.h"
@@ -138,35 +138,73 @@ __device__ int find_interval(const PairTable<real> &pair, real argument, int *in
   return dpf_spline_interval(pair.knots, pair.active, argument);
 }
 
-// Keys order neighbors only to within rounding, and a window must never move back. A spline piece
-// is as good a hair outside its interval as inside.
-__device__ inline int never_rising(int value, int ceiling) {
-  for (int gap = 1; gap < kWarp; gap *= 2)
-    value = min(value, __shfl_up_sync(kAllLanes, value, gap));
-  return min(value, ceiling);
-}
+// The warps that share a row: one, or with few rows a whole thread block. They work out a batch of
+// neighbors each, and their leader does the rest.
+template <int kShares>
+struct RowTeam {
+  __device__ static int row() {
+    return kShares > 1 ? blockIdx.x : blockIdx.x * kRowsPerBlock + warp_index();
+  }
+  __device__ static int share() { return kShares > 1 ? warp_index() : 0; }
+  __device__ static void meet() { kShares > 1 ? __syncthreads() : __syncwarp(); }
 
-template <typename real>
+  __device__ static Keys leaders(const Keys &keys) {
+    if constexpr (kShares == 1) {
+      return keys;
+    } else {
+      __shared__ Keys told;
+      if (threadIdx.x == 0) told = keys;
+      meet();
+      return told;
+    }
+  }
+
+  // Keys order neighbors only to within rounding, and a window must never move back. A spline
+  // piece is as good a hair outside its interval as inside. `ceiling` follows the last neighbor.
+  __device__ static int never_rising(int value, int &ceiling) {
+    for (int gap = 1; gap < kWarp; gap *= 2)
+      value = min(value, __shfl_up_sync(kAllLanes, value, gap));
+    value = min(value, ceiling);
+    ceiling = __shfl_sync(kAllLanes, value, kWarp - 1);
+    if constexpr (kShares > 1) {
+      __shared__ int ceilings[kShares];
+      if (lane_index() == 0) ceilings[share()] = ceiling;
+      meet();
+      for (int other = 0; other < kShares; other++) {
+        if (other < share()) value = min(value, ceilings[other]);
+        ceiling = min(ceiling, ceilings[other]);
+      }
+    }
+    return value;
+  }
+};
+
+template <typename real, int kShares>
 __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(float) ? 7 : 5)
     sum_moments(KeySource source, MomentRows<real> out, int *intervals_needed) {
-  __shared__ KeyTile tiles[kRowsPerBlock];
+  await_earlier_kernels();
+  using Team = RowTeam<kShares>;
+  __shared__ KeyTile tiles[kRowsPerBlock / kShares];
   __shared__ Batch<real> batches[kRowsPerBlock];
-  const int row = blockIdx.x * kRowsPerBlock + warp_index(), lane = lane_index();
+  const int row = Team::row(), lane = lane_index();
+  const bool leads = Team::share() == 0;
   const auto [center, active_type] = out.rows[row];
-  if (active_type < 0) return;
+  if (active_type < 0 || (center < 0 && !leads)) return;
   Quad<real> *moments = out.moments + row * out.moment_stride;
-  if (center < 0)
-    return RowClaims<real>(out.block_masks, moments, out.moment_counts[active_type]).store(row);
+  const int to_clear = leads ? out.moment_counts[active_type] : 0;
+  if (center < 0) return RowClaims<real>(out.block_masks, moments, to_clear).store(row);
 
-  const Keys keys = format_row(source, center, row, tiles[warp_index()]);
-  RowClaims<real> claims(out.block_masks, moments, out.moment_counts[active_type]);
+  const Keys keys =
+      Team::leaders(leads ? format_row(source, center, row, tiles[warp_index()]) : Keys{});
+  RowClaims<real> claims(out.block_masks, moments, to_clear);
   const dpf_site origin = load_site(source.sites, center);
   const PairTable<real> *pairs = out.pairs + active_type * out.active_count;
   Batch<real> &batch = batches[warp_index()];
   MomentWindow<real> window(moments);
-  for (int first = 0, ceiling = INT_MAX; first < keys.count; first += kWarp) {
-    const bool present = first + lane < keys.count;
-    const int atom = DPF_KEY_INDEX(keys.keys[min(first + lane, keys.count - 1)]);
+  for (int first = 0, ceiling = INT_MAX; first < keys.count; first += kShares * kWarp) {
+    const int place = first + Team::share() * kWarp + lane;
+    const bool present = place < keys.count;
+    const int atom = DPF_KEY_INDEX(keys.keys[min(place, keys.count - 1)]);
     const Geometry<real> geometry(origin, load_site(source.sites, atom), out);
     const PairTable<real> &pair = pairs[geometry.active_type];
     const bool too_close = geometry.inverse_r > out.largest_inverse_r;
@@ -176,10 +214,9 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(f
                                                 intervals_needed + active_type * out.active_count +
                                                     geometry.active_type,
                                                 source.step->tallies->report);
-    const int first_moment = never_rising(pair.first_moment + found, ceiling);
-    ceiling = __shfl_sync(kAllLanes, first_moment, kWarp - 1);
+    const int first_moment = Team::never_rising(pair.first_moment + found, ceiling);
     const int interval = first_moment - pair.first_moment;
-    if (present) out.kept.of(row)[first + lane] = {atom, interval};
+    if (present) out.kept.of(row)[place] = {atom, interval};
 
     const Basis<real> basis(pair, interval, geometry);
     __syncwarp();
@@ -187,11 +224,18 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(f
       batch.basis[(first_moment + i) & 7][lane] = basis.values[i];
     for (int c = 0; c < 4; c++) batch.normalised[c][lane] = present ? basis.normalised[c] : 0;
     batch.first_moments[lane] = first_moment;
-    claims.claim(first_moment, first_moment + DPF_SPLINE_DEGREE);
-    __syncwarp();
-    if (first == 0) window.start_at(batch.first_moments[0]);
-    window.add(batch, min(kWarp, keys.count - first));
+    Team::meet();
+#pragma unroll 1
+    for (int b = 0; leads && b < kShares && first + b * kWarp < keys.count; b++) {
+      const Batch<real> &next = (&batch)[b];
+      const int own_first = kShares > 1 ? next.first_moments[lane] : first_moment;
+      claims.claim(own_first, own_first + DPF_SPLINE_DEGREE);
+      __syncwarp();
+      if (first + b == 0) window.start_at(next.first_moments[0]);
+      window.add(next, min(kWarp, keys.count - first - b * kWarp));
+    }
   }
+  if (!leads) return;
   if (keys.count > 0) window.store();
   if (lane == 0) out.kept.counts[row] = keys.count;
 
@@ -201,10 +245,12 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp, sizeof(real) == sizeof(f
   }
   claims.store(row);
   __syncwarp();
-  for (int other = lane / 4, c = lane % 4; other < out.active_count; other += kWarp / 4) {
-    const PairTable<real> &pair = pairs[other];
-    const int empty = pair.slots - (source.shares_slots ? keys.count : keys.count_of_type(other));
-    moments[pair.first_moment - 1][c] = empty * pair.empty_row[c];
+  for (int first = 0; first < out.active_count; first += kWarp / 4) {
+    const int other = first + lane / 4, c = lane % 4;
+    const PairTable<real> &pair = pairs[min(other, out.active_count - 1)];
+    const int taken = source.shares_slots ? keys.count : keys.count_together(first);
+    if (other < out.active_count)
+      moments[pair.first_moment - 1][c] = (pair.slots - taken) * pair.empty_row[c];
   }
 }
 

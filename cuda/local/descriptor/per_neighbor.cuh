@@ -185,6 +185,7 @@ __device__ Fragment<real> load_stage(const SlotTile<real> &own, const Norm<real>
 template <typename real>
 __global__ void __launch_bounds__(kTileWarps *kWarp)
     store_features(PolyTables<real> tables, SlotRows<real> in, StageLayout layout) {
+  await_earlier_kernels();
   const SlotTile<real> own = own_tile(in, layout);
   if (own.is_empty()) return;
   const PolyFeatures<real> g(tables, own, in.rows[own.row].active_type);
@@ -197,6 +198,7 @@ __global__ void __launch_bounds__(kTileWarps *kWarp)
 template <typename real>
 __global__ void __launch_bounds__(kTileWarps *kWarp)
     store_features_backward(PolyTables<real> tables, SlotRows<real> in, StageLayout layout) {
+  await_earlier_kernels();
   const SlotTile<real> own = own_tile(in, layout);
   if (own.is_empty()) return;
   own.gradient().prefetch_tile(own.tile);
@@ -212,6 +214,7 @@ template <typename real, bool kAttends>
 __global__ void __launch_bounds__(kRowsPerBlock *kWarp)
     sum_features(PolyTables<real> tables, SlotRows<real> in, StageLayout layout, Norm<real> last,
                  Interleaved<real> t) {
+  await_earlier_kernels();
   const int row = blockIdx.x * kRowsPerBlock + warp_index(), block = blockIdx.y;
   SlotTile<real> own = {in.of(row), layout, row, in.counts[row], 0};
   if (own.is_empty()) return;
@@ -238,6 +241,7 @@ template <typename real, bool kAttends>
 __global__ void __launch_bounds__(kTileWarps *kWarp)
     sum_features_backward(PolyTables<real> tables, SlotRows<real> in, StageLayout layout,
                           Norm<real> last, Interleaved<real> grad_t) {
+  await_earlier_kernels();
   const SlotTile<real> own = own_tile(in, layout);
   if (own.is_empty()) return;
   PolyFeatures<real> g(tables, own, in.rows[own.row].active_type);

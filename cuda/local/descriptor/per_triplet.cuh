@@ -39,6 +39,7 @@ __device__ inline int triplet_of_lane() { return lane_index() % 4 * 8 + lane_ind
 template <typename real>
 __global__ void __launch_bounds__(kRowsPerBlock *kWarp)
     sum_triplets(PolyTables<real> tables, SlotRows<real> in, Interleaved<real> t) {
+  await_earlier_kernels();
   const int row = blockIdx.x * kRowsPerBlock + warp_index(), block = blockIdx.y;
   const int count = in.counts[row], total = triplet_count(count);
   if (count == 0) return;
@@ -62,6 +63,7 @@ __global__ void __launch_bounds__(kRowsPerBlock *kWarp)
 template <typename real>
 __global__ void __launch_bounds__(kRowsPerBlock *kWarp)
     triplets_backward(PolyTables<real> tables, SlotRows<real> in, Interleaved<real> grad_t) {
+  await_earlier_kernels();
   const int row = blockIdx.x * kRowsPerBlock + warp_index(), lane = lane_index();
   const int count = in.counts[row], total = triplet_count(count);
   const Slots<real> slots = in.of(row);

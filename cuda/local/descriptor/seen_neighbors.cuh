@@ -144,6 +144,7 @@ template <typename real>
 __global__ void __launch_bounds__(kRowsPerBlock *kWarp, 6)
     place_slots(KeySource source, PolyTables<real> tables, NeighborRows kept, SlotRows<real> out,
                 Interleaved<real> t) {
+  await_earlier_kernels();
   __shared__ KeyTile tiles[kRowsPerBlock];
   const int row = blockIdx.x * kRowsPerBlock + warp_index(), lane = lane_index();
   const auto [center, active_type] = out.rows[row];
@@ -209,6 +210,7 @@ template <typename real>
 __global__ void __launch_bounds__(kRowsPerBlock *kWarp, 5)
     add_slot_forces(const Step *step, const dpf_site *sites, PolyTables<real> tables,
                     NeighborRows kept, SlotRows<real> in, Sums sums) {
+  await_earlier_kernels();
   __shared__ typename Tally<real, Virial::kPerAtom>::Shared shared;
   const int row = blockIdx.x * kRowsPerBlock + warp_index(), lane = lane_index();
   const auto [center, active_type] = in.rows[row];

@@ -95,6 +95,7 @@ template <typename real>
 __global__ void __launch_bounds__(kRowsPerBlock *kWarp, 6)
     find_slope_corrections(const dpf_site *sites, MomentRows<real> in, Corrections corrections,
                            Interleaved<real> grad_t) {
+  await_earlier_kernels();
   constexpr int kInFlight = 3;
   __shared__ Corrected lists[kRowsPerBlock][kInFlight * kWarp];
   const int row = blockIdx.x * kRowsPerBlock + warp_index(), lane = lane_index();

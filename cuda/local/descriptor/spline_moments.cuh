@@ -37,8 +37,11 @@ class SplineMoments : public EmbeddingMethod<real> {
 
   void descriptor_forward(const Chunk &chunk, const PartArrays<real> &arrays) const override {
     const MomentRows<real> own = rows(chunk, arrays);
-    launch_by_rows(chunk, "keys and moments", 1, sum_moments<real>, arrays.keys, own,
-                   needed_.get());
+    const bool few = has_few_rows(device_, chunk);
+    launch(few ? sum_moments<real, kRowsPerBlock> : sum_moments<real, 1>,
+           chunk.row_count / (few ? 1 : kRowsPerBlock), kRowsPerBlock * kWarp, chunk.stream,
+           arrays.keys, own, needed_.get());
+    chunk.clock->mark("keys and moments", chunk.stream);
     const Interleaved<real> constants = {constants_.get(), 0, 4 * padded_width(tables_)};
     with_block_masks(Stored<real, Interleaved>{moments(own), kMomentScale}, own, [&](auto source) {
       multiply<real>(device_, chunk, "embedding", source, weights_.forward.matrix,

@@ -51,23 +51,33 @@ TEST copies_of_a_cell_with_wide_nets(const char *name) {
   return check_sizes(load_case(name), 190, 3000);
 }
 
-static enum greatest_test_res check_sizes_of_recipe(const char *cell_name, model_recipe recipe) {
+static test_case with_random_model(const char *cell_name, model_recipe recipe) {
   test_case loaded = load_case(cell_name);
   recipe.type_count = loaded.model->type_count;
   loaded.model = make_random_case(recipe).model;
   loaded.atoms = with_ghosts(&loaded.cell, reach_of(loaded.model));
-  return check_sizes(loaded, 190, 3000);
+  return loaded;
 }
 
 /* A GPU skips the empty stretches of such long rows of moments. */
 TEST copies_of_a_cell_with_many_knots(void) {
-  return check_sizes_of_recipe("five-elements",
-                               (model_recipe){.parts = {{.storage = AS_ROUGH_TABLE}}});
+  const model_recipe recipe = {.parts = {{.storage = AS_ROUGH_TABLE}}};
+  return check_sizes(with_random_model("five-elements", recipe), 190, 3000);
 }
 
 /* In double, layers wider than 128 take other GPU kernels at the largest size. */
 TEST copies_of_a_cell_with_a_wide_fitting_net(void) {
-  return check_sizes_of_recipe("water-0", (model_recipe){.fitting_width = 150});
+  const model_recipe recipe = {.fitting_width = 150, .activation = DPF_GELU};
+  return check_sizes(with_random_model("water-0", recipe), 190, 3000);
+}
+
+/* An H100 takes so many atoms through several fitting layers in one kernel. */
+TEST fused_layers(const model_recipe *recipe) {
+  const test_case loaded = with_random_model("water-0", *recipe);
+  outcome one_cell = reference_outcome(loaded.model, &loaded.atoms);
+  one_cell = fold_ghosts(&loaded.atoms, &one_cell);
+  return check_size(&loaded, &one_cell, tested_engine(loaded.model),
+                    tested_device == DPF_DEVICE_GPU ? 4400 : 190, false);
 }
 
 /* In mixed precision a GPU takes only these centers in double: first few, then more than it has
@@ -193,6 +203,25 @@ SUITE(tests) {
   RUN_NAMED(copies_of_a_cell_with_wide_nets, "trained");
   RUN_TEST(copies_of_a_cell_with_many_knots);
   RUN_TEST(copies_of_a_cell_with_a_wide_fitting_net);
+  static const struct {
+    const char *name;
+    model_recipe recipe;
+  } nets[] = {{"narrow", {.fitting_width = 9, .parts = {{.width = 5, .axis = 3}}}},
+              {"of_one_panel", {.fitting_width = 128, .parts = {{.width = 100, .axis = 16}}}},
+              {"of_two_panels", {.fitting_width = 150, .parts = {{.width = 42, .axis = 12}}}},
+              {"of_three_panels", {.fitting_width = 270, .parts = {{.width = 20, .axis = 7}}}},
+              {"with_dormant_neurons", {.dormant = true}},
+              {"with_attention",
+               {.parts = {{.shared_slots = 70,
+                           .smoothing = DPF_BY_SWITCH,
+                           .type_inputs = 2,
+                           .attention = {.layer_count = 1, .hidden = 10}}}}},
+              {"with_silu", {.fitting_width = 70, .activation = DPF_SILU}},
+              {"with_two_parts", {.fitting_width = 70, .part_count = 2}}};
+  for (int n = 0; n < COUNT_OF(nets); n++) {
+    printf("\n%s ", nets[n].name);
+    RUN_TEST1(fused_layers, &nets[n].recipe);
+  }
   const char *const other_kinds[] = {"hybrid", "hybrid-attention",   "short-range",
                                      "relu",   "compressed-float32", "dpa4c-float32"};
   for (int n = 0; n < COUNT_OF(other_kinds); n++) RUN_NAMED(copies_of_a_cell, other_kinds[n]);

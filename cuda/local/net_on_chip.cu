@@ -3,7 +3,7 @@
 // activations' slopes leave the chip. Compiled once for each precision.
 #include <algorithm>
 
-#include "local/silu_net.cuh"
+#include "local/net_on_chip.cuh"
 
 namespace dpf {
 namespace {
@@ -72,33 +72,23 @@ __device__ void tell_team(T *place, const T &value) {
   return result;
 }
 
-__device__ real silu(real x, real &slope) {
-  const real gate = sigmoid(x);
-  slope = fma(x * gate, 1 - gate, gate);
-  return x * gate;
-}
-
-[[maybe_unused]] __device__ Fragment<double> values_of(const Mma<double>::Left &left) {
-  return left;
-}
-[[maybe_unused]] __device__ Fragment<float> values_of(Mma<float>::Left left) {
-  Fragment<float> values;
-  for (int r = 0; r < 4; r++) {
-    const float2 high = __half22float2(reinterpret_cast<__half2 &>(left.high[r]));
-    const float2 low = __half22float2(reinterpret_cast<__half2 &>(left.low[r]));
-    values.row[r % 2][r / 2 * 2] = (high.x + low.x) * (1 / kScale);
-    values.row[r % 2][r / 2 * 2 + 1] = (high.y + low.y) * (1 / kScale);
+template <dpf_activation_kind kKind>
+__device__ real activate(real x, real &slope) {
+  if constexpr (kKind == DPF_TANH) return tanh_with_slope(x, slope);
+  else {
+    const real gate = sigmoid(x);
+    slope = fma(x * gate, 1 - gate, gate);
+    return x * gate;
   }
-  return values;
 }
 
-template <typename Shape>
+template <typename Shape, dpf_activation_kind kKind>
 class NetWarp {
   static constexpr int kTiles = Shape::kTiles, kColumns = Shape::kColumns, kAhead = Shape::kAhead;
   static constexpr int kTeam = Shape::kTeam, kPieces = sizeof(Unit::Left) / sizeof(uint4);
 
  public:
-  __device__ NetWarp(const SiluNet<real> &net, int active_type, uint4 *shared)
+  __device__ NetWarp(const NetOnChip<real> &net, int active_type, uint4 *shared)
       : net_(net),
         active_type_(active_type),
         energy_shares_(reinterpret_cast<double *>(shared)),
@@ -113,7 +103,7 @@ class NetWarp {
 
   // The last layer leaves the gradient by its sums as the operand, and that by its outputs here.
   template <bool kLast>
-  __device__ void apply_layer(const SiluNet<real>::Layer &layer) {
+  __device__ void apply_layer(const NetOnChip<real>::Layer &layer) {
     const int blocks = layer.forward.capacity.y;
     clear();
     multiply(layer.forward, first_block());
@@ -125,10 +115,13 @@ class NetWarp {
       const Quad<real> idt = layer.idt.quad(active_type_, 0, block, 0);
       const Quad<real> factor = layer.act_slope_factor.quad(active_type_, 0, block, 0);
       const Quad<real> bias = layer.bias.quad(active_type_, 0, block, 0);
-      Fragment<real> outputs = layer.residual ? values_of(get(t, block)) : Fragment<real>{}, slopes;
+      Fragment<real> outputs =
+                         layer.residual ? Unit::values_of(get(t, block), kScale) : Fragment<real>{},
+                     slopes;
       for_values([&](int h, int i) {
         real slope;
-        const real value = silu(fma(sum(t, j, h, i), unscale(layer.forward), bias[i]), slope);
+        const real value =
+            activate<kKind>(fma(sum(t, j, h, i), unscale(layer.forward), bias[i]), slope);
         outputs.row[h][i] = fma(value, idt[i], outputs.row[h][i]);
         slopes.row[h][i] = slope * factor[i];
       });
@@ -149,9 +142,9 @@ class NetWarp {
   }
 
   // From the gradients of one layer to those of the one before it.
-  __device__ void pass_back(const SiluNet<real>::Layer &layer, const SiluNet<real>::Layer &before) {
-    const real scale = 1 / unscale(layer.backward);
-    for_sums([&](real &own) { own = layer.residual ? own * scale : 0; });
+  __device__ void pass_back(const NetOnChip<real>::Layer &layer,
+                            const NetOnChip<real>::Layer &before) {
+    keep_residual(layer);
     multiply(layer.backward, first_block());
     for_sums([&](real &own) { own *= unscale(layer.backward); });
     arrive<kTeam, false>();
@@ -167,12 +160,16 @@ class NetWarp {
   __device__ void store_input_gradients() {
     const Matrix &matrix = net_.layers[0].backward;
     for (int round = 0; round < matrix.capacity.y; round += warp_count() * kColumns) {
-      clear();
+      keep_residual(net_.layers[0]);  // then there is one round
       multiply(matrix, round + first_block(), round == 0);
       for_blocks(round + first_block(), matrix.capacity.y, [&](int t, int j, int block) {
         Fragment<real> gradients;
         for_values([&](int h, int i) { gradients.row[h][i] = sum(t, j, h, i) * unscale(matrix); });
-        net_.inputs.store(tile(t), block, gradients);
+        if (net_.gradient.data != net_.inputs.data) {
+          const Fragment<real> slopes = net_.gradient.load(0, tile(t), block);
+          for_values([&](int h, int i) { gradients.row[h][i] *= slopes.row[h][i]; });
+        }
+        net_.gradient.store(tile(t), block, gradients);
       });
     }
   }
@@ -197,7 +194,7 @@ class NetWarp {
     return kMixed ? matrix.unscale / kScale : 1;
   }
   // Slopes lie as [thread block][block][tile][row of a fragment][lane].
-  __device__ static Quad<real> *slopes_of(const SiluNet<real>::Layer &layer) {
+  __device__ static Quad<real> *slopes_of(const NetOnChip<real>::Layer &layer) {
     const size_t block = size_t{1} * team() * layer.forward.capacity.y + first_block();
     return reinterpret_cast<Quad<real> *>(layer.act_slopes) + block * kTiles * 2 * kWarp +
            lane_index();
@@ -228,6 +225,12 @@ class NetWarp {
   }
   __device__ void clear() {
     for_sums([](real &own) { own = 0; });
+  }
+
+  // Starts a layer's way back from the gradient by its outputs, which the sums hold, or from 0.
+  __device__ void keep_residual(const NetOnChip<real>::Layer &layer) {
+    const real scale = 1 / unscale(layer.backward);
+    for_sums([&](real &own) { own = layer.residual ? own * scale : 0; });
   }
 
   template <int kReaders = kTeam>
@@ -291,21 +294,22 @@ class NetWarp {
     }
   }
 
-  const SiluNet<real> &net_;
+  const NetOnChip<real> &net_;
   const int active_type_;
   double *const energy_shares_;  // [warp][row]
   uint4 *const operand_;         // [block][tile][piece][lane]
   real sums_[kTiles][1][kColumns][2][4];
 };
 
-template <typename Shape>
+template <typename Shape, dpf_activation_kind kKind>
 __global__ void __launch_bounds__(Shape::kMostThreads, 1)
-    silu_net(const __grid_constant__ SiluNet<real> net, const Row *rows) {
+    net_on_chip(const __grid_constant__ NetOnChip<real> net, const Row *rows) {
+  await_earlier_kernels();
   extern __shared__ uint4 net_shared[];
   const int active_type = rows[blockIdx.x / Shape::kTeam * Shape::kRows].active_type,
             last = net.layer_count - 1;
   if (active_type < 0) return;
-  NetWarp<Shape> warp(net, active_type, net_shared);
+  NetWarp<Shape, kKind> warp(net, active_type, net_shared);
   warp.load_inputs();
 #pragma unroll 1
   for (int l = 0; l < last; l++) warp.template apply_layer<false>(net.layers[l]);
@@ -319,7 +323,7 @@ __global__ void __launch_bounds__(Shape::kMostThreads, 1)
 // Launches the kernel, unless it would not fit, mix active types, or make too few or too many
 // thread blocks.
 template <typename Shape>
-bool try_shape(const Device &device, const Chunk &chunk, const SiluNet<real> &net,
+bool try_shape(const Device &device, const Chunk &chunk, const NetOnChip<real> &net,
                int least_blocks) {
   int widest = 0;
   for (int l = 0; l < net.layer_count; l++)
@@ -330,21 +334,14 @@ bool try_shape(const Device &device, const Chunk &chunk, const SiluNet<real> &ne
   if (Shape::kRows > chunk.tile_rows || blocks * chunk.stream_count < least_blocks ||
       bytes > most_bytes)
     return false;
-  const auto kernel = silu_net<Shape>;
-  cudaFuncAttributes attributes;
-  check(cudaFuncGetAttributes(&attributes, kernel), "asking about a kernel");
-  if (Shape::kTeam > 1 && (attributes.ptxVersion < 90 || !device.properties.clusterLaunch ||
-                           blocks * Shape::kTeam > 2 * device.properties.multiProcessorCount))
+  if (Shape::kTeam > 1 &&
+      (!device.has_clusters || blocks * Shape::kTeam > 2 * device.properties.multiProcessorCount))
     return false;
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                             static_cast<int>(most_bytes)),
-        "asking for shared memory");
-  cudaLaunchAttribute cluster = {};
-  cluster.id = cudaLaunchAttributeClusterDimension;
-  cluster.val.clusterDim = {Shape::kTeam, 1, 1};
-  const cudaLaunchConfig_t config = {
-      dim3(blocks * Shape::kTeam), dim3(threads), bytes, chunk.stream, &cluster, Shape::kTeam > 1};
-  check(cudaLaunchKernelEx(&config, kernel, net, chunk.rows), "launching a kernel");
+  const auto kernel =
+      net.activation == DPF_TANH ? net_on_chip<Shape, DPF_TANH> : net_on_chip<Shape, DPF_SILU>;
+  allow_shared(kernel, most_bytes);
+  launch(kernel, Grid{blocks * Shape::kTeam, threads, bytes, Shape::kTeam}, chunk.stream, net,
+         chunk.rows);
   return true;
 }
 
@@ -355,19 +352,25 @@ using Flat = NetShape<1, 2, kMixed ? 4 : 2>;
 }  // namespace
 
 template <>
-bool suits_silu_net<real>(const Device &device, const dpf_net &net, int input_count) {
+bool suits_net_on_chip<real>(const Device &device, const dpf_net &net, int first_layer,
+                             int input_count) {
+  const int count = net.layer_count - 1 - first_layer;
+  if (count < 1 || count > NetOnChip<real>::kMostLayers) return false;
   int widest = 0;
-  for (int l = 0; l < net.layer_count - 1; l++) {
-    if (net.layers[l].activation.kind != DPF_SILU) return false;
+  for (int l = first_layer; l < first_layer + count; l++) {
+    const dpf_activation_kind kind = net.layers[l].activation.kind;
+    if (kind != net.layers[first_layer].activation.kind || (kind != DPF_TANH && kind != DPF_SILU))
+      return false;
     widest = std::max(widest, divide_up(net.layers[l].outputs, kBlock));
   }
-  return net.layer_count - 1 <= SiluNet<real>::kMostLayers && widest <= kMostColumnBlocks &&
+  return widest <= kMostColumnBlocks &&
          Flat::shared_bytes(std::max(widest, divide_up(input_count, kBlock))) <=
              device.properties.sharedMemPerBlockOptin;
 }
 
 template <>
-void enqueue_silu_net<real>(const Device &device, const Chunk &chunk, const SiluNet<real> &net) {
+void enqueue_net_on_chip<real>(const Device &device, const Chunk &chunk,
+                               const NetOnChip<real> &net) {
   if (!try_shape<Tall>(device, chunk, net, device.properties.multiProcessorCount / 2) &&
       !try_shape<Teamed>(device, chunk, net, 0))
     try_shape<Flat>(device, chunk, net, 0);
