@@ -47,7 +47,7 @@ __device__ inline void emulate_product(const Fragment<double> &a, const Quad<dou
 
 // `add` multiplies several tiles by one block of weights, into sums[tile][column][half], each of
 // which is {row g: two columns, row g + 8: two columns}. `add_short` takes one tile, for rows of a
-// few blocks.
+// few blocks. A value that many products read is kept as `encode` leaves it.
 template <typename real>
 struct Mma;
 
@@ -63,6 +63,10 @@ struct Mma<double> {
   }
   __device__ static Left left(const Fragment<double> &values) { return values; }
   __device__ static Fragment<double> values_of(const Left &left, float) { return left; }
+  __device__ static Quad<double> encode(const Quad<double> &values) { return values; }
+  __device__ static Quad<double> decode(const Quad<double> &values) { return values; }
+  __device__ static Left encoded_left(const Fragment<double> &values) { return values; }
+  __device__ static Right encoded_right(const Fragment<double> &values) { return values; }
   __device__ static Right right(const uint4 *block) {
     const auto *pairs = reinterpret_cast<const double2 *>(block) + lane_index();
     Right packed;
@@ -153,6 +157,36 @@ struct Mma<float> {
     }
     return values;
   }
+  // Both parts in the bits of one float.
+  __device__ static Quad<float> encode(Quad<float> values) {
+    const Left split = left({{values, values}});
+    for (int i = 0; i < 4; i++)
+      values[i] = __uint_as_float(
+          __byte_perm(split.high[i / 2 * 2], split.low[i / 2 * 2], i % 2 ? kUppers : kLowers));
+    return values;
+  }
+  __device__ static Quad<float> decode(Quad<float> values) {
+    for (int i = 0; i < 4; i++) {
+      const float2 parts = __half22float2(reinterpret_cast<__half2 &>(values[i]));
+      values[i] = parts.x + parts.y;
+    }
+    return values;
+  }
+  __device__ static Left encoded_left(const Fragment<float> &values) {
+    Left split;
+    for (int r = 0; r < 4; r++) {
+      const unsigned x = __float_as_uint(values.row[r % 2][r / 2 * 2]);
+      const unsigned y = __float_as_uint(values.row[r % 2][r / 2 * 2 + 1]);
+      split.high[r] = __byte_perm(x, y, kLowers);
+      split.low[r] = __byte_perm(x, y, kUppers);
+    }
+    return split;
+  }
+  __device__ static Right encoded_right(const Fragment<float> &values) {
+    const Left split = encoded_left(values);
+    return {{{split.high[0], split.high[2], split.low[0], split.low[2]},
+             {split.high[1], split.high[3], split.low[1], split.low[3]}}};
+  }
   __device__ static Right right(const uint4 *block) {
     return {{block[lane_index()], block[kWarp + lane_index()]}};
   }
@@ -207,6 +241,8 @@ struct Mma<float> {
   }
 
  private:
+  static constexpr unsigned kLowers = 0x5410, kUppers = 0x7632;  // halves of two words
+
   __device__ static void add_term(const Left &left, const Right &right, int term,
                                   float (&sums)[2][4]) {
     for (int half = 0; half < 2; half++) {

@@ -1,18 +1,23 @@
 # What compute-sanitizer sees, as tests for ctest. check.sh sets `build` and `source`.
 
-# sanitize(TOOL PROGRAM [FILTER]) runs test_PROGRAM's cases that have FILTER in their name, in each
-# precision. A filter that matches nothing fails.
+# sanitize(TOOL PROGRAM [FILTER [KERNELS]]) runs test_PROGRAM's cases that have FILTER in their name,
+# in each precision. A filter that matches nothing fails. Only kernels with KERNELS in their name are
+# checked.
 function(sanitize tool program)
   # Some cases provoke errors of the API.
   set(options --tool ${tool} --error-exitcode 1 --report-api-errors no)
   if(tool STREQUAL "racecheck")
     list(APPEND options --racecheck-num-workers 1)
   endif()
-  if(ARGN)
-    set(filter -t ${ARGN})
+  list(POP_FRONT ARGN cases kernels)
+  if(cases)
+    set(filter -t ${cases})
+  endif()
+  if(kernels)
+    list(APPEND options --kernel-name kns=${kernels})
   endif()
   foreach(precision IN ITEMS double mixed)
-    string(JOIN . name ${tool} ${program} ${ARGN} gpu ${precision})
+    string(JOIN . name ${tool} ${program} ${cases} gpu ${precision})
     add_test(${name} compute-sanitizer ${options} "${build}/bin/test_${program}" gpu ${precision}
       ${filter})
     set_tests_properties(${name} PROPERTIES LABELS gpu WORKING_DIRECTORY "${source}"
@@ -43,6 +48,7 @@ foreach(family IN ITEMS program_is attention_is messages_are blocks_are)
 endforeach()
 sanitize(racecheck dpa4 lone_atom)
 sanitize(racecheck dpa4c at_size)
+sanitize(racecheck sizes fused_layers net)
 sanitize(racecheck batch hidden_atoms)
 sanitize(racecheck cell thin_tilted)
 sanitize(racecheck engine _exclusions)

@@ -13,8 +13,8 @@ namespace dpf {
 // Buffer 1 becomes x (Q K'). Buffer 3 takes each block's part of the squared lengths.
 template <typename real>
 __device__ void project(const Center<real> &center, const AttentionLayer<real> &layer) {
-  const WideLeft<real> x = {center.x()};
-  real *parts = center.wide(3, 1).plain.data;
+  const LeftSide<real> x = {center.x()};
+  real *parts = center.wide(3, 1).data;
   for_shares<real>(center.tiles, center.blocks, [&](Share<real> &share) {
     share.multiply(x, ByWeights<real>{layer.query_key}, center.blocks,
                    into(center.wide(1, layer.scales.query_key)));
@@ -24,7 +24,7 @@ __device__ void project(const Center<real> &center, const AttentionLayer<real> &
           x, ByWeights<real>{layer.grams[role]}, center.blocks,
           [&](const Place &place, const Quad<real> &sums) {
             center.times_gram(layer.before.stage, role).quad(place) = sums;
-            const Quad<real> own = x.operand.get(place);
+            const Quad<real> own = x.operand.decoded(place);
             real part = 0;
             for (int i = 0; i < 4; i++) part = fma(sums[i], own[i], part);
             part = quad_sum(part);
@@ -46,8 +46,8 @@ __device__ void project(const Center<real> &center, const AttentionLayer<real> &
 // In `matrix`, turns a slot's products of query and keys into its attention, times each value's
 // unit factor. Keeps the scores for the way back.
 template <typename real>
-__device__ void take_softmax(const Center<real> &center, int layer,
-                             const SquareOperand<real> &matrix, int tile, int row) {
+__device__ void take_softmax(const Center<real> &center, int layer, const Operand<real> &matrix,
+                             int tile, int row) {
   const AttentionOptions<real> &options = center.options;
   const Token<real> own = center.token(kBlock * tile + row);
   const int units = StageLayout::field(layer, kUnitFactors);
@@ -58,7 +58,7 @@ __device__ void take_softmax(const Center<real> &center, int layer,
   real largest = fillers > 0 ? -DPF_LOGIT_SHIFT : absent;
 #pragma unroll 2
   for (int other = 0; other < center.tiles; other++) {
-    Quad<real> scores = matrix.plain.quad(tile, other, row), logits;
+    Quad<real> scores = matrix.quad(tile, other, row), logits;
     const Quad<real> key_factors = center.across(units + kKey, other);
     center.for_tokens(other, [&](int i, const Token<real> &token) {
       scores[i] *= query_factor * key_factors[i];
@@ -67,7 +67,7 @@ __device__ void take_softmax(const Center<real> &center, int layer,
       largest = fmax(largest, logits[i]);
     });
     center.scores(layer).quad(tile, other, row) = scores;
-    matrix.plain.quad(tile, other, row) = logits;
+    matrix.quad(tile, other, row) = logits;
   }
   for (int gap = 1; gap < 4; gap *= 2)
     largest = fmax(largest, __shfl_xor_sync(kAllLanes, largest, gap));
@@ -75,7 +75,7 @@ __device__ void take_softmax(const Center<real> &center, int layer,
   real sum = 0;
 #pragma unroll 2
   for (int other = 0; other < center.tiles; other++) {
-    const Quad<real> logits = matrix.plain.quad(tile, other, row);
+    const Quad<real> logits = matrix.quad(tile, other, row);
     for (int i = 0; i < 4; i++) sum += exponential(logits[i] - largest);
   }
   sum = quad_sum(sum) + (fillers > 0 ? fillers * exponential(-DPF_LOGIT_SHIFT - largest) : 0);
@@ -84,13 +84,13 @@ __device__ void take_softmax(const Center<real> &center, int layer,
 
   DPF_UNROLL_TWICE
   for (int other = 0; other < center.tiles; other++) {
-    Quad<real> values = matrix.plain.quad(tile, other, row);
+    Quad<real> values = matrix.quad(tile, other, row);
     const Quad<real> value_factors = center.across(units + kValue, other);
     center.for_tokens(other, [&](int i, const Token<real> &token) {
       values[i] = exponential(values[i] - log_sum) * TokenPair<real>(options, own, token).factor() *
                   value_factors[i];
     });
-    matrix.store({tile, other, row}, values);
+    matrix.quad(tile, other, row) = matrix.encoded(values);
   }
 }
 
@@ -115,7 +115,7 @@ __device__ void find_norm(const Center<real> &center, int stage, int tile, int r
 
 // From a layer's stage to the next.
 template <typename real, bool kOnChip>
-__global__ void __launch_bounds__(kMostAttentionWarps *kWarp)
+__global__ void __launch_bounds__(kMostAttentionWarps<real> *kWarp)
     attend(SlotRows<real> in, StageLayout layout, AttentionOptions<real> options,
            const __grid_constant__ AttentionLayer<real> layer) {
   await_earlier_kernels();
@@ -127,21 +127,22 @@ __global__ void __launch_bounds__(kMostAttentionWarps *kWarp)
   for_slots(tiles, [&](int tile, int row) { center.load_x(layer.before, tile, row); });
   project(center, layer);
   for_shares<real>(tiles, tiles, [&](Share<real> &share) {
-    share.multiply(WideLeft<real>{center.wide(1, layer.scales.query_key)},
-                   ByOperand<real, true>{center.x()}, blocks, into(center.square(2, 1).plain));
+    share.multiply(LeftSide<real>{center.wide(1, layer.scales.query_key)},
+                   ByOperand<real, true>{center.x()}, blocks,
+                   into(Tiles<real>(center.square(2, 1))));
   });
   center.prefetch_next(in, l);
-  const SquareOperand<real> attention = center.square(2, layer.scales.attention);
+  const Operand<real> attention = center.square(2, layer.scales.attention);
   for_slots(tiles, [&](int tile, int row) { take_softmax(center, l, attention, tile, row); });
-  const WideOperand<real> mixed = center.wide(1, layer.scales.attention);
+  const Operand<real> mixed = center.wide(1, layer.scales.attention);
   for_shares<real>(tiles, blocks, [&](Share<real> &share) {
-    share.multiply(SquareLeft<real>{attention}, ByOperand<real>{center.x()}, tiles, into(mixed));
+    share.multiply(LeftSide<real>{attention}, ByOperand<real>{center.x()}, tiles, into(mixed));
   });
   for_shares<real>(tiles, blocks, [&](Share<real> &share) {
-    share.add(WideLeft<real>{mixed}, ByWeights<real>{layer.value_output}, blocks);
-    share.template drain<WideLeft<real>, ByWeights<real>>(
+    share.add(LeftSide<real>{mixed}, ByWeights<real>{layer.value_output}, blocks);
+    share.template drain<LeftSide<real>, ByWeights<real>>(
         [&](const Place &place) {
-          Quad<real> start = center.x().get(place);
+          Quad<real> start = center.x().decoded(place);
           const Quad<real> bias = quad_of(layer.output_bias, place.block);
           for (int i = 0; i < 4; i++) start[i] += bias[i];
           return start;

@@ -72,7 +72,7 @@ template <typename real>
 __device__ void attender_backward(const Center<real> &center, int layer, int tile, int row) {
   const Token<real> own = center.token(kBlock * tile + row);
   const real log_sum = center.at(StageLayout::field(layer, kLogSum), own.slot);
-  const Tiles<real> copy = center.square(2, 1).plain, grad_attention = center.square(3, 1).plain;
+  const Tiles<real> copy = center.square(2, 1), grad_attention = center.square(3, 1);
   for_blocks<real>(
       center.tiles, [&](int other) { return center.scores(layer).quad(tile, other, row); },
       [&](int other, const Quad<real> &scores) { copy.quad(tile, other, row) = scores; });
@@ -117,8 +117,8 @@ __device__ void attended_backward(const Center<real> &center, int layer,
   const int units = StageLayout::field(layer, kUnitFactors);
   const real key_factor = center.options.scale * center.at(units + kKey, own.slot);
   const real value_factor = center.at(units + kValue, own.slot);
-  const SquareOperand<real> attention = center.square(2, scales.attention),
-                            grad_dots = center.square(3, scales.grad_dots);
+  const Operand<real> attention = center.square(2, scales.attention),
+                      grad_dots = center.square(3, scales.grad_dots);
   const int first_row = 4 * (lane_index() % 4);
   TokenGradient<real> own_grad;
   real key_along = 0, value_along = 0;
@@ -130,11 +130,11 @@ __device__ void attended_backward(const Center<real> &center, int layer,
     Quad<real> first, second;
     center.for_tokens(other, [&](int i, const Token<real> &token) {
       const TokenPair<real> pair(center.options, own, token);
-      const real score = attention.plain.at(other, tile, first_row + i, column);
+      const real score = attention.at(other, tile, first_row + i, column);
       const real softmax =
           own.slot < center.count ? exponential(pair.logit(score) - log_sums[i]) : 0;
       const real grad_factor =
-          grad_dots.plain.at(other, tile, first_row + i, column) * value_factor * softmax;
+          grad_dots.at(other, tile, first_row + i, column) * value_factor * softmax;
       const real term = grad_factor * pair.factor(), grad_logit = fma(-softmax, means[i], term);
       own_grad.add(pair, token, grad_factor);
       own_grad.grad_weight += grad_logit * (score + DPF_LOGIT_SHIFT) * token.weight;
@@ -143,8 +143,12 @@ __device__ void attended_backward(const Center<real> &center, int layer,
       first[i] = softmax * pair.factor() * value_factor;
       second[i] = grad_logit * pair.weights * key_factor * query_factors[i];
     });
-    attention.store_column({other, tile, first_row}, column, first);
-    grad_dots.store_column({other, tile, first_row}, column, second);
+    first = attention.encoded(first);
+    second = grad_dots.encoded(second);
+    for (int i = 0; i < 4; i++) {
+      attention.at(other, tile, first_row + i, column) = first[i];
+      grad_dots.at(other, tile, first_row + i, column) = second[i];
+    }
   }
   own_grad.store(center, own.slot);
   set_grad_gram(center, layer, kKey, own.slot, key_along);
@@ -154,7 +158,7 @@ __device__ void attended_backward(const Center<real> &center, int layer,
 // Adds what comes through the attention's two operands, once attended_backward has left them.
 template <typename real>
 __device__ void operands_backward(const Center<real> &center, const AttentionLayer<real> &layer) {
-  using Transposed = SquareLeft<real, true>;
+  using Transposed = LeftSide<real, true>;
   const OperandScales &scales = layer.scales;
   const int tiles = center.tiles, blocks = center.blocks;
   for_shares<real>(tiles, blocks, [&](Share<real> &share) {
@@ -168,17 +172,17 @@ __device__ void operands_backward(const Center<real> &center, const AttentionLay
   for (int role = 0; normalise && role < kRoleCount; role++)
     center.prefetch(center.times_gram(l, role));
   for_shares<real>(tiles, blocks, [&](Share<real> &share) {
-    const SquareOperand<real> grad_dots = center.square(3, scales.grad_dots);
+    const Operand<real> grad_dots = center.square(3, scales.grad_dots);
     const ByOperand<real> x = {center.x()};
-    share.multiply(SquareLeft<real>{grad_dots}, x, tiles, into(center.wide(1, scales.grad_dots)));
+    share.multiply(LeftSide<real>{grad_dots}, x, tiles, into(center.wide(1, scales.grad_dots)));
     share.multiply(Transposed{grad_dots}, x, tiles, into(center.wide(2, scales.grad_dots)));
   });
   for_shares<real>(tiles, blocks, [&](Share<real> &share) {
-    share.add(WideLeft<real>{center.wide(1, scales.grad_dots)}, ByWeights<real>{layer.key_query},
+    share.add(LeftSide<real>{center.wide(1, scales.grad_dots)}, ByWeights<real>{layer.key_query},
               blocks);
-    share.add(WideLeft<real>{center.wide(2, scales.grad_dots)}, ByWeights<real>{layer.query_key},
+    share.add(LeftSide<real>{center.wide(2, scales.grad_dots)}, ByWeights<real>{layer.query_key},
               blocks);
-    share.template drain<WideLeft<real>, ByWeights<real>>(
+    share.template drain<LeftSide<real>, ByWeights<real>>(
         [&](const Place &place) {
           Quad<real> start = center.gradient().quad(place);
           for (int role = 0; role < kRoleCount; role++) {
@@ -196,7 +200,7 @@ __device__ void operands_backward(const Center<real> &center, const AttentionLay
 
 // From the gradient by the next stage, after its norm, to the gradient by the layer's own.
 template <typename real, bool kOnChip>
-__global__ void __launch_bounds__(kMostAttentionWarps *kWarp)
+__global__ void __launch_bounds__(kMostAttentionWarps<real> *kWarp)
     attend_backward(SlotRows<real> in, StageLayout layout, AttentionOptions<real> options,
                     const __grid_constant__ AttentionLayer<real> layer) {
   await_earlier_kernels();
@@ -212,14 +216,14 @@ __global__ void __launch_bounds__(kMostAttentionWarps *kWarp)
     norm_backward(center, layer.after, tile, row);
   });
   center.prefetch(center.scores(l));
-  const WideOperand<real> grad_mixed = center.wide(1, layer.scales.grad_mixed);
+  const Operand<real> grad_mixed = center.wide(1, layer.scales.grad_mixed);
   for_shares<real>(tiles, blocks, [&](Share<real> &share) {
-    share.multiply(WideLeft<real>{center.wide(2, kSmallScale)},
+    share.multiply(LeftSide<real>{center.wide(2, kSmallScale)},
                    ByWeights<real>{layer.value_output_backward}, blocks, into(grad_mixed));
   });
   for_shares<real>(tiles, tiles, [&](Share<real> &share) {
-    share.multiply(WideLeft<real>{grad_mixed}, ByOperand<real, true>{center.x()}, blocks,
-                   into(center.square(3, 1).plain));
+    share.multiply(LeftSide<real>{grad_mixed}, ByOperand<real, true>{center.x()}, blocks,
+                   into(Tiles<real>(center.square(3, 1))));
   });
   for_slots(tiles, [&](int tile, int row) { attender_backward(center, l, tile, row); });
   for_slots(tiles, [&](int tile, int column) {

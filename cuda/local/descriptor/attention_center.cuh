@@ -1,7 +1,6 @@
 // What the attention kernels share: a layer's weights, and one center's slots and buffers.
 #pragma once
 
-#include "gemm/tile_products.cuh"
 #include "local/descriptor/per_neighbor.cuh"
 #include "model/model.h"
 
@@ -11,7 +10,9 @@ enum Role { kQuery, kKey, kValue, kRoleCount };
 
 // See operands.cuh: attention and gradients are small, and their products smaller.
 constexpr float kSmallScale = 1 << 8, kTinyScale = 1 << 11;
-constexpr int kMostAttentionWarps = 16;
+// Double needs more registers, to read a product's right side a step early.
+template <typename real>
+constexpr int kMostAttentionWarps = sizeof(real) == sizeof(float) ? 16 : 12;
 
 // The scales of the operands whose sizes follow a layer's weights. Training leaves those at any
 // size, above all where queries, keys and values are normalised.
@@ -151,13 +152,13 @@ class Center {
   }
 
   // With a column for each feature, or for each slot.
-  __device__ WideOperand<real> wide(int index, float scale) const {
+  __device__ Operand<real> wide(int index, float scale) const {
     return {{buffer(index), blocks}, scale};
   }
-  __device__ SquareOperand<real> square(int index, float scale) const {
+  __device__ Operand<real> square(int index, float scale) const {
     return {{buffer(index), tiles}, scale};
   }
-  __device__ WideOperand<real> x() const { return wide(0, kScale); }
+  __device__ Operand<real> x() const { return wide(0, kScale); }
 
   // Fills a slot's row of x from a stage.
   __device__ void load_x(const Norm<real> &norm, int tile, int row) const {

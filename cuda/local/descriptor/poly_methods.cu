@@ -228,7 +228,7 @@ class PerNeighbor : public PolyMethod {
                                             static_cast<int>(size),
                                             tiles_on_chip,
                                             multiprocessors_};
-    const int warps = std::min(2 * std::max(blocks_, most_tiles), kMostAttentionWarps);
+    const int warps = std::min(2 * std::max(blocks_, most_tiles), kMostAttentionWarps<real>);
     for (const Kernel kernel : {on_chip, anywhere}) {
       if (tiles_on_chip == (kernel == on_chip ? 0 : most_tiles)) continue;
       launch_with_shared(kernel, chunk.row_count, warps * kWarp, size * sizeof(real),

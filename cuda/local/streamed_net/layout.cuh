@@ -29,18 +29,15 @@ __host__ __device__ constexpr int axis_quads_of(int quad, int axis_quads) {
   return kMixed ? kAxisQuads : quad < axis_quads ? quad + 1 : axis_quads;
 }
 
-// Shared memory has slots for passing blocks of T, then for a layer's first inputs, then the ring.
-// A slot is a block for every warp. Double has room for only one panel of inputs.
+// Shared memory has slots for passing blocks of T, then for a layer's inputs, then the ring.
+// A slot is a block for every warp.
 constexpr int kSlotVectors = kReaderWarps * kBlockVectors, kPassingSlots = kMixed ? 3 : 2;
-__host__ __device__ constexpr int inputs_on_chip(int widest) {
-  return kMixed || widest < kColumns ? widest : kColumns;
-}
 __host__ __device__ constexpr int ring_start(int widest) {
-  return (kPassingSlots + inputs_on_chip(widest)) * kSlotVectors;
+  return (kPassingSlots + widest) * kSlotVectors;
 }
 
 // What a tile keeps in global memory, in units of the widest layer.
-enum Kept { kInputs, kOtherInputs, kGradOutputs, kFirstSlopes };
+enum Kept { kNextInputs, kGradOutputs, kFirstSlopes };
 
 struct Arguments {
   struct Layer {

@@ -78,41 +78,35 @@ __device__ inline LaneBlocks kept_by(const Arguments &net, int tile, int which) 
 }
 
 // A layer's inputs, or on the way back the gradient by its sums, while the next are made from them.
-// Those in shared memory can be replaced only once the last panel has been multiplied.
+// They can be replaced only once the last panel has been multiplied.
 class Inputs {
  public:
   __device__ Inputs(const Arguments &net, int tile, uint4 *slots)
       : net_(net), tile_(tile), on_chip_(slots + warp_index() * kBlockVectors) {}
 
   __device__ Left get(int block) const {
-    block = min(block, count - 1);
-    if (has_room_for(block)) return on_chip_.get<Left>(kReaderWarps * block);
-    return kept_by(net_, tile_, kInputs + side_).get<Left>(block);
+    return on_chip_.get<Left>(kReaderWarps * min(block, count - 1));
   }
   __device__ void put_next(int block, const Fragment<real> &values, bool in_last_panel) const {
     const Left left =
         Mma<real>::left({{scaled(values.row[0], kScale), scaled(values.row[1], kScale)}});
-    if (in_last_panel && has_room_for(block)) on_chip_.store(kReaderWarps * block, left);
-    else kept_by(net_, tile_, kOtherInputs - side_).store(block, left);
+    if (in_last_panel) on_chip_.store(kReaderWarps * block, left);
+    else kept_by(net_, tile_, kNextInputs).store(block, left);
   }
   __device__ void turn(int next_count) {
     count = next_count;
-    side_ ^= 1;
     for_blocks<real>(
-        min((count - 1) / kColumns * kColumns, inputs_on_chip(net_.widest)),
-        [&](int block) { return kept_by(net_, tile_, kInputs + side_).get<Left>(block); },
+        (count - 1) / kColumns * kColumns,
+        [&](int block) { return kept_by(net_, tile_, kNextInputs).get<Left>(block); },
         [&](int block, const Left &left) { on_chip_.store(kReaderWarps * block, left); });
   }
 
   int count = 0;
 
  private:
-  __device__ static bool has_room_for(int block) { return kMixed || block < kColumns; }
-
   const Arguments &net_;
   const int tile_;
   const LaneBlocks on_chip_;
-  int side_ = 0;
 };
 
 // Adds a group of rows within the tensor cores, or without `adds` replaces the sums.

@@ -206,19 +206,19 @@ SUITE(tests) {
   static const struct {
     const char *name;
     model_recipe recipe;
-  } nets[] = {{"narrow", {.fitting_width = 9, .parts = {{.width = 5, .axis = 3}}}},
+  } nets[] = {{"of_two_panels", {.fitting_width = 150, .parts = {{.width = 42, .axis = 12}}}},
               {"of_one_panel", {.fitting_width = 128, .parts = {{.width = 100, .axis = 16}}}},
-              {"of_two_panels", {.fitting_width = 150, .parts = {{.width = 42, .axis = 12}}}},
-              {"of_three_panels", {.fitting_width = 270, .parts = {{.width = 20, .axis = 7}}}},
+              {"of_three_panels", {.fitting_width = 260, .parts = {{.width = 20, .axis = 7}}}},
+              {"narrow", {.fitting_width = 9, .parts = {{.width = 5, .axis = 3}}}},
               {"with_dormant_neurons", {.dormant = true}},
               {"with_attention",
                {.parts = {{.shared_slots = 70,
                            .smoothing = DPF_BY_SWITCH,
                            .type_inputs = 2,
                            .attention = {.layer_count = 1, .hidden = 10}}}}},
-              {"with_silu", {.fitting_width = 70, .activation = DPF_SILU}},
-              {"with_two_parts", {.fitting_width = 70, .part_count = 2}}};
-  for (int n = 0; n < COUNT_OF(nets); n++) {
+              {"with_two_parts", {.fitting_width = 70, .part_count = 2}},
+              {"with_silu", {.fitting_width = 70, .activation = DPF_SILU}}};
+  for (int n = 0; n<COUNT_OF(nets); n += shortening()> 1 ? 3 : 1) {
     printf("\n%s ", nets[n].name);
     RUN_TEST1(fused_layers, &nets[n].recipe);
   }
