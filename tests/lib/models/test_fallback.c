@@ -52,18 +52,45 @@ static void scale_weights(const dpf_layer *layer, double factor) {
 
 /* As compression does to a trained metal, this makes the first layer's sums ever larger, while no
  * pair comes close and the energy is not steep. */
+static void double_first_sums(const dpf_model *model) {
+  for (int type = 0; type < model->type_count; type++) {
+    const dpf_net *net = &model->fittings[type];
+    scale_weights(&net->layers[0], 2);
+    scale_weights(&net->layers[net->layer_count - 1], 0.7);
+  }
+}
+
 TEST large_first_sums_keep_the_tolerances(dpf_form form) {
   const random_case made =
       make_random_case((model_recipe){.centers = 200, .parts = {{.form = form}}});
   for (int round = 0; round < 10; round++) {
-    for (int type = 0; type < made.model->type_count; type++) {
-      const dpf_net *net = &made.model->fittings[type];
-      scale_weights(&net->layers[0], 2);
-      scale_weights(&net->layers[net->layer_count - 1], 0.7);
-    }
+    double_first_sums(made.model);
     const outcome expected = reference_outcome(made.model, &made.atoms);
     const outcome got = evaluate(tested_engine(made.model), &made.atoms, NULL);
     ASSERT(agree(&expected, &got));
+  }
+  PASS();
+}
+
+/* On an H100, another kernel then measures the sums. */
+TEST large_first_sums_among_many_atoms(void) {
+  const sample cell = load_case("water-0").cell;
+  const sample big = replicate_to(&cell, tested_device == DPF_DEVICE_GPU ? 4400 : 200);
+  const dpf_model *model = make_random_case((model_recipe){.type_count = 2}).model;
+  const sample one_cell = with_ghosts(&cell, reach_of(model)),
+               atoms = with_ghosts(&big, reach_of(model));
+  for (int round = 0; round <= 10; round++, double_first_sums(model)) {
+    outcome expected = reference_outcome(model, &one_cell);
+    expected = fold_ghosts(&one_cell, &expected);
+    expected = repeat_outcome(&expected, big.count);
+    const outcome got = evaluate(tested_engine(model), &atoms, NULL);
+    const outcome folded = fold_ghosts(&atoms, &got);
+    const outcome in_double = evaluate(double_engine(model), &atoms, NULL);
+    const int handed_over = count_in_double(&in_double, &got);
+    printf("%d ", handed_over);
+    ASSERT(agree(&expected, &folded));
+    if (round == 0) ASSERT_EQ_FMT(0, handed_over, "%d");
+    if (round == 10) ASSERT(handed_over > 0);
   }
   PASS();
 }
@@ -152,6 +179,7 @@ SUITE(tests) {
   for_each_case(compress);
   RUN_TEST1(large_first_sums_keep_the_tolerances, DPF_ANGULAR);
   RUN_TEST1(large_first_sums_keep_the_tolerances, DPF_RADIAL);
+  RUN_TEST(large_first_sums_among_many_atoms);
   RUN_TEST(steep_net_that_does_not_saturate_keeps_the_tolerances);
   RUN_TEST1(attention_stays_mixed_with_weights_of_any_size, 1e3);
   RUN_TEST1(attention_stays_mixed_with_weights_of_any_size, 1e-3);
