@@ -61,7 +61,8 @@ __global__ void __launch_bounds__(kThreads, 5)
       for (int r = 0; r < kOwn; r++)
         sums[r] = load_or<kSize>(kContracts ? nullptr : residual,
                                  min(r, rows - 1) * out.width + o * channels + c, real{0});
-#pragma unroll(kRows == 1 ? 4 : 1)
+      constexpr int kTermsInFlight = kRows == 1 ? 4 : 1;
+#pragma unroll kTermsInFlight
       for (int t = first; t < end; t++) {
         const int2 block = __ldg(blocks + t);
         const real factor = __ldg(factors + t);

@@ -127,8 +127,11 @@ class MixingLayers {
 
   // These pass L1 by, which the weights need.
   __device__ void save(int row, int e, const Four &values) const {
-    __stcg(saved_ + (row * kOwnEdges + e) * kWarp,
-           float4{values[0], values[1], values[2], values[3]});
+    asm volatile("st.global.cg.v4.f32 [%0], {%1,%2,%3,%4};"  // Clang has no __stcg
+                 :
+                 : "l"(saved_ + (row * kOwnEdges + e) * kWarp), "f"(values[0]), "f"(values[1]),
+                   "f"(values[2]), "f"(values[3])
+                 : "memory");
   }
   __device__ Four saved(int row, int e) const {
     const float4 values = __ldcg(saved_ + (row * kOwnEdges + e) * kWarp);
