@@ -3,7 +3,8 @@
 import matplotlib.pyplot as plt
 from figures import PUBLISHED, Figure, read
 
-DEVICE, HOST = "NVIDIA H100 80GB HBM3", "Intel family 6 model 207"
+DEVICE = "NVIDIA H100 80GB HBM3"
+HOSTS = {"DeePMD-kit": "Intel family 6 model 207", "dpforce": "Intel family 6 model 143"}
 CASES = [
     ("Water", "water", "water.pb", 98304),
     ("Copper", "copper", "copper.pb", 108000),
@@ -19,7 +20,7 @@ SERIES = [
 def read_rates(program: str, precision: str) -> list[float]:
     values = {figure.subject(): figure.value for figure in read(PUBLISHED)}
     steps = (
-        Figure(case, "", model, str(atoms), DEVICE, HOST, program, precision, "step")
+        Figure(case, "", model, str(atoms), DEVICE, HOSTS[program], program, precision, "step")
         for _, case, model, atoms in CASES
     )
     return [1 / float(values[step.subject()]) for step in steps]
