@@ -16,9 +16,9 @@ TEST kernels_compile(const char *real) {
       "using namespace dpf;\nusing real = %s;\n",
       real);
   const char *const kernels[] = {
-      "sum_moments<real>",
+      "sum_moments<real, kRowsPerBlock>",
       "add_forces<real, Virial::kPerAtom>",
-      "descriptor_gradient<real>",
+      "descriptor_gradient<real, 2>",
       "gemm<real, Shape<4, 1, 1, 8, 2>, Descriptor<real>, Activate<real>>",
       "gemm<real, Shape<1, 8, 1, 1, 1>, Stored<real, Dense>, PassBackward<real>>",
       "gemm<real, Shape<1, 4, 1, 2, 2>, Sparse<Stored<real, Interleaved>>, AddConstant<real>>"};
