@@ -95,8 +95,13 @@ void fail_in_step(LAMMPS &lmp, const std::string &cause, bool on_every_rank) {
     (void)fprintf(stderr, "ERROR: %s\n", message.c_str());
     std::this_thread::sleep_for(std::chrono::milliseconds(200));
   }
-  if (on_every_rank) lmp.error->all(FLERR, message);
-  lmp.error->one(FLERR, message);
+  try {
+    if (on_every_rank) lmp.error->all(FLERR, message);
+    lmp.error->one(FLERR, message);
+  } catch (...) {
+    utils::flush_buffers(&lmp);  // 29 Aug 2024 aborts with the end of its log unwritten
+    throw;
+  }
 }
 
 void gather(const LAMMPS &lmp, const double *values, int count, double *all) {

@@ -1,6 +1,7 @@
 #include "partitions/batching.h"
 
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "support/hash.h"
@@ -10,10 +11,21 @@
 /* Partitions in step come within the first of each other. The last outlasts building tables. */
 static const dpp_patience patience = {.least = 1e-4, .most = 2e-2, .stall = 20};
 
+/* MPICH's launcher gives each rank a socket. It need not be the parent: PyPI's lmp is a script that
+ * starts the program as its child. */
+static pid_t find_launcher(void) {
+  const char *socket = getenv("PMI_FD");
+  struct ucred peer;
+  socklen_t size = sizeof peer;
+  const bool told = socket && getsockopt((int)strtol(socket, NULL, 10), SOL_SOCKET, SO_PEERCRED,
+                                         &peer, &size) == 0;
+  return told ? peer.pid : getppid();
+}
+
 /* A launcher's name for the job, or else the launcher itself. */
 static uint64_t hash_job(uint64_t hash) {
   const char *name = getenv("PMIX_NAMESPACE");
-  return name ? dpp_hash_text(hash, name) : dpp_hash(hash, getppid());
+  return name ? dpp_hash_text(hash, name) : dpp_hash(hash, find_launcher());
 }
 
 static uint64_t key_of(const dpp_batching *batching, uint64_t models) {
