@@ -65,9 +65,10 @@ TEST copies_of_a_cell_with_many_knots(void) {
   return check_sizes(with_random_model("five-elements", recipe), 190, 3000);
 }
 
-/* In double, layers wider than 128 take other GPU kernels at the largest size. */
-TEST copies_of_a_cell_with_a_wide_fitting_net(void) {
-  const model_recipe recipe = {.fitting_width = 150, .activation = DPF_GELU};
+/* In double, layers wider than 128 take other GPU kernels at the largest size. With GELU, none of
+ * them is fused. */
+TEST copies_of_a_cell_with_a_wide_fitting_net(dpf_activation_kind activation) {
+  const model_recipe recipe = {.fitting_width = 150, .activation = activation};
   return check_sizes(with_random_model("water-0", recipe), 190, 3000);
 }
 
@@ -202,7 +203,8 @@ SUITE(tests) {
   for (int n = 0; n < COUNT_OF(names); n++) RUN_NAMED(copies_of_a_cell, names[n]);
   RUN_NAMED(copies_of_a_cell_with_wide_nets, "trained");
   RUN_TEST(copies_of_a_cell_with_many_knots);
-  RUN_TEST(copies_of_a_cell_with_a_wide_fitting_net);
+  RUN_TEST1(copies_of_a_cell_with_a_wide_fitting_net, DPF_TANH);
+  RUN_TEST1(copies_of_a_cell_with_a_wide_fitting_net, DPF_GELU);
   static const struct {
     const char *name;
     model_recipe recipe;
@@ -218,7 +220,8 @@ SUITE(tests) {
                            .attention = {.layer_count = 1, .hidden = 10}}}}},
               {"with_two_parts", {.fitting_width = 70, .part_count = 2}},
               {"with_silu", {.fitting_width = 70, .activation = DPF_SILU}}};
-  for (int n = 0; n<COUNT_OF(nets); n += shortening()> 1 ? 3 : 1) {
+  const int stride = shortening() > 1 ? 3 : 1; /* which still reaches each kernel */
+  for (int n = 0; n < COUNT_OF(nets); n += stride) {
     printf("\n%s ", nets[n].name);
     RUN_TEST1(fused_layers, &nets[n].recipe);
   }
