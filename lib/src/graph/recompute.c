@@ -11,7 +11,7 @@ typedef struct {
   int *born, *last_read; /* layers, on the way forward; `born` is -1 on the way back */
   dpf_array *versions;   /* what stands for it now, or none if it has been dropped */
   bool *wanted;
-  /* Among the arrays on atoms, those that are dropped, and those that are between layers. */
+  /* Arrays on atoms that only their own run of ops, or their own layer, reads. */
   bool *within_run, *within_layer;
 } recomputing;
 
